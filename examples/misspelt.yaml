@@ -1,0 +1,12 @@
+# Refused. Kubernetes alone would accept it, and leave it Pending for good.
+apiVersion: v1
+kind: Pod
+metadata:
+  name: misspelt
+spec:
+  containers:
+    - name: train
+      image: pytorch/pytorch
+      resources:
+        limits:
+          nvidia.com/gpus: 1

@@ -1,0 +1,12 @@
+# Admitted with a warning: no node of the sandbox has more than eight.
+apiVersion: v1
+kind: Pod
+metadata:
+  name: nine-gpus
+spec:
+  containers:
+    - name: train
+      image: pytorch/pytorch
+      resources:
+        limits:
+          nvidia.com/gpu: 9

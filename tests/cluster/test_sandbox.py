@@ -1,0 +1,86 @@
+import os
+import platform
+import signal
+import subprocess
+import sys
+
+import pytest
+
+from gpuwarden.documents.problems import UserError
+from gpuwarden.sandbox import programs
+from tests.live import eventually
+from tests.support import ROOT, run_process, write
+
+
+def processes_using(folder):
+    listing = subprocess.run(["ps", "-eww", "-o", "args"], capture_output=True, text=True, check=True).stdout
+    return [line for line in listing.splitlines() if f"{folder}/gpuwarden-" in line]
+
+
+def test_the_demo_runs_from_a_wheel_and_leaves_the_users_files_alone(tmp_path):
+    subprocess.run([sys.executable, "-m", "uv", "build", "--quiet", "--wheel", "--out-dir", tmp_path, ROOT], check=True)
+    (wheel,) = tmp_path.glob("*.whl")
+    site, home = tmp_path / "site", tmp_path / "home"
+    subprocess.run(
+        [
+            sys.executable,
+            "-m",
+            "uv",
+            "pip",
+            "install",
+            "--quiet",
+            "--no-deps",
+            "--python",
+            sys.executable,
+            "--target",
+            site,
+            wheel,
+        ],
+        check=True,
+    )
+    own = write(home / ".kube/config", "not: [a kubeconfig")
+    env = {
+        **os.environ,
+        "PYTHONPATH": str(site),
+        "HOME": str(home),
+        "KUBECONFIG": str(own),
+        "XDG_CACHE_HOME": str(programs.cache_folder().parent),
+    }
+    location = subprocess.check_output(
+        [sys.executable, "-c", "import gpuwarden; print(gpuwarden.__file__)"], env=env, text=True
+    )
+    assert location.startswith(str(site))
+    result = run_process("sandbox", "--", "sh", ROOT / "examples/tour.sh", env=env, cwd=tmp_path)
+    assert result.returncode == 0, result.stdout + result.stderr
+    assert [path for path in home.rglob("*") if path.is_file()] == [own]
+    assert own.read_text() == "not: [a kubeconfig"
+    assert "[no-node-fits]" in result.stdout
+    shown = [
+        line for line in (ROOT / "README.md").read_text().splitlines() if line.startswith(("Error from", "Warning:"))
+    ]
+    assert shown
+    assert all(line in result.stdout for line in shown)
+
+
+@pytest.mark.parametrize(
+    ("number", "moment"), [(signal.SIGINT, "starting"), (signal.SIGINT, "running"), (signal.SIGKILL, "running")]
+)
+def test_no_process_is_left_behind(tmp_path, number, moment):
+    command = [sys.executable, "-m", "gpuwarden", "sandbox", "--", "sh", "-c", "touch running; exec cat"]
+    env = {**os.environ, "TMPDIR": str(tmp_path)}
+    with subprocess.Popen(
+        command, env=env, cwd=tmp_path, stdin=subprocess.PIPE, stderr=subprocess.PIPE, text=True
+    ) as sandbox:
+        eventually(
+            lambda: (tmp_path / "running").exists() if moment == "running" else len(processes_using(tmp_path)) > 1, 120
+        )
+        sandbox.send_signal(number)
+        assert "Traceback" not in sandbox.communicate()[1]
+    eventually(lambda: not processes_using(tmp_path))
+    assert number == signal.SIGKILL or not list(tmp_path.glob("gpuwarden-*"))
+
+
+def test_a_platform_without_builds_is_told_so(monkeypatch):
+    monkeypatch.setattr(platform, "system", lambda: "Windows")
+    with pytest.raises(UserError, match="no Kubernetes control plane for Windows"):
+        programs.control_plane()

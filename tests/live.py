@@ -1,0 +1,73 @@
+"""Helpers for tests that run real processes."""
+
+import json
+import os
+import subprocess
+import time
+
+from gpuwarden.cluster.api import ApiError
+from gpuwarden.sandbox import programs
+
+KUBERNETES = os.environ.get("GPUWARDEN_TEST_KUBERNETES", programs.DEFAULT_KUBERNETES)
+MINOR = int(KUBERNETES.split(".")[1])
+
+
+def tool(name):
+    return programs.fetch(["kubernetes-helm", "kustomize"]) / name
+
+
+def kubectl(plane, *arguments, stdin=None, check=True):
+    text = stdin if stdin is None or isinstance(stdin, str) else json.dumps(stdin)
+    command = [plane.programs / "kubectl", *map(str, arguments)]
+    result = subprocess.run(
+        command, input=text, env=plane.environment(), capture_output=True, text=True, timeout=120, check=False
+    )
+    assert not check or result.returncode == 0, result.stderr
+    return result
+
+
+def apply(plane, obj, *arguments, check=True):
+    return kubectl(plane, "apply", "-f", "-", *arguments, stdin=obj, check=check)
+
+
+def namespace(plane, name, **labels):
+    plane.api.call("POST", "/api/v1/namespaces", {"metadata": {"name": name, "labels": labels}})
+    return name
+
+
+def eventually(condition, seconds=60):
+    """Waits for something that must happen; the deadline only ends a hang."""
+    deadline = time.monotonic() + seconds
+    while not (result := condition()):
+        assert time.monotonic() < deadline, "it never happened"
+        time.sleep(0.03)
+    return result
+
+
+_PREFIXES = {"v1": "/api/v1"}
+
+
+def create(plane, obj, where="default", **query):
+    """Returns the stored object (None if refused), and all that the user would be told."""
+
+    prefix = _PREFIXES.get(obj["apiVersion"], f"/apis/{obj['apiVersion']}")
+    try:
+        reply = plane.api.call("POST", f"{prefix}/namespaces/{where}/{obj['kind'].lower()}s", obj, **query)
+    except ApiError as error:
+        return None, "\n".join([str(error), *error.warnings])
+    return reply.body, "\n".join(reply.warnings)
+
+
+def dry_run(plane, obj, where="default"):
+    return create(plane, obj, where, dryRun="All")
+
+
+def scheduled_to(plane, name, where="default"):
+    """The node that the real scheduler chose, or "" if it found none."""
+
+    def decided():
+        found = plane.api.get(f"/api/v1/namespaces/{where}/pods/{name}")
+        refused = any(each.get("reason") == "Unschedulable" for each in found["status"].get("conditions", []))
+        return found["spec"].get("nodeName") or (refused and "-")
+
+    return eventually(decided).removeprefix("-")

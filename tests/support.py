@@ -1,0 +1,137 @@
+"""Builders for objects and policies, and a way to run the command line."""
+
+import copy
+import json
+import subprocess
+import sys
+from datetime import date
+from pathlib import Path
+
+from click.testing import CliRunner
+
+import gpuwarden
+from gpuwarden.cli import cli
+from gpuwarden.documents.source import Source
+from gpuwarden.policy.loading import compile_policy
+
+ROOT = Path(__file__).parent.parent
+TODAY = date(2030, 6, 1)
+GPU = "nvidia.com/gpu"
+LEGACY = "alpha.kubernetes.io/nvidia-gpu"
+V = "vke.volcengine.com/"
+SHARE = {V + "mgpu-core": 30, V + "mgpu-memory": 4096}
+PRIVILEGED = {"privileged": True}
+REQUIRED = "requiredDuringSchedulingIgnoredDuringExecution"
+
+
+def container(limits=None, requests=None, name="train", **fields):
+    resources = {key: value for key, value in (("limits", limits), ("requests", requests)) if value}
+    return {"name": name, "image": "trainer", **({"resources": resources} if resources else {}), **fields}
+
+
+def pod(limits=None, requests=None, *, main=None, more=(), labels=None, annotations=None, name="p", **spec):
+    """A pod whose first container has these resources and the fields of `main`."""
+    metadata = {key: value for key, value in (("labels", labels), ("annotations", annotations)) if value}
+    containers = [container(limits, requests, **(main or {})), *more]
+    spec = {"containers": containers, **spec}
+    return copy.deepcopy({"apiVersion": "v1", "kind": "Pod", "metadata": {"name": name, **metadata}, "spec": spec})
+
+
+def workload(of, kind="Deployment", **fields):
+    metadata = {key: value for key, value in of["metadata"].items() if key != "name"}
+    labels = {"app": of["metadata"]["name"]}
+    template = {"metadata": {**metadata, "labels": {**metadata.get("labels", {}), **labels}}, "spec": dict(of["spec"])}
+    head = {"apiVersion": "apps/v1", "kind": kind, "metadata": {"name": of["metadata"]["name"]}}
+    if kind in ("Job", "CronJob"):
+        template["spec"]["restartPolicy"] = "Never"
+        job = {"template": template, **fields}
+        spec = job if kind == "Job" else {"schedule": "0 0 1 1 *", "jobTemplate": {"spec": job}}
+        return {**head, "apiVersion": "batch/v1", "spec": spec}
+    if kind == "PodTemplate":
+        return {**head, "apiVersion": "v1", "template": template}
+    if kind == "ReplicationController":
+        return {**head, "apiVersion": "v1", "spec": {"selector": labels, "template": template}}
+    return {**head, "spec": {"selector": {"matchLabels": labels}, "template": template, **fields}}
+
+
+def custom(api_version, kind, spec):
+    return {"apiVersion": api_version, "kind": kind, "metadata": {"name": "x"}, "spec": spec}
+
+
+def need(key, operator, *values):
+    return {"key": key, "operator": operator, **({"values": list(values)} if values else {})}
+
+
+def affinity(*terms):
+    return {
+        "nodeAffinity": {REQUIRED: {"nodeSelectorTerms": [{"matchExpressions": list(t)} if t else {} for t in terms]}}
+    }
+
+
+def terms_of(obj):
+    terms = obj["spec"]["affinity"]["nodeAffinity"][REQUIRED]["nodeSelectorTerms"]
+    return [term.get("matchExpressions", []) for term in terms]
+
+
+def policy_file(name="test", **spec):
+    return {"apiVersion": "gpuwarden.io/v1", "kind": "GPUPolicy", "metadata": {"name": name}, "spec": spec}
+
+
+def inventory_file(*pools):
+    return {**policy_file(pools=list(pools)), "kind": "GPUInventory"}
+
+
+def node(name, allocatable=None, labels=None, taints=()):
+    amounts = {"cpu": "64", "memory": "256Gi", "pods": "110", **{k: str(v) for k, v in (allocatable or {}).items()}}
+    return {
+        "apiVersion": "v1",
+        "kind": "Node",
+        "metadata": {"name": name, "labels": {"kubernetes.io/hostname": name, **(labels or {})}},
+        "spec": {"taints": list(taints)},
+        "status": {"capacity": amounts, "allocatable": amounts},
+    }
+
+
+def as_list(items):
+    return {"apiVersion": "v1", "kind": "List", "items": list(items)}
+
+
+def compiled(*files, pools=(), nodes=None, **spec):
+    files = [*files, *([policy_file(**spec)] if spec else []), *([inventory_file(*pools)] if pools else [])]
+    node_list = None if nodes is None else Source("nodes.json", json.dumps(as_list(nodes)))
+    return compile_policy([Source(f"{at}.json", json.dumps(file)) for at, file in enumerate(files)], node_list)
+
+
+def judge(obj, policy=None, namespace="default", **spec):
+    verdict = gpuwarden.judge(obj, policy or compiled(**spec), namespace=namespace, today=TODAY)
+    for _, error in verdict.crashes:
+        raise error
+    return verdict
+
+
+def actions(verdict):
+    return {finding.rule: finding.action for finding in verdict.findings}
+
+
+def write(path, *documents):
+    path.parent.mkdir(parents=True, exist_ok=True)
+    path.write_text("\n---\n".join(each if isinstance(each, str) else json.dumps(each, indent=1) for each in documents))
+    return path
+
+
+def run(*arguments, stdin=None):
+    return CliRunner().invoke(cli, [str(each) for each in arguments], input=stdin, catch_exceptions=False)
+
+
+def run_process(*arguments, **options):
+    command = [sys.executable, "-m", "gpuwarden", *map(str, arguments)]
+    return subprocess.run(command, capture_output=True, text=True, timeout=120, check=False, **options)
+
+
+def review(obj, old=None, namespace="default", **fields):
+    request = {"uid": "u-1", "operation": "UPDATE" if old else "CREATE", "namespace": namespace, "object": obj}
+    return {
+        "apiVersion": "admission.k8s.io/v1",
+        "kind": "AdmissionReview",
+        "request": {**request, "oldObject": old, **fields},
+    }

@@ -1,0 +1,131 @@
+import json
+
+import pytest
+
+from gpuwarden.documents.reader import read_documents, read_value
+from gpuwarden.documents.source import Source
+from gpuwarden.engine import Context, evaluate
+from gpuwarden.rules import RULES
+from tests.cases import CASES, IDS, OLD_AFFINITY, OLD_ANNOTATION, OLD_LABEL, mounting, rules_of
+from tests.support import (
+    GPU,
+    LEGACY,
+    REQUIRED,
+    SHARE,
+    TODAY,
+    V,
+    actions,
+    affinity,
+    compiled,
+    container,
+    judge,
+    need,
+    pod,
+    terms_of,
+)
+
+
+@pytest.mark.parametrize("case", CASES, ids=IDS)
+def test_case(case):
+    findings = [each for each in judge(case.pod, rules=rules_of(case)).findings if each.rule == case.rule]
+    assert {each.action for each in findings} == ({case.action} if case.action else set())
+    for fragment in case.says:
+        assert fragment in " ".join(each.message for each in findings)
+
+
+@pytest.mark.parametrize("rule", RULES.values(), ids=RULES)
+def test_documented_examples(rule):
+    example = rule.example
+    options = read_value(example.options)
+    if rule.default == "off":
+        options["mode"] = rule.mode_when_on
+    policy = compiled(rules={rule.id: options}, pools=[read_value(example.pools)] if example.pools else ())
+
+    def found(text):
+        (document,) = read_documents(Source("example", text))
+        return evaluate(document.value, Context("default", TODAY, shadowed=document.shadowed), policy)
+
+    assert rule.id in actions(found(example.bad))
+    assert rule.id not in actions(found(example.good))
+    assert found(example.good).allowed
+    assert len(rule.check.__doc__) > 40
+
+
+@pytest.mark.parametrize(
+    ("value", "reason"),
+    [
+        ("$N", "placeholder"),
+        ("{{ gpus }}", "placeholder"),
+        ("two", "not a quantity"),
+        (True, "not a quantity"),
+        ([1], "a list"),
+        ("", "not a quantity"),
+        ("1e999999999", "limit of 100"),
+        ("9" * 100_000, "limit of 64"),
+    ],
+    ids=lambda value: str(value)[:12],
+)
+def test_values_that_the_api_server_cannot_decode(value, reason):
+    (finding,) = judge(pod({GPU: value})).findings
+    assert (finding.rule, finding.action) == ("invalid-quantity", "deny")
+    assert reason in finding.message
+    assert len(finding.message) < 300
+
+
+def test_a_legacy_pod_is_migrated_whole():
+    old = mounting("/usr/lib/nvidia-375", {LEGACY: 2})
+    old["metadata"]["annotations"] = OLD_AFFINITY
+    old["spec"]["containers"][0]["resources"]["requests"] = {LEGACY: "2"}
+    k80_or_p100 = need("accelerator", "In", "nvidia-tesla-k80", "nvidia-tesla-p100")
+    assert judge(old).object == pod({GPU: 2}, {GPU: "2"}, affinity=affinity([k80_or_p100]))
+
+
+def test_a_driver_volume_stays_while_another_container_mounts_it():
+    old = mounting("/usr/lib/nvidia-375", {LEGACY: 1})
+    old["spec"]["containers"].append(container(name="b", volumeMounts=[{"name": "v", "mountPath": "/v"}]))
+    spec = judge(old).object["spec"]
+    assert "volumeMounts" not in spec["containers"][0]
+    assert spec["volumes"] == old["spec"]["volumes"]
+
+
+def test_driver_mounts_stay_when_the_legacy_name_does():
+    old = mounting("/usr/lib/nvidia-375", {LEGACY: 1})
+    assert judge(old, rules={"legacy-resource": "warn"}).object == old
+
+
+def test_the_old_label_is_translated_inside_the_pods_own_terms():
+    old = pod({LEGACY: 1}, affinity=affinity([need("zone", "In", "a"), need(OLD_LABEL, "NotIn", "Tesla-K80")]))
+    assert terms_of(judge(old).object) == [[need("zone", "In", "a"), need("accelerator", "NotIn", "nvidia-tesla-k80")]]
+
+
+def test_the_old_annotations_pod_affinity_is_carried_over():
+    apart = {"podAntiAffinity": {REQUIRED: [{"topologyKey": "zone", "labelSelector": {}}]}}
+    assert judge(pod({LEGACY: 1}, annotations={OLD_ANNOTATION: json.dumps(apart)})).object == pod(
+        {GPU: 1}, affinity=apart
+    )
+
+
+def test_the_annotation_wins_over_the_label():
+    both = pod(
+        {GPU: 1}, labels={"accelerator": "t4"}, annotations={"gpuwarden.io/accelerator": "nvidia-tesla-k80, nvidia-l4"}
+    )
+    assert terms_of(judge(both).object) == [[need("accelerator", "In", "nvidia-tesla-k80", "nvidia-l4")]]
+
+
+def test_mgpu_affinity_follows_the_compute_policy():
+    burst = pod(SHARE, annotations={V + "mgpu-compute-policy": "native-burst-share"})
+    expected = [
+        need("vke.node.gpu.schedule", "In", "mgpu"),
+        need(V + "mgpu-compute-policy", "In", "native-burst-share"),
+    ]
+    assert terms_of(judge(burst).object) == [expected]
+
+
+def test_a_default_model_that_a_team_may_not_use_is_not_forced_on_it():
+    rules = {"accelerator-affinity": {"default": ["k80"]}, "accelerator-allowed": {"models": ["nvidia-tesla-t4"]}}
+    assert terms_of(judge(pod({GPU: 1}), rules=rules).object) == [[need("accelerator", "In", "nvidia-tesla-t4")]]
+
+
+def test_another_runtime_class_is_never_replaced():
+    verdict = judge(pod({GPU: 1}, runtimeClassName="kata"), rules={"runtime-class": {"name": "nvidia"}})
+    assert (actions(verdict), verdict.patch) == ({"runtime-class": "warn"}, [])

@@ -1,0 +1,32 @@
+"""gpuwarden's Python API. The names in `__all__` are public; every submodule is private."""
+
+from collections.abc import Mapping
+from datetime import UTC, date, datetime
+from typing import Any
+
+from gpuwarden.documents.problems import InputError
+from gpuwarden.engine import Context, Finding, Verdict, evaluate
+from gpuwarden.kube.identity import namespace_of
+from gpuwarden.policy.compiled import Policy
+from gpuwarden.policy.loading import load_policy
+from gpuwarden.version import __version__
+
+__all__ = ["Finding", "InputError", "Policy", "Verdict", "__version__", "judge", "load_policy"]
+
+
+def judge(
+    obj: dict[str, Any],
+    policy: Policy | None = None,
+    *,
+    namespace: str = "default",
+    namespace_labels: Mapping[str, str] | None = None,
+    today: date | None = None,
+) -> Verdict:
+    """Judge one Kubernetes object as the webhook would when it is created.
+
+    `namespace` is for an object that names none. `today` decides which exemptions still hold.
+    """
+    if not isinstance(obj, dict):
+        raise TypeError(f"judge() takes an object as a dict, not {type(obj).__name__}")
+    context = Context(namespace_of(obj) or namespace, today or datetime.now(UTC).date(), namespace_labels)
+    return evaluate(dict(obj), context, policy or Policy())

@@ -1,0 +1,43 @@
+"""Options that several commands share."""
+
+import re
+from collections.abc import Callable, Iterable
+from typing import Any, TypeVar
+
+import click
+
+F = TypeVar("F", bound=Callable[..., Any])
+
+policy_option = click.option(
+    "--policy",
+    "policies",
+    multiple=True,
+    type=click.Path(),
+    help="A policy or inventory file, or a folder of them. Repeatable.",
+)
+nodes_option = click.option(
+    "--nodes", type=click.Path(dir_okay=False), help="Output of `kubectl get nodes -o yaml`, as an inventory."
+)
+PORT = click.IntRange(1, 65535)
+
+
+def rule_options(command: F) -> F:
+    return policy_option(nodes_option(command))
+
+
+def cluster_options(command: F) -> F:
+    kubeconfig = click.option("--kubeconfig", type=click.Path(dir_okay=False), help="As for kubectl.")
+    return kubeconfig(click.option("--context", help="As for kubectl.")(command))
+
+
+def read_labels(_context: click.Context, _parameter: click.Parameter, given: Iterable[str]) -> dict[str, str] | None:
+    pairs = [pair for text in given for pair in text.split(",")]
+    if bad := next((pair for pair in pairs if pair and "=" not in pair), None):
+        raise click.BadParameter(f"{bad!r} is not KEY=VALUE")
+    return dict(pair.split("=", 1) for pair in pairs if pair) if pairs else None
+
+
+def read_minor(_context: click.Context, _parameter: click.Parameter, version: str) -> int:
+    if not (match := re.fullmatch(r"v?1\.([0-9]{1,3})([.+-].*)?", version)):
+        raise click.BadParameter(f"{version!r} is no Kubernetes version; write one such as 1.34")
+    return int(match[1])

@@ -1,0 +1,52 @@
+import base64
+import re
+
+import click
+
+from gpuwarden.cli.options import read_minor, rule_options
+from gpuwarden.documents.problems import UserError
+from gpuwarden.documents.source import Source
+from gpuwarden.documents.writer import dump_yaml
+from gpuwarden.policy.loading import load_policy
+
+
+@click.command()
+@click.option("--url", required=True, help="Where the API server reaches the webhook: https://HOST:PORT.")
+@click.option("--ca-file", required=True, type=click.Path(dir_okay=False), help="The CA that signed its certificate.")
+@rule_options
+@click.option("--name", default="gpuwarden", show_default=True, help="The name of both configurations.")
+@click.option("--exclude-namespace", multiple=True, help="A further namespace to leave out. Repeatable.")
+@click.option(
+    "--kube-version", "minor", default="1.34", callback=read_minor, show_default=True, help="The cluster's version."
+)
+@click.option("--fail-open", is_flag=True, help="Admit even GPU pods while the webhook is down.")
+@click.option(
+    "--close-side-doors", is_flag=True, help="While it is down, also refuse pods that may bypass the scheduler."
+)
+def registration(
+    url: str,
+    ca_file: str,
+    policies: tuple[str, ...],
+    nodes: str | None,
+    name: str,
+    exclude_namespace: tuple[str, ...],
+    minor: int,
+    fail_open: bool,
+    close_side_doors: bool,
+) -> None:
+    """Print the webhook configurations, for `kubectl apply -f -`."""
+    from gpuwarden.cluster.certificates import pem, read_certificates
+    from gpuwarden.cluster.registration import FIRST_MINOR_WITH_CONDITIONS, NAME, Registration
+
+    if not re.fullmatch(r"https://[^\s/?#@]+(/[^\s?#]*)?", url):
+        raise click.BadParameter("the API server needs https://HOST[:PORT], with no user or query", param_hint="--url")
+    # Certificates only: the file may hold a key as well.
+    certificates = read_certificates(Source.read(ca_file).text.encode(errors="replace"))
+    if not certificates:
+        raise UserError(f"{ca_file}: holds no PEM certificate")
+    bundle = base64.b64encode(b"".join(map(pem, certificates))).decode()
+    has_conditions = minor >= FIRST_MINOR_WITH_CONDITIONS
+    if not has_conditions:
+        click.echo(f"note: Kubernetes 1.{minor} cannot pick out GPU pods, so every entry fails open", err=True)
+    wanted = Registration(url, bundle, name, (NAME, *exclude_namespace), has_conditions, fail_open, close_side_doors)
+    click.echo(dump_yaml(wanted.configurations(load_policy(*policies, nodes=nodes))), nl=False)

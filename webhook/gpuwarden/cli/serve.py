@@ -1,0 +1,89 @@
+import os
+import shutil
+import sys
+import tempfile
+from pathlib import Path
+
+import click
+
+from gpuwarden.cli.options import PORT, cluster_options, rule_options
+from gpuwarden.documents.problems import UserError
+from gpuwarden.policy.files import Enforcement
+from gpuwarden.policy.state import StateFolder
+
+_FILE = click.Path(dir_okay=False, path_type=Path)
+
+
+@click.command()
+@click.option("--host", default="0.0.0.0", show_default=True, help="The address to listen on.")
+@click.option("--port", default=10250, type=PORT, show_default=True, help="Private GKE clusters reach only this one.")
+@click.option("--tls-cert", type=_FILE, help="The PEM certificate; reloaded when it changes.")
+@click.option("--tls-key", type=_FILE, help="Its PEM key.")
+@click.option("--workers", default=2, type=click.IntRange(1, 64), show_default=True, help="Worker processes.")
+@click.option("--metrics-port", type=PORT, help="Serve /metrics on this port, in plain HTTP.")
+@rule_options
+@click.option("--enforcement", type=click.Choice(["warn", "audit"]), help="A trial, whatever the policies say.")
+@click.option("--watch-cluster", is_flag=True, help="Follow the cluster's Nodes and Namespaces.")
+@click.option("--cert-secret", metavar="NAMESPACE/NAME", help="Keep a self-managed certificate in this Secret.")
+@click.option("--cert-host", multiple=True, help="A name for the self-managed certificate. Repeatable.")
+@click.option(
+    "--registration",
+    default="gpuwarden",
+    show_default=True,
+    help="The webhook configurations whose caBundle to keep in step.",
+)
+@cluster_options
+def serve(
+    host: str,
+    port: int,
+    tls_cert: Path | None,
+    tls_key: Path | None,
+    workers: int,
+    metrics_port: int | None,
+    policies: tuple[str, ...],
+    nodes: str | None,
+    enforcement: Enforcement | None,
+    watch_cluster: bool,
+    cert_secret: str | None,
+    cert_host: tuple[str, ...],
+    registration: str,
+    kubeconfig: str | None,
+    context: str | None,
+) -> None:
+    """Run the admission webhook."""
+    if sys.platform == "win32":
+        raise UserError("the webhook runs on Linux and macOS only")
+    if cert_secret and (tls_cert or tls_key or not cert_host or cert_secret.count("/") != 1):
+        raise click.UsageError(
+            "--cert-secret takes NAMESPACE/NAME, needs --cert-host, and replaces --tls-cert and --tls-key"
+        )
+    if not cert_secret and not (tls_cert and tls_key):
+        raise click.UsageError("give --tls-cert and --tls-key (`gpuwarden certs create` makes them), or --cert-secret")
+    if metrics_port == port:
+        raise click.UsageError("--metrics-port must differ from --port")
+    from gpuwarden.server.reloader import Inputs
+    from gpuwarden.server.runner import Server
+
+    master, state = os.getpid(), StateFolder(Path(tempfile.mkdtemp(prefix="gpuwarden-")))
+    helper = []
+    if watch_cluster or cert_secret or metrics_port:
+        given = {"metrics-port": metrics_port, "cert-secret": cert_secret, "kubeconfig": kubeconfig, "context": context}
+        helper = [
+            sys.executable,
+            "-m",
+            "gpuwarden",
+            "helper",
+            str(state.root),
+            f"--host={host}",
+            f"--registration={registration}",
+        ]
+        helper += [f"--{flag}={value}" for flag, value in given.items() if value]
+        helper += [*(f"--cert-host={name}" for name in cert_host), *["--watch-cluster"] * watch_cluster]
+    pair = tls_cert or state.tls_pair, tls_key or state.tls_pair
+    try:
+        Server(
+            Inputs(policies, nodes, enforcement, *pair, state, watch_cluster), host, port, workers, metrics_port, helper
+        ).run()
+    finally:
+        if os.getpid() == master:
+            shutil.rmtree(state.root, ignore_errors=True)

@@ -1,0 +1,38 @@
+"""Dry-run pods that show whether the API server reaches the webhook. Nothing is stored."""
+
+import re
+
+from gpuwarden.cluster.api import Api, Reply
+from gpuwarden.documents.paths import JsonMap
+from gpuwarden.kube.marks import PROBE_ANNOTATION
+
+_ANSWER = re.compile(r"\[probe\] /(\w+) answered: (.*)")
+
+
+def trial_pod(limits: JsonMap, annotations: JsonMap | None = None) -> JsonMap:
+    """Meets the restricted Pod Security level, so that only we have a reason to refuse it."""
+    security = {
+        "allowPrivilegeEscalation": False,
+        "runAsNonRoot": True,
+        "capabilities": {"drop": ["ALL"]},
+        "seccompProfile": {"type": "RuntimeDefault"},
+    }
+    resources = {"limits": {"cpu": "10m", "memory": "16Mi", **limits}}
+    return {
+        "apiVersion": "v1",
+        "kind": "Pod",
+        "metadata": {"generateName": "gpuwarden-probe-", "annotations": annotations or {}},
+        "spec": {
+            "containers": [{"name": "probe", "image": "probe", "resources": resources, "securityContext": security}]
+        },
+    }
+
+
+def dry_run(api: Api, namespace: str, pod: JsonMap) -> Reply:
+    return api.call("POST", f"/api/v1/namespaces/{namespace}/pods", pod, dryRun="All")
+
+
+def answering_phases(api: Api, namespace: str = "default") -> dict[str, str]:
+    """By phase, the version and policy that answered."""
+    reply = dry_run(api, namespace, trial_pod({"nvidia.com/gpu": 1}, {PROBE_ANNOTATION: "true"}))
+    return {match[1]: match[2] for match in map(_ANSWER.fullmatch, reply.warnings) if match}

@@ -1,0 +1,43 @@
+"""Parser events for YAML (from libyaml) and for JSON, so that one reader serves both."""
+
+import json
+import re
+from collections.abc import Iterator
+from typing import Any
+
+import yaml
+
+_Parser: Any = getattr(yaml, "CBaseLoader", yaml.BaseLoader)
+_JSON_TOKEN = re.compile(r'"[^"\\]*(?:\\.[^"\\]*)*"|[][{}]|[^][{}\s,:"]+')
+_BRACKETS: dict[str, Any] = {
+    "{": yaml.MappingStartEvent,
+    "[": yaml.SequenceStartEvent,
+    "}": yaml.MappingEndEvent,
+    "]": yaml.SequenceEndEvent,
+}
+UNDECODED = re.compile("[\ud800-\udfff]")
+
+
+def yaml_events(text: str) -> Iterator[Any]:
+    """Events of the first document, starting at its root node. Like kubectl, ignores the rest."""
+    parser = _Parser(text if text.isascii() else UNDECODED.sub("\ufffd", text))
+    parser.get_event()
+    if isinstance(parser.get_event(), yaml.StreamEndEvent):
+        return iter(())
+    return iter(parser.get_event, None)
+
+
+def json_events(text: str) -> Iterator[Any]:
+    """Events of text that is known to be valid JSON."""
+    for match in _JSON_TOKEN.finditer(text):
+        token = match[0]
+        start, end = (yaml.Mark("", index, 0, 0, None, 0) for index in match.span())
+        if token in "{[":
+            yield _BRACKETS[token](None, None, True, start, end, True)
+        elif token in "}]":
+            yield _BRACKETS[token](start, end)
+        elif token[0] == '"':
+            value = json.loads(token) if "\\" in token else token[1:-1]
+            yield yaml.ScalarEvent(None, None, (False, True), value, start, end, '"')
+        else:
+            yield yaml.ScalarEvent(None, None, (True, False), token, start, end, None)

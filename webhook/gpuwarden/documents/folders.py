@@ -1,0 +1,42 @@
+"""Finds the YAML and JSON files in a folder."""
+
+import os
+from collections.abc import Iterator
+
+from gpuwarden.documents.problems import Problem
+
+_EXTENSIONS = (".yaml", ".yml", ".json")
+# A mounted ConfigMap keeps a second copy of each file under "..data"; "._" marks macOS metadata.
+_SKIPPED_PREFIXES = ("..", "._", ".#")
+_SKIPPED_FOLDERS = {".git", ".hg", ".venv", ".tox", "node_modules", "__pycache__", "__MACOSX"}
+
+
+def is_document(name: str) -> bool:
+    return name.lower().endswith(_EXTENSIONS)
+
+
+def walk(folder: str) -> Iterator[str | Problem]:
+    """Regular files in a stable order. Follows links, and enters no folder twice."""
+    seen = set()
+    pending = [folder]
+    while pending:
+        current = pending.pop()
+        if (real := os.path.realpath(current)) in seen:
+            continue
+        seen.add(real)
+        try:
+            entries = sorted(os.scandir(current), key=lambda entry: entry.name)
+        except OSError as error:
+            yield Problem(current, None, f"cannot be read: {error.strerror}")
+            continue
+        folders = []
+        for entry in entries:
+            if entry.name.startswith(_SKIPPED_PREFIXES) or entry.name in _SKIPPED_FOLDERS:
+                continue
+            path = entry.path.removeprefix("./")
+            if os.path.isdir(path):  # noqa: PTH112 - unlike DirEntry's, it survives a link loop
+                folders.append(path)
+            elif is_document(entry.name):
+                regular = os.path.isfile(path)  # noqa: PTH113
+                yield path if regular else Problem(path, None, "is a pipe, a device or a broken link")
+        pending.extend(reversed(folders))

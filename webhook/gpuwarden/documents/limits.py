@@ -1,0 +1,14 @@
+"""Limits on input. Each is far above what people write; docs/limits.md lists them."""
+
+MIB = 1 << 20
+
+MAX_FILE_BYTES = 64 * MIB
+MAX_NODE_LIST_BYTES = 256 * MIB
+MAX_DEPTH = 200
+MAX_ALIAS_EXPANSION = 1_000_000
+# Two objects of etcd's 3 MiB, and the envelope.
+MAX_REVIEW_BYTES = 7 * MIB
+MAX_QUANTITY_LENGTH = 64
+MAX_QUANTITY_EXPONENT = 100
+
+TOO_DEEP = f"nested deeper than the limit of {MAX_DEPTH} levels"

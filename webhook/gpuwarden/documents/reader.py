@@ -1,0 +1,187 @@
+"""Splits a file into documents the way kubectl does, and reads each by itself."""
+
+import json
+import re
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import yaml
+
+from gpuwarden.documents.events import json_events, yaml_events
+from gpuwarden.documents.limits import MAX_DEPTH, TOO_DEEP
+from gpuwarden.documents.outline import Node, build_outline, find
+from gpuwarden.documents.paths import Json, JsonMap, KeyPath
+from gpuwarden.documents.problems import InputError, ParseError, Problem
+from gpuwarden.documents.source import Source
+from gpuwarden.documents.values import Shadowed, build_value
+
+_SEPARATOR = re.compile(r"---(?<![^\r\n\ufeff]---)(?=\s|#|$)")
+_PREAMBLE = re.compile(r"(?:\s+|[#%][^\r\n]*|\.\.\.(?=\s|$))*+")
+_BLANK = re.compile(r"\s*")
+_HELM_SOURCE = re.compile(r"\s*# Source: ([^\r\n]+)")
+# Reading twice is slow and keeping events is large: keep them for documents of a usual size.
+_KEEP_EVENTS_BELOW = 200_000
+
+
+@dataclass(slots=True)
+class Document:
+    source: Source
+    start: int
+    end: int
+    is_json: bool
+    value: Json
+    shadowed: list[Shadowed] = field(default_factory=list)
+    events: list[Any] | None = None
+    _whole: Node | None = None
+
+    @property
+    def text(self) -> str:
+        return self.source.text[self.start : self.end]
+
+    @property
+    def helm_source(self) -> str | None:
+        """The chart template that `helm template` says this came from."""
+        match = _HELM_SOURCE.match(self.source.text, self.start, self.end)
+        return match[1].strip() if match else None
+
+    def outline(self, paths: Iterable[KeyPath] | None = None) -> Node:
+        """Positions, as offsets from `start`."""
+        parse = json_events if self.is_json else yaml_events
+        return build_outline(iter(self.events) if self.events else parse(self.text), paths)
+
+    def node(self, path: KeyPath) -> Node:
+        self._whole = self._whole or self.outline()
+        return find(self._whole, path).node
+
+    def problem(self, path: KeyPath, message: str) -> Problem:
+        node = self.node(path)
+        return self.source.problem(self.start + (node.key or node).start, message)
+
+
+def read_documents(source: Source) -> Iterator[Document | Problem]:
+    """Each document that is not empty, or the reason that it cannot be read."""
+    text = source.text
+    start = 0
+    for separator in (*_SEPARATOR.finditer(text), None):
+        end = separator.start() if separator else len(text)
+        yield from _read_part(source, start, end)
+        start = separator.end() if separator else end
+
+
+def read_all(source: Source) -> list[Document]:
+    """Every document; raises InputError if any cannot be read."""
+    found = list(read_documents(source))
+    if problems := [item for item in found if isinstance(item, Problem)]:
+        raise InputError(*problems)
+    return [item for item in found if isinstance(item, Document)]
+
+
+def read_value(text: str) -> Json:
+    """The value of trusted YAML, such as a rule's example."""
+    return build_value(yaml_events(text))[0]
+
+
+def read_data_file(beside: str, name: str) -> Json:
+    """A table that ships in the package, next to the module `beside`."""
+    return read_value(Path(beside).with_name(name).read_text(encoding="utf-8"))
+
+
+def _read_part(source: Source, start: int, end: int) -> Iterator[Document | Problem]:
+    text = source.text
+    # Joined files leave byte order marks in the middle.
+    while (first := _skip(_BLANK, text, start, end)) < end and text[first] == "\ufeff":
+        start = first + 1
+    if _skip(_PREAMBLE, text, start, end) == end:
+        return
+    try:
+        documents = _read_json(source, first, end) if text[first] in "{[" else None
+        for document in documents or [_read_yaml(source, start, end)]:
+            if document.value is not None:
+                yield document
+    except ParseError as error:
+        yield source.problem(start + error.offset, str(error))
+
+
+def _skip(pattern: re.Pattern[str], text: str, start: int, end: int) -> int:
+    match = pattern.match(text, start, end)
+    return match.end() if match else start
+
+
+def _read_yaml(source: Source, start: int, end: int) -> Document:
+    text = source.text[start:end]
+    kept: list[Any] | None = [] if len(text) < _KEEP_EVENTS_BELOW else None
+    try:
+        events = yaml_events(text)
+        value, shadowed = build_value(events if kept is None else _keeping(events, kept))
+        next(events, None)  # the document's end, which fails on text left over
+    except yaml.MarkedYAMLError as error:
+        raise _explain(error, text) from None
+    except yaml.reader.ReaderError as error:
+        offset = len(text.encode(errors="replace")[: error.position].decode(errors="ignore"))
+        raise ParseError(f"is not valid YAML: {error.reason}", offset) from None
+    except UnicodeDecodeError:
+        raise ParseError("is not valid YAML: a tag is not text", 0) from None
+    return Document(source, start, end, False, value, shadowed, kept)
+
+
+def _keeping(events: Iterator[Any], kept: list[Any]) -> Iterator[Any]:
+    keep = kept.append
+    for event in events:
+        keep(event)
+        yield event
+
+
+def _explain(error: yaml.MarkedYAMLError, text: str) -> ParseError:
+    # For an unclosed quote or a key without its colon, the fault is where the token began.
+    began = error.context and ("simple key" in error.context or "quoted scalar" in error.context)
+    mark = (error.context_mark if began else None) or error.problem_mark
+    offset = mark.index if mark else 0
+    cause = error.problem
+    if text[offset : offset + 1] == "\t" or "tab character" in str(cause):
+        cause = "a tab is used to indent; use spaces"
+    elif text[offset : offset + 1] == "\xa0":
+        cause = "a non-breaking space is used to indent; use plain spaces"
+    return ParseError(f"is not valid YAML: {cause}", offset)
+
+
+def _read_json(source: Source, start: int, end: int) -> list[Document] | None:
+    """One or more JSON values in a row; None if it is not JSON, since it may still be YAML."""
+    has_duplicates = False
+
+    def build_map(pairs: list[tuple[str, Json]]) -> JsonMap:
+        nonlocal has_duplicates
+        result = dict(pairs)
+        has_duplicates = has_duplicates or len(result) < len(pairs)
+        return result
+
+    decoder = json.JSONDecoder(object_pairs_hook=build_map, parse_constant=str)
+    text = source.text[start:end]
+    documents = []
+    at = 0
+    while at < len(text):
+        try:
+            value, after = decoder.raw_decode(text, at)
+        except (ValueError, RecursionError):
+            return None
+        if _too_deep(value):
+            raise ParseError(TOO_DEEP, at)
+        shadowed = build_value(json_events(text[at:after]))[1] if has_duplicates else []
+        documents.append(Document(source, start + at, start + after, True, value, shadowed))
+        at = _skip(_PREAMBLE, text, after, len(text))
+    return documents
+
+
+def _too_deep(value: Json) -> bool:
+    level = [value] if isinstance(value, dict | list) else []
+    for _ in range(MAX_DEPTH):
+        level = [
+            child
+            for parent in level
+            for child in (parent.values() if type(parent) is dict else parent)
+            if type(child) is dict or type(child) is list
+        ]
+        if not level:
+            return False
+    return True

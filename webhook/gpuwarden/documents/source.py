@@ -1,0 +1,113 @@
+"""A file's text, however it was saved."""
+
+import codecs
+import os
+import re
+import stat
+import tempfile
+from bisect import bisect_right
+from functools import cached_property
+from pathlib import Path
+
+from gpuwarden.documents.limits import MAX_FILE_BYTES, MIB
+from gpuwarden.documents.problems import InputError, Problem
+
+_BYTE_ORDER_MARKS = (
+    (codecs.BOM_UTF32_LE, "utf-32-le"),
+    (codecs.BOM_UTF32_BE, "utf-32-be"),
+    (codecs.BOM_UTF8, "utf-8"),
+    (codecs.BOM_UTF16_LE, "utf-16-le"),
+    (codecs.BOM_UTF16_BE, "utf-16-be"),
+)
+LINE_BREAK = re.compile(r"\r\n|\r|\n")
+
+
+class Source:
+    """Decoded text that can be encoded back to the same bytes."""
+
+    def __init__(self, name: str, text: str, encoding: str = "utf-8", mark: bytes = b"") -> None:
+        self.name = name
+        self.text = text
+        self._encoding = encoding
+        self._mark = mark
+
+    @classmethod
+    def decode(cls, name: str, data: bytes, limit: int = MAX_FILE_BYTES) -> "Source":
+        _check_size(name, len(data), limit)
+        mark, encoding = _sniff(data)
+        try:
+            text = data[len(mark) :].decode(encoding, _error_handling(encoding))
+        except UnicodeDecodeError as error:
+            raise InputError(Problem(name, None, f"is not valid {encoding}: {error.reason}")) from None
+        if "\0" in text:
+            raise InputError(Problem(name, None, "is a binary file, not text"))
+        return cls(name, text, encoding, mark)
+
+    @classmethod
+    def read(cls, path: str | Path, limit: int = MAX_FILE_BYTES) -> "Source":
+        return cls.decode(str(path), read_bytes(path, limit), limit)
+
+    def encode(self, text: str) -> bytes:
+        return self._mark + text.encode(self._encoding, _error_handling(self._encoding))
+
+    @cached_property
+    def _line_starts(self) -> list[int]:
+        return [0, *(match.end() for match in LINE_BREAK.finditer(self.text))]
+
+    def position(self, offset: int) -> tuple[int, int]:
+        """Line and column, both from 1."""
+        line = bisect_right(self._line_starts, offset)
+        return line, offset - self._line_starts[line - 1] + 1
+
+    def problem(self, offset: int, message: str) -> Problem:
+        last_character = max(len(self.text) - 1, 0)
+        return Problem(self.name, self.position(min(offset, last_character))[0], message)
+
+
+def read_bytes(path: str | Path, limit: int = MAX_FILE_BYTES) -> bytes:
+    try:
+        with Path(path).open("rb") as file:
+            status = os.fstat(file.fileno())
+            _check_size(str(path), status.st_size, limit)
+            return file.read() if stat.S_ISREG(status.st_mode) else file.read(limit + 1)
+    except OSError as error:
+        raise InputError(Problem(str(path), None, f"cannot be read: {error.strerror}")) from None
+
+
+def write_atomically(path: Path, data: bytes, mode: int = 0o644) -> None:
+    """Readers see the old content or the new, never a part. An existing file keeps its owner."""
+    handle, scratch = tempfile.mkstemp(dir=path.parent, prefix=".gpuwarden-")
+    try:
+        with os.fdopen(handle, "wb") as file:
+            file.write(data)
+            file.flush()
+            os.fsync(handle)
+        if path.exists() and hasattr(os, "geteuid") and os.geteuid() == 0:
+            os.chown(scratch, path.stat().st_uid, path.stat().st_gid)
+        Path(scratch).chmod(mode)
+        Path(scratch).replace(path)
+    finally:
+        Path(scratch).unlink(missing_ok=True)
+
+
+def _check_size(name: str, size: int, limit: int) -> None:
+    if size > limit:
+        raise InputError(Problem(name, None, f"is larger than the limit of {limit // MIB} MiB"))
+
+
+def _sniff(data: bytes) -> tuple[bytes, str]:
+    for mark, encoding in _BYTE_ORDER_MARKS:
+        if data.startswith(mark):
+            return mark, encoding
+    head = data[:8]
+    if len(head) == 8 and head.count(0) == 4:
+        if not any(head[1::2]):
+            return b"", "utf-16-le"
+        if not any(head[::2]):
+            return b"", "utf-16-be"
+    return b"", "utf-8"
+
+
+def _error_handling(encoding: str) -> str:
+    # kubectl accepts a stray Latin-1 byte in a comment, and a fix must write it back.
+    return "surrogateescape" if encoding == "utf-8" else "strict"

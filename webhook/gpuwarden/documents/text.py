@@ -1,0 +1,52 @@
+"""Helpers for putting users' text into messages."""
+
+from collections.abc import Iterable
+
+LONGEST_QUOTE = 80
+
+
+def printable(text: str) -> str:
+    """Spell out control characters, so that text stays one line and drives no terminal."""
+    if text.isprintable():
+        return text
+    return "".join(char if char.isprintable() else ascii(char)[1:-1] for char in text)
+
+
+def clip(text: str, width: int = LONGEST_QUOTE) -> str:
+    return text if len(text) <= width else text[: width - 3] + "..."
+
+
+def quote(value: object) -> str:
+    if isinstance(value, dict):
+        return "a map"
+    if isinstance(value, list):
+        return "a list"
+    if value is None or isinstance(value, bool):
+        return {None: "null", True: "true", False: "false"}[value]
+    return f'"{clip(str(value))}"'
+
+
+def listing(items: Iterable[str], most: int = 4) -> str:
+    names = list(dict.fromkeys(items))
+    shown = ", ".join(clip(name) for name in names[:most])
+    return shown if len(names) <= most else f"{shown} and {len(names) - most} more"
+
+
+def counted(number: int, noun: str) -> str:
+    return f"{number} {noun}" if number == 1 else f"{number} {noun}s"
+
+
+def nearest(word: str, choices: Iterable[str], cutoff: float = 0.0) -> str | None:
+    import difflib
+
+    by_lower = {choice.lower(): choice for choice in choices}
+    found = difflib.get_close_matches(clip(word.lower()), by_lower, n=1, cutoff=cutoff)
+    return by_lower[found[0]] if found else None
+
+
+def unknown(what: str, word: object, choices: Iterable[str]) -> str:
+    valid = list(choices)
+    if not valid:
+        return f"unknown {what} {quote(word)}; none is expected here"
+    message = f'unknown {what} {quote(word)}; did you mean "{nearest(str(word), valid)}"?'
+    return f"{message} (valid: {', '.join(valid)})" if len(valid) <= 10 else message

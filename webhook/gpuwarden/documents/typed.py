@@ -1,0 +1,136 @@
+"""Converts a document to msgspec types, and reports every fault rather than the first."""
+
+from functools import cache
+from typing import Any
+
+import msgspec
+from msgspec import inspect as types
+
+from gpuwarden.documents.paths import MISSING, Json, KeyPath, dotted
+from gpuwarden.documents.problems import Problem
+from gpuwarden.documents.reader import Document
+from gpuwarden.documents.text import quote, unknown
+
+
+class Spec(msgspec.Struct, kw_only=True, rename="camel", forbid_unknown_fields=True, omit_defaults=True):
+    """Base of everything that users write. `__post_init__` raises ValueError to refuse a value."""
+
+
+def about(description: str, **constraints: Any) -> msgspec.Meta:
+    return msgspec.Meta(description=description, **constraints)
+
+
+@cache
+def _describe(target: Any) -> types.Type:
+    return types.type_info(target)
+
+
+class Converter:
+    """A failed conversion gives MISSING, and adds to `problems`."""
+
+    def __init__(self, document: Document, problems: list[Problem]) -> None:
+        self.document = document
+        self.problems = problems
+
+    def fail(self, path: KeyPath, message: str) -> Any:
+        self.problems.append(self.document.problem(path, f"{dotted(path)}: {message}" if path else message))
+        return MISSING
+
+    def refuse_duplicates(self) -> None:
+        for duplicate in self.document.shadowed:
+            self.fail(duplicate.path, "is given twice, and the first would be lost; keep one")
+
+    def convert(self, value: Json, target: Any, path: KeyPath = ()) -> Any:
+        return self._convert(value, _describe(target), path)
+
+    def _convert(self, value: Json, kind: types.Type, path: KeyPath) -> Any:
+        match kind:
+            case types.Metadata():
+                return self._convert(value, kind.type, path)
+            case types.UnionType():
+                options = [option for option in kind.types if not isinstance(option, types.NoneType)]
+                fitting = (option for option in options if _takes(option, value))
+                return self._convert(value, next(fitting, options[0]), path)
+            case types.StructType() | types.DictType() if type(value) is not dict:
+                return self.fail(path, f"expected a map, found {quote(value)}")
+            case types.StructType():
+                return self._struct(value, kind, path)
+            case types.DictType():
+                items = {key: self._convert(item, kind.value_type, (*path, key)) for key, item in value.items()}
+                return MISSING if MISSING in items.values() else items
+            case types.VarTupleType():
+                return self._tuple(value, kind, path)
+            case types.AnyType():
+                return value
+        return self._scalar(value, kind, path)
+
+    def _tuple(self, value: Json, kind: types.VarTupleType, path: KeyPath) -> Any:
+        if type(value) is not list:
+            return self.fail(path, f"expected a list, such as [a, b], found {quote(value)}")
+        if kind.min_length and not value:
+            return self.fail(path, "the list is empty; give at least one entry")
+        items = tuple(self._convert(item, kind.item_type, (*path, at)) for at, item in enumerate(value))
+        return MISSING if MISSING in items else items
+
+    def _struct(self, value: Json, kind: types.StructType, path: KeyPath) -> Any:
+        before = len(self.problems)
+        fields = {field.encode_name: field for field in kind.fields}
+        given = {}
+        for key, item in value.items():
+            if key not in fields:
+                self.fail((*path, key), unknown("key", key, fields))
+            elif item is not None:  # a key whose entries are all commented out
+                given[fields[key].name] = self._convert(item, fields[key].type, (*path, key))
+        for key, field in fields.items():
+            if field.required and field.name not in given:
+                self.fail(path, f'"{key}" is required')
+        if len(self.problems) > before:
+            return MISSING
+        try:
+            return kind.cls(**given)
+        except ValueError as error:
+            return self.fail(path, str(error))
+
+    def _scalar(self, value: Json, kind: types.Type, path: KeyPath) -> Any:
+        if isinstance(kind, types.StrType | types.LiteralType) and isinstance(value, int | float):
+            # YAML reads 40960 and off as a number and a boolean; where text belongs, take the text.
+            value = self.document.node(path).text or value
+        if isinstance(kind, types.LiteralType):
+            choices = [str(choice) for choice in kind.values]
+            return value if value in choices else self.fail(path, unknown("value", value, choices))
+        target, expected = _scalar_type(kind)
+        try:
+            return msgspec.convert(value, target, strict=type(value) is not str)
+        except msgspec.ValidationError:
+            return self.fail(path, f"expected {expected}, found {quote(value)}")
+
+
+def _takes(kind: types.Type, value: Json) -> bool:
+    if isinstance(kind, types.Metadata):
+        return _takes(kind.type, value)
+    if isinstance(kind, types.StructType | types.DictType):
+        return type(value) is dict
+    if isinstance(kind, types.VarTupleType):
+        return type(value) is list
+    return not isinstance(value, dict | list)
+
+
+def _scalar_type(kind: types.Type) -> tuple[Any, str]:
+    from datetime import date
+    from typing import Annotated
+
+    if isinstance(kind, types.IntType):
+        bound = "" if kind.ge is None else f" of {kind.ge} or more"
+        return Annotated[int, msgspec.Meta(ge=kind.ge)], f"a whole number{bound}"
+    if isinstance(kind, types.StrType) and kind.pattern:
+        return Annotated[str, msgspec.Meta(pattern=kind.pattern)], f"text that matches {kind.pattern}"
+    if isinstance(kind, types.StrType):
+        return Annotated[str, msgspec.Meta(min_length=kind.min_length)], "text"
+    if isinstance(kind, types.DateType):
+        return date, "a date such as 2031-03-31"
+    return bool, "true or false"
+
+
+def camel(name: str) -> str:
+    first, *rest = name.split("_")
+    return first + "".join(word.title() for word in rest)

@@ -1,0 +1,176 @@
+"""One object in, one verdict out: the same for the webhook, the command line and the audit. No I/O."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from datetime import date
+from typing import Literal, NamedTuple
+
+from gpuwarden.documents.paths import JsonMap, KeyPath, pointer
+from gpuwarden.documents.text import printable
+from gpuwarden.documents.values import Shadowed
+from gpuwarden.hardware.demand import GpuPod
+from gpuwarden.kube.edits import Draft, Step
+from gpuwarden.kube.pod import Container
+from gpuwarden.kube.quantity import Amount
+from gpuwarden.kube.workloads import Form, Site
+from gpuwarden.policy.compiled import Policy
+from gpuwarden.rules.base import Claims, Scene, Setting, Violation
+
+Action = Literal["deny", "warn", "audit", "fix"]
+ACTIONS: tuple[Action, ...] = ("deny", "warn", "fix", "audit")  # worst first
+
+
+class Context(NamedTuple):
+    namespace: str
+    today: date
+    namespace_labels: Mapping[str, str] | None = None
+    # admit: fix, then check. verify: judge a Pod as it is. rewrite: the file itself can be changed.
+    purpose: Literal["admit", "verify", "rewrite"] = "admit"
+    old: JsonMap | None = None
+    claims: Claims = {}
+    shadowed: Sequence[Shadowed] = ()
+
+
+class Finding(NamedTuple):
+    rule: str
+    action: Action
+    problem: str
+    remedy: str
+    location: KeyPath
+    # In a trial, the action that enforcement would have taken.
+    would: Action | None = None
+    excess: tuple[str, Amount] | None = None
+
+    @property
+    def message(self) -> str:
+        return f"{self.problem}: {self.remedy}"
+
+    @property
+    def path(self) -> str:
+        """A JSON Pointer into the object as it was given."""
+        return pointer(self.location)
+
+
+@dataclass(slots=True)
+class Verdict:
+    """The findings, and the object with the fixes applied. The object given is never changed."""
+
+    object: JsonMap
+    findings: list[Finding] = field(default_factory=list)
+    steps: list[Step] = field(default_factory=list)
+    crashes: list[tuple[str, Exception]] = field(default_factory=list)
+
+    @property
+    def allowed(self) -> bool:
+        return all(finding.action != "deny" for finding in self.findings)
+
+    @property
+    def patch(self) -> list[JsonMap]:
+        """The fixes as a JSON Patch."""
+        return [step.to_json_patch() for step in self.steps]
+
+
+def evaluate(obj: JsonMap, context: Context, policy: Policy) -> Verdict:
+    verdict = Verdict(obj)
+    for site in policy.workloads.sites(obj):
+        _SiteReview(verdict, obj, site, context, policy).run()
+    if context.old is not None and not verdict.allowed:
+        verdict.findings = _spare_old_violations(verdict, evaluate(context.old, context._replace(old=None), policy))
+    return verdict
+
+
+class _SiteReview:
+    """Judges one pod or template: rules that fix run first, and the rest see their result."""
+
+    __slots__ = ("context", "draft", "exemptions", "pod", "policy", "scene", "settings", "verdict")
+
+    def __init__(self, verdict: Verdict, original: JsonMap, site: Site, context: Context, policy: Policy) -> None:
+        self.verdict = verdict
+        self.context = context
+        self.policy = policy
+        self.draft = Draft(verdict.object)
+        self.pod = GpuPod(verdict.object, site, policy.families)
+        self.settings, self.exemptions = policy.scope(context.namespace, context.namespace_labels, self.pod.labels)
+        self.scene = Scene(
+            original,
+            context.namespace,
+            policy.families,
+            policy.planner,
+            self.settings.rules,
+            self.is_exempt,
+            context.claims,
+            context.shadowed,
+        )
+
+    def is_exempt(self, rule_id: str, pod: GpuPod, container: Container | None) -> bool:
+        return self.exemptions.cover(rule_id, pod, container, self.context.today)
+
+    def run(self) -> None:
+        scene = self.scene
+        for setting in self.settings.for_traits(self.pod.traits):
+            try:
+                if violations := list(setting.rule.check(self.pod, setting.options, scene)):
+                    self._take(setting, violations)
+            except Exception as error:  # a fault of ours must not refuse a pod
+                self.verdict.crashes.append((setting.rule.id, error))
+                problem = f"this rule failed with {type(error).__name__}, so it did not judge the object"
+                self.verdict.findings.append(Finding(setting.rule.id, "warn", problem, "please report it", ()))
+        if self.draft.steps and self.settings.enforcement == "enforce":
+            self.verdict.object = self.draft.object
+            self.verdict.steps += self.draft.steps
+        del self.scene  # it refers back to us; without the cycle, memory is freed at once
+
+    def _take(self, setting: Setting, violations: list[Violation]) -> None:
+        edits = []
+        for violation in violations:
+            if self.is_exempt(setting.rule.id, self.pod, violation.container):
+                continue
+            action = self._action(setting, violation)
+            if action == "fix":
+                edits += violation.edits
+            would = None
+            if self.settings.enforcement != "enforce":
+                would, action = (
+                    action if action in ("deny", "fix") else None,
+                    "audit" if action == "audit" else self.settings.enforcement,
+                )
+            problem, remedy = printable(violation.problem), printable(violation.remedy)
+            location = self.draft.origin(violation.path)
+            self.verdict.findings.append(
+                Finding(setting.rule.id, action, problem, remedy, location, would, violation.excess)
+            )
+        if edits:
+            self.draft.apply(edits)
+            self.pod = GpuPod(self.draft.object, self.pod.site, self.policy.families)
+
+    def _action(self, setting: Setting, violation: Violation) -> Action:
+        if setting.mode == "audit" or setting.mode == "warn":
+            return setting.mode
+        unsure = violation.unsure or setting.rule.id in self.settings.in_doubt
+        if violation.edits:
+            purpose = self.context.purpose
+            if setting.fixes and (purpose == "rewrite" or not violation.breaks_template):
+                owed = purpose == "verify" and self.pod.form is Form.POD
+                return "fix" if not owed and all(map(self.draft.can_apply, violation.edits)) else "warn"
+            # What a fix would add, a custom resource's controller may add too.
+            only_adds = all(edit.op in ("set", "append") for edit in violation.edits)
+            unsure = unsure or (self.pod.partial and only_adds)
+        return "warn" if unsure else "deny"
+
+
+def _spare_old_violations(new: Verdict, old: Verdict) -> list[Finding]:
+    """An update is refused only for what the old object did not have, or had less of."""
+    before: dict[tuple[str, str], list[Amount]] = {}
+    for finding in old.findings:
+        if finding.action == "deny":
+            subject, amount = finding.excess or (finding.problem, 0)
+            before.setdefault((finding.rule, subject), []).append(amount)
+    findings = []
+    for finding in new.findings:
+        subject, amount = finding.excess or (finding.problem, 0)
+        earlier = before.get((finding.rule, subject), [])
+        if finding.action == "deny" and (enough := [each for each in earlier if each >= amount]):
+            earlier.remove(min(enough))
+            finding = finding._replace(action="warn", remedy=f"{finding.remedy}; until then new pods will be refused")
+        findings.append(finding)
+    return findings

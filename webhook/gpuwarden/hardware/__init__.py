@@ -1,0 +1,1 @@
+"""GPU models, resource families and node pools."""

@@ -1,0 +1,1 @@
+"""Plain facts about Kubernetes objects; nothing here knows what a GPU is."""

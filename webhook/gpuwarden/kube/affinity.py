@@ -1,0 +1,43 @@
+"""Narrowing a pod's required node affinity without ever widening it."""
+
+from collections.abc import Callable, Sequence
+
+from gpuwarden.documents.paths import dig
+from gpuwarden.kube.edits import Edit
+from gpuwarden.kube.pod import REQUIRED_AFFINITY, Pod
+from gpuwarden.kube.selectors import Term, node_term
+
+
+def narrow(pod: Pod, alternatives: Sequence[Term], settled: Callable[[Term], bool] | None = None) -> list[Edit]:
+    """Edits after which a node must also meet one of the alternatives.
+
+    Terms are ORed, so ours goes into each of them; with several alternatives a term is repeated for
+    each. A term that already implies an alternative, or that `settled` accepts, is left alone.
+    """
+    selector, terms = pod.node_selector(), pod.node_terms()
+    base = (*pod.path, *REQUIRED_AFFINITY, "nodeSelectorTerms")
+
+    def owed(term: Term) -> list[Term]:
+        own = selector + term
+        if own and settled and settled(own):
+            return []
+        missing = [tuple(need for need in each if not any(has.implies(need) for has in own)) for each in alternatives]
+        return missing if all(missing) else []
+
+    if terms is None:
+        new_terms = [node_term(each) for each in owed(())]
+        return [Edit("set", base, new_terms)] if new_terms else []
+
+    edits = []
+    for at, term in enumerate(terms):
+        missing = owed(term) if term else []  # an empty term matches no node, and must stay so
+        if not missing:
+            continue
+        edits += [Edit("append", (*base, at, need.section), need.to_json()) for need in missing[0]]
+        raw = dig(pod.object, (*base, at))
+        edits += [Edit("append", base, node_term(each, raw)) for each in missing[1:]]
+    return edits
+
+
+def describe(alternatives: Sequence[Term]) -> str:
+    return " or ".join(" and ".join(map(str, term)) for term in alternatives)

@@ -1,0 +1,121 @@
+"""Changes to a JSON object. The same steps become a JSON Patch or edits to a file's text."""
+
+from collections.abc import Iterable
+from typing import Literal, NamedTuple
+
+from gpuwarden.documents.paths import MISSING, Json, JsonMap, KeyPath, dig, existing_part, pointer
+
+
+class Edit(NamedTuple):
+    """What a rule wants. `set` and `append` create missing parents; `remove` drops an emptied one."""
+
+    op: Literal["set", "append", "remove", "rename"]
+    path: KeyPath
+    value: Json = None
+
+
+class Step(NamedTuple):
+    """What was done, on a parent that exists. For `move`, the value is the new key."""
+
+    op: Literal["add", "replace", "remove", "move"]
+    path: KeyPath
+    value: Json = None
+
+    def to_json_patch(self) -> JsonMap:
+        if self.op == "move":
+            return {"op": "move", "from": pointer(self.path), "path": pointer((*self.path[:-1], self.value))}
+        if self.op == "remove":
+            return {"op": "remove", "path": pointer(self.path)}
+        return {"op": self.op, "path": pointer(self.path), "value": self.value}
+
+
+class Draft:
+    """An object being edited. It copies only what it touches, and never changes the original."""
+
+    __slots__ = ("_copies", "_removed", "_renamed", "object", "original", "steps")
+
+    def __init__(self, original: JsonMap) -> None:
+        self.original = self.object = original
+        self.steps: list[Step] = []
+        self._copies: dict[int, Json] = {}
+        self._renamed: dict[KeyPath, str | int] = {}
+        self._removed: dict[KeyPath, list[int]] = {}
+
+    def can_apply(self, edit: Edit) -> bool:
+        """False where the object has the wrong shape, such as text in the place of a map."""
+        value: Json = self.object
+        for step in edit.path:
+            if value is None:
+                break
+            if type(value) is not (list if type(step) is int else dict):
+                return False
+            value = value[step] if type(step) is int else value.get(step)
+        if edit.op in ("remove", "rename"):
+            return dig(self.object, edit.path, MISSING) is not MISSING
+        return edit.op == "set" or value is None or type(value) is list
+
+    def apply(self, edits: Iterable[Edit]) -> None:
+        """List positions in all the edits mean the object as it is now, so removals go last."""
+        removals = set()
+        for op, path, value in edits:
+            if op == "remove":
+                removals.add(path)
+            elif op == "rename":
+                self._rename(path, value)
+            elif op == "append" and (items := dig(self.object, path)) is not None:
+                self.steps.append(Step("add", (*path, len(items)), value))
+                self._own(path).append(value)
+            else:
+                self._set(path, [value] if op == "append" else value)
+        for path in sorted(removals, reverse=True):
+            self._remove(path)
+
+    def origin(self, path: KeyPath) -> KeyPath:
+        """Where something in the edited object was in the original, or the nearest place above."""
+        if not self.steps:
+            return path
+        if self._renamed or self._removed:
+            steps = list(path)
+            for depth, step in enumerate(path):
+                if isinstance(step, int):
+                    for removed in reversed(self._removed.get(path[:depth], ())):
+                        step += removed <= step
+                    steps[depth] = step
+                else:
+                    steps[depth] = self._renamed.get(path[: depth + 1], step)
+            path = tuple(steps)
+        return existing_part(self.original, path)
+
+    def _own(self, path: KeyPath) -> Json:
+        node = self.object = self._copy(self.object)
+        for step in path:
+            child = node[step] = self._copy(node[step])
+            node = child
+        return node
+
+    def _copy(self, node: Json) -> Json:
+        if id(node) not in self._copies:
+            node = node.copy()
+            self._copies[id(node)] = node
+        return node
+
+    def _set(self, path: KeyPath, value: Json) -> None:
+        while dig(self.object, path[:-1]) is None:
+            path, value = path[:-1], {path[-1]: value}
+        parent = self._own(path[:-1])
+        self.steps.append(Step("replace" if type(parent) is list or path[-1] in parent else "add", path, value))
+        parent[path[-1]] = value
+
+    def _rename(self, path: KeyPath, key: str) -> None:
+        parent = self._own(path[:-1])
+        parent[key] = parent.pop(path[-1])
+        self._renamed[(*path[:-1], key)] = path[-1]
+        self.steps.append(Step("move", path, key))
+
+    def _remove(self, path: KeyPath) -> None:
+        if len(dig(self.object, path[:-1])) == 1:
+            path = path[:-1]
+        del self._own(path[:-1])[path[-1]]
+        if isinstance(path[-1], int):
+            self._removed.setdefault(path[:-1], []).append(path[-1])
+        self.steps.append(Step("remove", path))

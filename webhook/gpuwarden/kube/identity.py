@@ -1,0 +1,36 @@
+"""What an object is called."""
+
+import re
+
+from gpuwarden.documents.paths import JsonMap, as_list, as_map, as_text
+from gpuwarden.kube.selectors import label_text
+
+_CRON_RUN = re.compile(r"(.+)-[0-9]{8,}")
+
+
+def name_of(obj: JsonMap) -> str:
+    """A pod that a controller is creating has only a generateName."""
+    metadata = as_map(obj.get("metadata"))
+    return label_text(metadata.get("name")) or as_text(metadata.get("generateName"))
+
+
+def namespace_of(obj: JsonMap) -> str:
+    return label_text(as_map(obj.get("metadata")).get("namespace"))
+
+
+def owners_of(obj: JsonMap) -> list[JsonMap]:
+    return [as_map(owner) for owner in as_list(as_map(obj.get("metadata")).get("ownerReferences"))]
+
+
+def known_names(obj: JsonMap) -> set[str]:
+    """Its own name and its workload's, so that what is said of a Deployment holds for its pods."""
+    names = {name_of(obj), name_of(obj).removesuffix("-")}
+    template_hash = as_text(as_map(as_map(obj.get("metadata")).get("labels")).get("pod-template-hash"))
+    for owner in owners_of(obj):
+        name = as_text(owner.get("name"))
+        names.add(name)
+        if owner.get("kind") == "ReplicaSet":
+            names.add(name.removesuffix(f"-{template_hash}"))
+        elif owner.get("kind") == "Job" and (run := _CRON_RUN.fullmatch(name)):
+            names.add(run[1])
+    return names

@@ -1,0 +1,152 @@
+"""A read-only view of a pod, wherever it sits and however malformed it is."""
+
+from collections.abc import Callable, Iterable
+
+from gpuwarden.documents.paths import Json, JsonMap, KeyPath, as_list, as_map, as_text, dig, dotted
+from gpuwarden.documents.text import clip, quote
+from gpuwarden.kube.quantity import Amount
+from gpuwarden.kube.selectors import Term, from_labels, from_node_term, label_text
+from gpuwarden.kube.workloads import Form, Site
+
+APP, INIT, SIDECAR, EPHEMERAL = "container", "init container", "sidecar", "ephemeral container"
+REQUIRED_AFFINITY = ("affinity", "nodeAffinity", "requiredDuringSchedulingIgnoredDuringExecution")
+_LISTS = (("initContainers", INIT), ("containers", APP), ("ephemeralContainers", EPHEMERAL))
+_NOTHING: JsonMap = {}
+
+
+class Container:
+    __slots__ = ("limits", "path", "raw", "requests", "resources", "resources_path", "role")
+
+    def __init__(self, raw: JsonMap, path: KeyPath, role: str = APP) -> None:
+        self.raw = raw
+        self.path = path
+        self.role = SIDECAR if role is INIT and raw.get("restartPolicy") == "Always" else role
+        self.resources_path: KeyPath = (*path, "resources")
+        self.resources = as_map(raw.get("resources"))
+        self.limits = as_map(self.resources.get("limits"))
+        self.requests = as_map(self.resources.get("requests"))
+
+    @property
+    def name(self) -> str:
+        return label_text(self.raw.get("name"))
+
+    @property
+    def privileged(self) -> bool:
+        return as_map(self.raw.get("securityContext")).get("privileged") is True
+
+    def resource_path(self, section: str, name: str) -> KeyPath:
+        return (*self.resources_path, section, name)
+
+    def __str__(self) -> str:
+        return f"{self.role} {quote(self.name)}" if self.name else clip(dotted(self.path)) or "the object"
+
+
+class _GpuField(Container):
+    """Spark's {name, quantity}, which becomes a limit."""
+
+    __slots__ = ()
+
+    def resource_path(self, section: str, name: str) -> KeyPath:
+        return (*self.path, "quantity")
+
+
+class Pod:
+    def __init__(self, obj: JsonMap, site: Site) -> None:
+        self.object = obj
+        self.site = site
+        self.form = form = site.form
+        self.path = site.path
+        self.has_spec = form is Form.POD or form is Form.TEMPLATE or form is Form.PARTIAL
+        # Whether a controller may still add to what is written here.
+        self.partial = form is not Form.POD and form is not Form.TEMPLATE
+        body = as_map(dig(obj, site.path))
+        self.spec = body if self.has_spec else _NOTHING
+        metadata = _NOTHING if site.metadata_path is None else as_map(dig(obj, site.metadata_path))
+        self.labels = as_map(metadata.get("labels"))
+        self.annotations = as_map(metadata.get("annotations"))
+        self.containers = self._listed_containers() if self.has_spec else _lone_container(body, site)
+
+    def _listed_containers(self) -> list[Container]:
+        found = []
+        for key, role in _LISTS:
+            items = self.spec.get(key)
+            if type(items) is list:
+                for at, raw in enumerate(items):
+                    if type(raw) is dict:
+                        found.append(Container(raw, (*self.path, key, at), role))
+        for path in self.site.container_paths:
+            found.append(Container(dig(self.object, path), path))
+        return found
+
+    def annotation_path(self, key: str) -> KeyPath:
+        return (*(self.site.metadata_path or ()), "annotations", key)
+
+    def label_path(self, key: str) -> KeyPath:
+        return (*(self.site.metadata_path or ()), "labels", key)
+
+    def running(self) -> list[Container]:
+        """The containers that run at once when the pod is up."""
+        return [container for container in self.containers if container.role in (APP, SIDECAR)]
+
+    def effective(self, amount_of: Callable[[Container], Amount]) -> Amount:
+        """What the scheduler reserves: the larger of the running pod and any init step."""
+        running: Amount = 0
+        peak: Amount = 0
+        for container in self.containers:  # init containers come first, in their order
+            if container.role is INIT:
+                peak = max(peak, running + amount_of(container))
+            elif container.role is not EPHEMERAL:
+                running += amount_of(container)
+        return max(running, peak)
+
+    def node_selector(self) -> Term:
+        return from_labels(self.spec["nodeSelector"]) if "nodeSelector" in self.spec else ()
+
+    def node_terms(self) -> list[Term] | None:
+        """The required node affinity: any one term must hold. None when the pod has none."""
+        required = dig(self.spec, REQUIRED_AFFINITY)
+        if required is None:
+            return None
+        return [from_node_term(term) for term in as_list(as_map(required).get("nodeSelectorTerms"))]
+
+    def placements(self) -> list[Term]:
+        """Each way in which a node can suit the pod. An empty term matches no node, so is left out."""
+        selector, terms = self.node_selector(), self.node_terms()
+        return [selector] if terms is None else [selector + term for term in terms if term]
+
+    def host_paths(self) -> dict[str, tuple[int, str]]:
+        """By volume name: its position and its normalised host path."""
+        return {
+            as_text(volume.get("name")): (at, normal_path(as_map(volume["hostPath"]).get("path")))
+            for at, volume in enumerate(as_list(self.spec.get("volumes")))
+            if type(volume) is dict and "hostPath" in volume
+        }
+
+
+def mounts(container: Container) -> Iterable[tuple[int, JsonMap]]:
+    return enumerate(map(as_map, as_list(container.raw.get("volumeMounts"))))
+
+
+def normal_path(path: Json) -> str:
+    """An absolute path without ".", ".." or doubled slashes; "" for no path."""
+    if not path or type(path) is not str:
+        return ""
+    parts: list[str] = []
+    for part in path.split("/"):
+        if part == "..":
+            del parts[-1:]
+        elif part and part != ".":
+            parts.append(part)
+    return "/" + "/".join(parts)
+
+
+def _lone_container(body: JsonMap, site: Site) -> list[Container]:
+    if site.form is Form.CLAIM:
+        return []
+    if site.form is Form.GPU_FIELD:
+        return [_GpuField({"resources": {"limits": {as_text(body.get("name")): body.get("quantity")}}}, site.path)]
+    if site.form is Form.RESOURCES:
+        container = Container({"resources": body}, site.path)
+        container.resources_path = site.path
+        return [container]
+    return [Container(body if site.form is Form.CONTAINER else {"resources": body["resources"]}, site.path)]

@@ -1,0 +1,91 @@
+"""Resource quantities, read as the API server reads them."""
+
+import math
+import re
+from fractions import Fraction
+from functools import lru_cache
+
+from gpuwarden.documents.limits import MAX_QUANTITY_EXPONENT, MAX_QUANTITY_LENGTH
+from gpuwarden.documents.paths import Json
+from gpuwarden.documents.text import quote
+
+Amount = int | Fraction
+
+_QUANTITY = re.compile(r"([-+]?)([0-9]*)(?:\.([0-9]*))?(?:([KMGTPE]i|[numkMGTPE])|[eE]([-+]?[0-9]+))?")
+_POWERS_OF_TEN = {"n": -9, "u": -6, "m": -3, "k": 3, "M": 6, "G": 9, "T": 12, "P": 15, "E": 18}
+_BINARY = {f"{letter}i": 1024**power for power, letter in enumerate("KMGTPE", 1)}
+_LARGEST_BINARY = 2**63 - 1
+_NOT_A_QUANTITY = "is not a quantity"
+_TOO_LONG = f"is longer than the limit of {MAX_QUANTITY_LENGTH} characters"
+
+
+class QuantityError(ValueError):
+    """Its text completes the sentence "the value ..."."""
+
+
+def parse_quantity(raw: Json) -> Amount:
+    """The value, rounded up to a thousandth as the API server stores a resource."""
+    if raw is None:
+        return 0
+    if type(raw) is not str:
+        if type(raw) is not int and type(raw) is not float:
+            raise QuantityError(_NOT_A_QUANTITY)
+        raw = repr(raw)
+    if len(raw) > MAX_QUANTITY_LENGTH:
+        raise QuantityError(_TOO_LONG)
+    return _parse(raw)
+
+
+def quantity_or_none(raw: Json) -> Amount | None:
+    try:
+        return parse_quantity(raw)
+    except QuantityError:
+        return None
+
+
+def why_unreadable(raw: Json) -> str:
+    try:
+        parse_quantity(raw)
+    except QuantityError as error:
+        return str(error)
+    return ""
+
+
+@lru_cache(maxsize=2048)
+def _parse(text: str) -> Amount:
+    text = text.strip(" ")
+    match = _QUANTITY.fullmatch(text)
+    if not text or not match:
+        raise QuantityError(_NOT_A_QUANTITY)
+    sign, whole, decimals, suffix, exponent = match.groups("")
+    power = int(exponent) if exponent else _POWERS_OF_TEN.get(suffix, 0)
+    if abs(power) > MAX_QUANTITY_EXPONENT:
+        raise QuantityError(f"has an exponent past the limit of {MAX_QUANTITY_EXPONENT}")
+    # Go reads a bare suffix as zero, except where it leaves its fast path.
+    if not whole + decimals and (power < -9 or suffix in ("Pi", "Ei")):
+        raise QuantityError(_NOT_A_QUANTITY)
+    value = int(whole + decimals or 0) * Fraction(10) ** (power - len(decimals))
+    if suffix in _BINARY:
+        value = min(value * _BINARY[suffix], Fraction(_LARGEST_BINARY))
+    value = Fraction(math.ceil(value * 1000), -1000 if sign == "-" else 1000)
+    return value.numerator if value.denominator == 1 else value
+
+
+def show_number(value: Amount) -> str:
+    if value.denominator == 1:
+        return str(value)
+    whole, thousandths = divmod(round(abs(value) * 1000), 1000)
+    return f"{'-' if value < 0 else ''}{whole}.{thousandths:03}".rstrip("0").rstrip(".")
+
+
+def show_size(value: Amount) -> str:
+    """The shortest exact spelling, which is how people write sizes: 1Gi, 16G."""
+    decimal = {suffix: 10**power for suffix, power in _POWERS_OF_TEN.items() if power > 3}
+    spellings = [f"{value // unit}{suffix}" for suffix, unit in (_BINARY | decimal).items() if not value % unit]
+    return min([*spellings, show_number(value)], key=len)
+
+
+def show_raw(raw: Json) -> str:
+    """By value where it has one, so that a file and the API server's copy read the same."""
+    value = quantity_or_none(raw)
+    return quote(raw) if value is None else show_size(value)

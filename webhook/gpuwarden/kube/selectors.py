@@ -1,0 +1,130 @@
+"""Label requirements, as label selectors and node affinity use them."""
+
+import re
+from collections.abc import Iterable, Mapping
+from typing import NamedTuple
+
+from gpuwarden.documents.paths import Json, JsonMap, as_list, as_map, as_text
+from gpuwarden.documents.text import listing
+
+_NAME = r"[A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?"
+LABEL_VALUE = re.compile(_NAME)
+QUALIFIED_NAME = rf"^([a-z0-9]([-a-z0-9.]*[a-z0-9])?/)?{_NAME}$"
+_INT64 = re.compile(r"[-+]?[0-9]{1,18}")
+# A node's name is matched by matchFields; it is no legal label key, so the two cannot collide.
+NODE_NAME = "node name"
+
+
+class Requirement(NamedTuple):
+    key: str
+    operator: str
+    values: tuple[str, ...] = ()
+
+    def accepts(self, value: str | None) -> bool:
+        """Whether a label with this value, or None for no such label, meets the requirement."""
+        operator = self.operator
+        if operator == "In":
+            return value in self.values
+        if operator == "NotIn":
+            return value not in self.values
+        if operator in ("Exists", "DoesNotExist"):
+            return (value is None) == (operator == "DoesNotExist")
+        if value is None or len(self.values) != 1 or not all(map(_INT64.fullmatch, (value, *self.values))):
+            return False
+        difference = int(value) - int(self.values[0])
+        return difference > 0 if operator == "Gt" else operator == "Lt" and difference < 0
+
+    def implies(self, other: "Requirement") -> bool:
+        if self.key != other.key:
+            return False
+        if self.operator == "In":
+            return all(map(other.accepts, self.values))
+        return self == other
+
+    @property
+    def section(self) -> str:
+        return "matchFields" if self.key == NODE_NAME else "matchExpressions"
+
+    def is_legal(self) -> bool:
+        """Whether the API server would take it in a node affinity."""
+        if self.key == NODE_NAME:
+            return self.operator in ("In", "NotIn") and len(self.values) == 1
+        counts = {"Exists": 0, "DoesNotExist": 0, "Gt": 1, "Lt": 1}
+        counts |= dict.fromkeys(("In", "NotIn"), max(len(self.values), 1))
+        return (
+            counts.get(self.operator) == len(self.values)
+            and re.fullmatch(QUALIFIED_NAME, self.key) is not None
+            and all(LABEL_VALUE.fullmatch(value) for value in self.values if value)
+        )
+
+    def to_json(self) -> JsonMap:
+        expression: JsonMap = {"key": "metadata.name" if self.key == NODE_NAME else self.key, "operator": self.operator}
+        if self.values:
+            expression["values"] = list(self.values)
+        return expression
+
+    def __str__(self) -> str:
+        if self.operator == "In" and len(self.values) == 1:
+            return f"{self.key}={listing(self.values)}"
+        return f"{self.key} {self.operator}" + (f" [{listing(self.values)}]" if self.values else "")
+
+
+Term = tuple[Requirement, ...]
+
+
+def label_text(value: Json) -> str:
+    """A label or annotation value as text, also where a file left a number unquoted."""
+    if type(value) is str:
+        return value
+    return str(value).lower() if isinstance(value, int | float) else ""
+
+
+def from_labels(labels: Json) -> Term:
+    return tuple([Requirement(key, "In", (label_text(value),)) for key, value in as_map(labels).items()])
+
+
+def from_expressions(expressions: Json, key: str | None = None) -> Term:
+    return tuple(
+        [
+            Requirement(
+                key or as_text(item.get("key")),
+                as_text(item.get("operator")),
+                tuple(map(label_text, as_list(item.get("values")))),
+            )
+            for item in map(as_map, as_list(expressions))
+        ]
+    )
+
+
+def from_node_term(term: Json) -> Term:
+    term = as_map(term)
+    expressions = from_expressions(term.get("matchExpressions"))
+    if "matchFields" in term:
+        return expressions + from_expressions(term["matchFields"], NODE_NAME)
+    return expressions
+
+
+def node_term(term: Term, base: JsonMap | None = None) -> JsonMap:
+    """The term as it is written in a pod, added to what `base` already says."""
+    written = dict(base or {})
+    for need in term:
+        written[need.section] = [*as_list(written.get(need.section)), need.to_json()]
+    return written
+
+
+def matches(term: Iterable[Requirement], labels: Mapping[str, Json]) -> bool:
+    return all(need.accepts(label_text(labels[need.key]) if need.key in labels else None) for need in term)
+
+
+def contradicts(term: Term, wanted: Requirement) -> Requirement | None:
+    """The requirement of the term that leaves no label value for `wanted`, if there is one."""
+    same_key = [need for need in term if need.key == wanted.key]
+    if wanted.operator != "In":
+        pinned = (need for need in same_key if need.operator == "In")
+        return next((need for need in pinned if not any(map(wanted.accepts, need.values))), None)
+    left = wanted.values
+    for need in same_key:
+        left = tuple(filter(need.accepts, left))
+        if not left:
+            return need
+    return None

@@ -1,0 +1,1 @@
+"""Policy and inventory files, compiled to plain objects."""

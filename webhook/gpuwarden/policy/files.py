@@ -1,0 +1,111 @@
+"""The GPUPolicy and GPUInventory formats."""
+
+from datetime import date
+from typing import Annotated, Any, Literal
+
+from gpuwarden.documents.typed import Spec, about
+from gpuwarden.hardware.families import Unit
+from gpuwarden.hardware.pools import PoolSpec
+from gpuwarden.kube.selectors import Requirement, Term, from_labels
+from gpuwarden.kube.workloads import Workload
+from gpuwarden.rules.wishes import ModelName
+
+API_VERSION = "gpuwarden.io/v1"
+
+Enforcement = Literal["enforce", "warn", "audit"]
+_Globs = Annotated[tuple[str, ...], about("names or globs", min_length=1)]
+_ResourceName = Annotated[str, about("a resource name; * is a wildcard", pattern=r"^[a-z0-9.-]+/[A-Za-z0-9*._-]+$")]
+
+
+class Expression(Spec, kw_only=True):
+    key: str
+    operator: Literal["In", "NotIn", "Exists", "DoesNotExist"]
+    values: tuple[str, ...] = ()
+
+    def __post_init__(self) -> None:
+        if bool(self.values) != (self.operator in ("In", "NotIn")):
+            raise ValueError(f"{self.operator} {'takes no' if self.values else 'needs'} values")
+
+
+class Selector(Spec, kw_only=True):
+    """A label selector, as in Kubernetes."""
+
+    match_labels: dict[str, str] = {}
+    match_expressions: tuple[Expression, ...] = ()
+
+    def term(self) -> Term:
+        expressions = (Requirement(each.key, each.operator, each.values) for each in self.match_expressions)
+        return (*from_labels(self.match_labels), *expressions)
+
+
+class Match(Spec, kw_only=True):
+    """Where the policy holds. All that is given must match."""
+
+    namespaces: _Globs | None = None
+    exclude_namespaces: tuple[str, ...] = ()
+    namespace_selector: Selector | None = None
+    pod_selector: Selector | None = None
+
+
+class ExemptionSpec(Spec, kw_only=True):
+    """Objects that some rules pass over. All that is given must match."""
+
+    rules: Annotated[tuple[str, ...], about('rule ids, or "*"', min_length=1)]
+    reason: Annotated[str, about("why, for whoever reads this later", min_length=1)]
+    namespaces: _Globs | None = None
+    names: _Globs | None = None
+    service_accounts: _Globs | None = None
+    images: _Globs | None = None
+    pod_selector: Selector | None = None
+    expires: Annotated[date | None, about("the last day that it holds, UTC")] = None
+
+
+class ResourceSpec(Spec, kw_only=True):
+    name: _ResourceName
+    unit: Annotated[Unit, about("a device is handed out whole, and counts toward max-gpus")] = "device"
+    vendor: Annotated[str, about("ties it to that vendor's models")] = ""
+    taint: Annotated[str, about("the taint key of its nodes; default: the name")] = ""
+
+
+class ModelSpec(Spec, kw_only=True):
+    """A further GPU model, or further spellings for the one with this name and memory."""
+
+    name: ModelName
+    memory: Annotated[int, about("GB, as sold", ge=1)]
+    vendor: str = "nvidia"
+    labels: Annotated[dict[str, tuple[ModelName, ...]], about("node label: the values that mean it")] = {}
+
+
+class PolicySpec(Spec, kw_only=True):
+    priority: Annotated[int, about("a higher one overrides a lower")] = 0
+    enforcement: Annotated[Enforcement | None, about("warn and audit refuse and change nothing")] = None
+    match: Match | None = None
+    rules: dict[str, Any] = {}
+    exemptions: tuple[ExemptionSpec, ...] = ()
+    resources: Annotated[tuple[_ResourceName | ResourceSpec, ...], about("further accelerator resources")] = ()
+    workloads: Annotated[tuple[Workload, ...], about("further kinds with pod templates")] = ()
+    models: Annotated[tuple[ModelSpec, ...], about("further GPU models")] = ()
+
+
+class InventorySpec(Spec, kw_only=True):
+    pools: tuple[PoolSpec, ...] = ()
+
+
+class Metadata(Spec, kw_only=True):
+    name: Annotated[str, about("unique among files of this kind", min_length=1)]
+    labels: dict[str, str] = {}
+    annotations: dict[str, str] = {}
+
+
+class PolicyFile(Spec, kw_only=True):
+    api_version: Literal["gpuwarden.io/v1"]
+    kind: Literal["GPUPolicy"]
+    metadata: Metadata
+    spec: PolicySpec | None = None
+
+
+class InventoryFile(Spec, kw_only=True):
+    api_version: Literal["gpuwarden.io/v1"]
+    kind: Literal["GPUInventory"]
+    metadata: Metadata
+    spec: InventorySpec | None = None

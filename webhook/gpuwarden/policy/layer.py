@@ -1,0 +1,95 @@
+"""One GPUPolicy, compiled for matching."""
+
+import fnmatch
+import re
+from collections.abc import Iterable
+from dataclasses import dataclass
+from datetime import date
+from typing import Any, NamedTuple
+
+from gpuwarden.documents.paths import JsonMap, as_text
+from gpuwarden.documents.problems import Problem
+from gpuwarden.hardware.demand import GpuPod
+from gpuwarden.kube.identity import known_names
+from gpuwarden.kube.pod import Container
+from gpuwarden.kube.selectors import matches
+from gpuwarden.policy.files import ExemptionSpec, Match, PolicySpec
+from gpuwarden.rules.base import Mode
+
+
+class Globs:
+    """Names, of which those with wildcards are tried only when the plain ones fail."""
+
+    __slots__ = ("_pattern", "is_plain", "plain")
+
+    def __init__(self, globs: Iterable[str]) -> None:
+        self.plain = frozenset(globs)
+        wild = [fnmatch.translate(glob) for glob in self.plain if not set(glob).isdisjoint("*?[")]
+        self.is_plain = not wild
+        self._pattern = re.compile("|".join(wild)) if wild else None
+
+    def __contains__(self, name: str) -> bool:
+        return name in self.plain or (self._pattern is not None and self._pattern.match(name) is not None)
+
+
+def _globs(globs: Iterable[str] | None) -> Globs | None:
+    return None if globs is None else Globs(globs)
+
+
+def service_account(spec: JsonMap) -> str:
+    return as_text(spec.get("serviceAccountName")) or as_text(spec.get("serviceAccount")) or "default"
+
+
+class Exemption:
+    def __init__(self, spec: ExemptionSpec, source: str) -> None:
+        self.spec = spec
+        self.source = source
+        self.namespaces = _globs(spec.namespaces)
+        self.names = _globs(spec.names)
+        self._accounts = _globs(spec.service_accounts)
+        self._images = _globs(spec.images)
+        self._selector = spec.pod_selector.term() if spec.pod_selector else ()
+
+    def covers(self, pod: GpuPod, container: Container | None, namespace: str, today: date) -> bool:
+        """For an exemption whose namespaces and rules already match."""
+        if self.spec.expires is not None and today > self.spec.expires:
+            return False
+        if self.names and not any(name in self.names for name in known_names(pod.object)):
+            return False
+        if self._accounts:
+            account = service_account(pod.spec)
+            if not any(
+                form in self._accounts for form in (account, f"{namespace}/{account}", f"{namespace}:{account}")
+            ):
+                return False
+        if self._images:
+            # Adding one container with an exempt image must not exempt the others.
+            concerned = [container] if container else list(pod.asks_of) or pod.containers
+            if not concerned or not all(as_text(each.raw.get("image")) in self._images for each in concerned):
+                return False
+        return matches(self._selector, pod.labels)
+
+
+class RuleChange(NamedTuple):
+    mode: Mode | None
+    options: dict[str, Any]
+    place: Problem  # where it is written; the message is empty
+
+
+@dataclass(eq=False)
+class Layer:
+    name: str
+    file: str
+    spec: PolicySpec
+    rules: dict[str, RuleChange]
+    exemptions: list[Exemption]
+
+    def __post_init__(self) -> None:
+        match = self.spec.match or Match()
+        self._namespaces = _globs(match.namespaces)
+        self._excluded = Globs(match.exclude_namespaces)
+        self.namespace_selector = match.namespace_selector.term() if match.namespace_selector else ()
+        self.pod_selector = match.pod_selector.term() if match.pod_selector else ()
+
+    def takes_namespace(self, namespace: str) -> bool:
+        return (self._namespaces is None or namespace in self._namespaces) and namespace not in self._excluded

@@ -1,0 +1,170 @@
+"""Reads policy and inventory files, and reports every error in them at once."""
+
+import os
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field
+
+from gpuwarden.documents.folders import walk
+from gpuwarden.documents.limits import MAX_NODE_LIST_BYTES
+from gpuwarden.documents.paths import MISSING, Json, KeyPath, as_list, as_map, dig
+from gpuwarden.documents.problems import InputError, Problem
+from gpuwarden.documents.reader import Document, read_documents
+from gpuwarden.documents.source import Source
+from gpuwarden.documents.text import quote, unknown
+from gpuwarden.documents.typed import Converter, camel
+from gpuwarden.hardware.nodes import pools_from_node_list
+from gpuwarden.hardware.pools import PoolSpec
+from gpuwarden.policy.compiled import Policy
+from gpuwarden.policy.files import Enforcement, InventoryFile, PolicyFile, PolicySpec
+from gpuwarden.policy.layer import Exemption, Layer, RuleChange
+from gpuwarden.rules import RULES
+from gpuwarden.rules.base import Mode, Rule
+
+TEST_KIND = "GPUPolicyTest"
+_KINDS = ("GPUPolicy", "GPUInventory", TEST_KIND)
+
+StrPath = str | os.PathLike[str]
+
+
+def load_policy(*paths: StrPath, nodes: StrPath | None = None, enforcement: Enforcement | None = None) -> Policy:
+    """Load policy and inventory files or folders, and optionally a node list. Raises InputError."""
+    return compile_policy(read_sources(paths), None if nodes is None else read_node_list(nodes), enforcement)
+
+
+def read_node_list(path: StrPath) -> Source:
+    return Source.read(os.fspath(path), MAX_NODE_LIST_BYTES)
+
+
+def read_sources(paths: Iterable[StrPath]) -> list[Source | Problem]:
+    sources: dict[str, Source | Problem] = {}
+    for path in map(os.fspath, paths):
+        for file in walk(path) if os.path.isdir(path) else [path]:  # noqa: PTH112
+            if isinstance(file, Problem):
+                sources[file.file] = file
+                continue
+            try:
+                sources[os.path.realpath(file)] = Source.read(file)
+            except InputError as error:
+                sources[file] = error.problems[0]
+    return list(sources.values())
+
+
+def compile_policy(
+    sources: Iterable[Source | Problem], nodes: Source | None = None, enforcement: Enforcement | None = None
+) -> Policy:
+    loader = _Loader()
+    for source in sources:
+        if isinstance(source, Problem):
+            loader.problems.append(source)
+        else:
+            loader.read(source)
+    loader.check_options_are_given()
+    seen: list[PoolSpec] = []
+    try:
+        seen = pools_from_node_list(nodes) if nodes else []
+    except InputError as error:
+        loader.problems += error.problems
+    if loader.problems:
+        raise InputError(*sorted(set(loader.problems), key=lambda each: (each.file, each.line or 0, each.message)))
+    return Policy(loader.layers, loader.pools, seen, enforcement=enforcement)
+
+
+@dataclass
+class _Loader:
+    layers: list[Layer] = field(default_factory=list)
+    pools: list[PoolSpec] = field(default_factory=list)
+    problems: list[Problem] = field(default_factory=list)
+    changes: list[tuple[Rule, RuleChange]] = field(default_factory=list)
+    files_by_name: dict[tuple[str, str], str] = field(default_factory=dict)
+
+    def read(self, source: Source) -> None:
+        documents = list(read_documents(source))
+        if not documents and not source.text.strip():
+            self.problems.append(Problem(source.name, 1, "is empty; write a GPUPolicy in it, or delete it"))
+        for document in documents:
+            if isinstance(document, Problem):
+                self.problems.append(document)
+            else:
+                self._read_document(document)
+
+    def _read_document(self, document: Document) -> None:
+        converter = Converter(document, self.problems)
+        value = as_map(document.value)
+        kind = value.get("kind")
+        if kind in (TEST_KIND, "Kustomization") or "$schema" in value:
+            return  # these lie beside policies
+        if kind not in _KINDS:
+            missing = "is no GPUPolicy or GPUInventory: it has no kind"
+            converter.fail(("kind",) if kind else (), unknown("kind", kind, _KINDS) if kind else missing)
+            return
+        converter.refuse_duplicates()
+        name = str(dig(value, ("metadata", "name"), ""))
+        if name and (kind, name) in self.files_by_name:
+            converter.fail(("metadata", "name"), f"{quote(name)} is also a {kind} in {self.files_by_name[kind, name]}")
+        self.files_by_name[kind, name] = document.source.name
+        if kind == "GPUPolicy":
+            self._read_policy(converter)
+        elif (inventory := converter.convert(value, InventoryFile)) is not MISSING and inventory.spec:
+            self.pools += inventory.spec.pools
+
+    def _read_policy(self, converter: Converter) -> None:
+        document = converter.document
+        file = converter.convert(document.value, PolicyFile)
+        changes = dict(self._read_rules(converter))
+        for at, exemption in enumerate(as_list(dig(document.value, ("spec", "exemptions")))):
+            for position, rule_id in enumerate(as_list(as_map(exemption).get("rules"))):
+                if rule_id != "*" and str(rule_id) not in RULES:
+                    converter.fail(("spec", "exemptions", at, "rules", position), unknown("rule", rule_id, RULES))
+        if file is MISSING:
+            return
+        spec = file.spec or PolicySpec()
+        exemptions = [
+            Exemption(each, f"{document.source.name}:{document.problem(('spec', 'exemptions', at), '').line}")
+            for at, each in enumerate(spec.exemptions)
+        ]
+        self.layers.append(Layer(file.metadata.name, document.source.name, spec, changes, exemptions))
+
+    def _read_rules(self, converter: Converter) -> Iterator[tuple[str, RuleChange]]:
+        for rule_id, given in as_map(dig(converter.document.value, ("spec", "rules"))).items():
+            path: KeyPath = ("spec", "rules", rule_id)
+            if rule_id not in RULES:
+                converter.fail(path, unknown("rule", rule_id, RULES))
+                continue
+            rule = RULES[rule_id]
+            options = dict(as_map(given))
+            if type(given) is not dict:
+                mode = _read_mode(converter, rule, given, path)
+            else:
+                mode = _read_mode(converter, rule, options.pop("mode"), (*path, "mode")) if "mode" in options else None
+            checked = converter.convert(options, rule.options, path)
+            if checked is not MISSING and mode is not MISSING:
+                names = [name for name in rule.options.__struct_fields__ if camel(name) in options]
+                change = RuleChange(
+                    mode, {name: getattr(checked, name) for name in names}, converter.document.problem(path, "")
+                )
+                self.changes.append((rule, change))
+                yield rule_id, change
+
+    def check_options_are_given(self) -> None:
+        """A cap that is switched on with no number anywhere would do nothing, in silence."""
+        given = {
+            rule.id
+            for rule, change in self.changes
+            if any(change.options.get(name) not in (None, ()) for name in rule.one_of)
+        }
+        for rule, change in self.changes:
+            if rule.one_of and change.mode != "off" and rule.id not in given:
+                needed = " or ".join(map(camel, rule.one_of))
+                self.problems.append(change.place._replace(message=f"{rule.id} needs the option {needed}"))
+
+
+def _read_mode(converter: Converter, rule: Rule, given: Json, path: KeyPath) -> Mode:
+    mode: Mode = "off" if given is False else given  # YAML reads a bare off as false
+    if mode in rule.modes:
+        return mode
+    if given == "fix" or not isinstance(given, str):
+        reason = f"{rule.id} has no fix" if given == "fix" else f"{quote(given)} is no mode"
+        mode = converter.fail(path, f"{reason}; write one of {', '.join(rule.modes)}")
+    else:
+        mode = converter.fail(path, unknown("mode", given, rule.modes))
+    return mode

@@ -1,0 +1,52 @@
+"""Findings as the API server passes them on: one denial message, and warnings."""
+
+from collections.abc import Sequence
+
+from gpuwarden.documents.text import clip, counted
+from gpuwarden.engine import ACTIONS, Finding
+
+# The API server cuts every warning to 256 characters once they pass 4096 in all.
+LONGEST_WARNING = 256
+_ALL_WARNINGS = 3600
+_LONGEST_DENIAL = 600
+_MOST_DENIALS = 25
+_TRIAL_NOTES = {"deny": " (trial: would be refused)", "fix": " (trial: would be fixed)"}
+
+
+def one_line(finding: Finding, note: str = "", width: int = LONGEST_WARNING) -> str:
+    """If it is too long, the problem gives way first: the remedy is what the reader needs."""
+    opening = f"[{finding.rule}] "
+    room = width - len(opening) - len(note) - 2
+    problem = clip(finding.problem, max(room - len(finding.remedy), room // 2))
+    return f"{opening}{problem}: {clip(finding.remedy, room - len(problem))}{note}"
+
+
+def denial_message(findings: Sequence[Finding]) -> str:
+    lines = [one_line(finding, width=_LONGEST_DENIAL) for finding in _varied(findings, _MOST_DENIALS)]
+    if left_out := len(findings) - len(lines):
+        lines.append(f"and {counted(left_out, 'more finding')}; `gpuwarden check` lists them all")
+    return "\n".join(lines)
+
+
+def warning_lines(findings: Sequence[Finding], fix_note: str) -> list[str]:
+    """Worst first, within the API server's budget, with a count of those left out."""
+    lines: list[str] = []
+    room = _ALL_WARNINGS
+    for finding in sorted(_varied(findings, 40), key=lambda each: ACTIONS.index(each.would or each.action)):
+        line = one_line(finding, fix_note if finding.action == "fix" else _TRIAL_NOTES.get(finding.would or "", ""))
+        room -= len(line)
+        if room < 0:
+            break
+        lines.append(line)
+    if left_out := len(findings) - len(lines):
+        lines.append(f"[gpuwarden] and {counted(left_out, 'more finding')}; `gpuwarden check` lists them all")
+    return list(dict.fromkeys(lines))
+
+
+def _varied(findings: Sequence[Finding], most: int) -> Sequence[Finding]:
+    """At most this many, with every rule among them."""
+    if len(findings) <= most:
+        return findings
+    first_of_rule = {finding.rule: at for at, finding in reversed(list(enumerate(findings)))}
+    chosen = list(dict.fromkeys([*first_of_rule.values(), *range(most)]))[:most]
+    return [findings[at] for at in sorted(chosen)]

@@ -1,0 +1,158 @@
+"""What a pod says about the GPU that it wants; shared by the placement rules."""
+
+import math
+from collections.abc import Iterable
+from typing import Annotated, NamedTuple
+
+from gpuwarden.documents.paths import KeyPath
+from gpuwarden.documents.text import listing, nearest, quote
+from gpuwarden.documents.typed import about
+from gpuwarden.hardware.demand import GpuPod
+from gpuwarden.hardware.families import NVIDIA_GPU
+from gpuwarden.hardware.placement import Wish, label_safe
+from gpuwarden.kube.affinity import describe, narrow
+from gpuwarden.kube.quantity import quantity_or_none
+from gpuwarden.kube.selectors import LABEL_VALUE, QUALIFIED_NAME, Term, label_text
+from gpuwarden.rules.base import Scene, Violation
+
+MODEL_LABEL = "accelerator"
+MODEL_ANNOTATION = "gpuwarden.io/accelerator"
+MEMORY_ANNOTATION = "gpuwarden.io/min-gpu-memory"
+_MIB = 1 << 20
+_MOST_NAMES = 64
+
+ModelName = Annotated[str, about("a GPU model", pattern=r"^[A-Za-z0-9]([-A-Za-z0-9_. ]{0,61}[A-Za-z0-9])?$")]
+LabelKey = Annotated[str, about("a label key", pattern=QUALIFIED_NAME)]
+
+
+class Stated(NamedTuple):
+    names: tuple[str, ...]
+    memory: int
+    path: KeyPath
+    complaints: list[Violation]
+
+    def __str__(self) -> str:
+        memory = f"at least {self.memory / 1024:g}Gi of GPU memory" if self.memory else ""
+        return " with ".join(filter(None, (listing(self.names), memory)))
+
+
+def stated_wish(pod: GpuPod, scene: Scene) -> Stated | None:
+    """The pod's label and annotations, and what is unusable in them. None when it has none."""
+    ours = [key for key in pod.annotations if key.startswith("gpuwarden")]
+    if not ours and MODEL_LABEL not in pod.labels:
+        return None
+    complaints: list[Violation] = []
+
+    def complain(path: KeyPath, problem: str, remedy: str) -> None:
+        where = f"the {str(path[-2]).removesuffix('s')} {quote(path[-1])}"
+        complaints.append(Violation(f"{where} {problem}", remedy, path, unsure=True))
+
+    for key in ours:
+        if key not in (MODEL_ANNOTATION, MEMORY_ANNOTATION) and (
+            meant := nearest(key, (MODEL_ANNOTATION, MEMORY_ANNOTATION), 0.75)
+        ):
+            complain(pod.annotation_path(key), "has no effect", f"write {meant}")
+
+    names: tuple[str, ...] = ()
+    path = pod.annotation_path(MEMORY_ANNOTATION)
+    if MODEL_ANNOTATION in pod.annotations:
+        at, raw = pod.annotation_path(MODEL_ANNOTATION), pod.annotations[MODEL_ANNOTATION]
+        given = tuple(filter(None, map(label_safe, label_text(raw).split(","))))
+        if 0 < len(given) <= _MOST_NAMES and all(map(LABEL_VALUE.fullmatch, given)):
+            names, path = given, at
+            for name in (name for name in names if not _is_known(name, scene)):
+                complain(at, f"names {quote(name)}, which is no known GPU model", _suggest(name, scene))
+        else:
+            complain(at, f"is {quote(raw)}, and has no effect", 'list models with commas, such as "t4,l4"')
+    if not names and MODEL_LABEL in pod.labels:
+        at, name = pod.label_path(MODEL_LABEL), label_text(pod.labels[MODEL_LABEL])
+        if LABEL_VALUE.fullmatch(name) and _is_known(name, scene):
+            names, path = (name,), at
+        else:
+            complain(at, f"is {quote(name)}, which is no known GPU model, so selects no node", _suggest(name, scene))
+
+    memory = 0
+    if MEMORY_ANNOTATION in pod.annotations:
+        raw = pod.annotations[MEMORY_ANNOTATION]
+        size = quantity_or_none(raw) or 0
+        if _MIB <= size < _MIB << 24:
+            memory = math.ceil(size / _MIB)
+        else:
+            complain(
+                pod.annotation_path(MEMORY_ANNOTATION),
+                f"is {quote(raw)}, and has no effect",
+                "write a size such as 40Gi",
+            )
+    return Stated(names, memory, path, complaints)
+
+
+def _is_known(name: str, scene: Scene) -> bool:
+    affinity, allowed = (scene.settings[f"accelerator-{each}"].options for each in ("affinity", "allowed"))
+    return (
+        bool(scene.planner.catalogue.identify(name))
+        or name in affinity.default
+        or name in allowed.models
+        or scene.planner.on_a_node(name, affinity.node_label)
+    )
+
+
+def _suggest(name: str, scene: Scene) -> str:
+    meant = nearest(name, scene.planner.catalogue.names(), 0.8)
+    return f"did you mean {meant}?" if meant else "to choose a model, name one such as nvidia-tesla-t4"
+
+
+def wish_for(pod: GpuPod, scene: Scene, names: tuple[str, ...], memory: int = 0, label: str | None = None) -> Wish:
+    resource = next((ask.name for ask in pod.asks if ask.family.scheme in ("mig", "replica")), NVIDIA_GPU)
+    return Wish(names, memory, resource, label or scene.settings["accelerator-affinity"].options.node_label)
+
+
+def for_its_vendor(pod: GpuPod, scene: Scene, names: Iterable[str]) -> tuple[str, ...]:
+    """A policy's NVIDIA models must not be forced on a pod that asks for TPUs."""
+    identify, vendors = scene.planner.catalogue.identify, pod.vendors
+    return tuple(name for name in names if "" in vendors or all(model.vendor in vendors for model in identify(name)))
+
+
+def pinned_values(term: Term, scene: Scene, label: str | None) -> list[tuple[str, tuple[str, ...]]]:
+    """Each model label that the term pins to certain values, unless those name only a vendor."""
+    planner = scene.planner
+    return [
+        (need.key, need.values)
+        for need in term
+        if need.operator == "In" and need.key in planner.labels(label) and planner.names_models(need, label)
+    ]
+
+
+def confine(pod: GpuPod, scene: Scene, wish: Wish, problem: str, path: KeyPath) -> Violation | None:
+    """What is owed for the pod to run only where the wish holds; None when it already does."""
+    planner = scene.planner
+
+    def settled(term: Term) -> bool:
+        return not wish.memory and any(
+            all(planner.covers(wish.names, value, key) for value in values)
+            for key, values in pinned_values(term, scene, wish.label)
+        )
+
+    placements = pod.placements()
+    if all(map(settled, placements)):
+        return None
+    plan = planner.plan(wish)
+    if not plan:
+        remedy = "ask the platform team to label the GPU nodes"
+        return Violation(f"{problem}, but no GPU node has a label that tells models apart", remedy, path, unsure=True)
+    plan = _with_own_spellings(plan, placements, wish, scene)
+    edits = narrow(pod, plan, settled)
+    return Violation(problem, f"require the node affinity {describe(plan)}", path, edits=edits) if edits else None
+
+
+def _with_own_spellings(plan: tuple[Term, ...], placements: list[Term], wish: Wish, scene: Scene) -> tuple[Term, ...]:
+    """A pod that selects Tesla-T4 or A10 and wants t4 must keep its Tesla-T4 nodes."""
+    own = [need for term in placements for need in term if need.operator == "In"]
+    if not own:
+        return plan
+    widened = []
+    for first, *rest in plan:
+        spelt = (value for need in own if need.key == first.key for value in need.values)
+        fitting = (value for value in spelt if scene.planner.grants(wish, value, first.key))
+        values = tuple(dict.fromkeys((*first.values, *fitting))) if first.operator == "In" else first.values
+        widened.append((first._replace(values=values), *rest))
+    return tuple(widened)

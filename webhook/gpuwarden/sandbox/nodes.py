@@ -1,0 +1,42 @@
+"""Node objects for pools. With no kubelet nothing runs on them, but the real scheduler binds to them."""
+
+import re
+from collections.abc import Iterable, Iterator
+
+import msgspec
+
+from gpuwarden.documents.paths import JsonMap
+from gpuwarden.documents.reader import read_data_file
+from gpuwarden.hardware.pools import NodeSpec, PoolSpec
+
+_ROOMY = {"cpu": "256", "memory": "4Ti", "ephemeral-storage": "16Ti", "pods": "110"}
+
+
+def default_pools() -> list[PoolSpec]:
+    return msgspec.convert(read_data_file(__file__, "default_pools.yaml"), list[PoolSpec])
+
+
+def node_objects(pools: Iterable[PoolSpec]) -> Iterator[JsonMap]:
+    taken: set[str] = set()
+    for pool in pools:
+        stem = re.sub(r"[^a-z0-9]+", "-", pool.name.lower())[:50].strip("-") or "node"
+        for node in pool.nodes or [NodeSpec(name=stem)]:
+            name = node.name if node.name not in taken else f"{stem}-{len(taken)}"
+            taken.add(name)
+            usual = (
+                {}
+                if pool.nodes
+                else {"kubernetes.io/hostname": name, "kubernetes.io/os": "linux", "kubernetes.io/arch": "amd64"}
+            )
+            amounts = {**_ROOMY, **pool.allocatable, **node.allocatable}
+            yield {
+                "apiVersion": "v1",
+                "kind": "Node",
+                "metadata": {"name": name, "labels": {**usual, **pool.labels, **node.labels}},
+                "spec": {"taints": msgspec.to_builtins(pool.taints)},
+                "status": {
+                    "capacity": amounts,
+                    "allocatable": amounts,
+                    "conditions": [{"type": "Ready", "status": "True"}],
+                },
+            }

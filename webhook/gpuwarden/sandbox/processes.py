@@ -1,0 +1,73 @@
+"""Child processes that cannot outlive us."""
+
+import contextlib
+import ctypes
+import os
+import signal
+import socket
+import subprocess
+import sys
+import time
+from collections.abc import Callable, Mapping, Sequence
+from pathlib import Path
+from typing import TypeVar
+
+from gpuwarden.documents.problems import UserError
+
+T = TypeVar("T")
+_PR_SET_PDEATHSIG = 1
+_handed_out: set[int] = set()
+
+
+def free_port() -> int:
+    while True:
+        with socket.create_server(("127.0.0.1", 0)) as probe:
+            port: int = probe.getsockname()[1]
+        if port not in _handed_out:
+            _handed_out.add(port)
+            return port
+
+
+class Process:
+    """In a session of its own, so that Ctrl-C in the sandbox's shell does not reach it."""
+
+    def __init__(
+        self, name: str, command: Sequence[object], folder: Path, env: Mapping[str, str] | None = None
+    ) -> None:
+        self.name = name
+        self.log = folder / f"{name}.log"
+        self._command = [str(word) for word in command]
+        self._env = env
+        self.start()
+
+    def start(self) -> None:
+        prctl = ctypes.CDLL(None).prctl if sys.platform == "linux" else None
+        with self.log.open("ab") as log:
+            self.popen = subprocess.Popen(
+                self._command,
+                stdin=subprocess.DEVNULL,
+                stdout=log,
+                stderr=log,
+                env=self._env,
+                start_new_session=True,
+                # Covers even a SIGKILL to us.
+                preexec_fn=(lambda: prctl(_PR_SET_PDEATHSIG, signal.SIGKILL)) if prctl else None,
+            )
+
+    def stop(self) -> None:
+        """Its data is thrown away, so there is nothing to shut down gently."""
+        with contextlib.suppress(ProcessLookupError, PermissionError):
+            os.killpg(self.popen.pid, signal.SIGKILL)
+        self.popen.wait()
+
+    def wait_until(self, ready: Callable[[], T | None], seconds: float = 90) -> T:
+        deadline, reason = time.monotonic() + seconds, "no answer"
+        while self.popen.poll() is None and time.monotonic() < deadline:
+            try:
+                if result := ready():
+                    return result
+            except (UserError, OSError) as error:
+                reason = str(error)
+            time.sleep(0.05)
+        tail = "\n".join(self.log.read_text(errors="replace").splitlines()[-12:])
+        raise UserError(f"{self.name} did not become ready ({reason}). Its log ends:\n{tail}")

@@ -1,0 +1,62 @@
+"""The routes."""
+
+from collections.abc import Callable
+from time import perf_counter
+
+import flask
+from werkzeug.exceptions import HTTPException, RequestEntityTooLarge
+
+from gpuwarden.documents.limits import MAX_REVIEW_BYTES, MIB
+from gpuwarden.server.admission import Phase, decide
+from gpuwarden.server.envelope import BadReviewError, read_request, write_response
+from gpuwarden.server.metrics import Metrics
+from gpuwarden.server.reloader import Loaded
+
+
+def _text(message: str, status: int = 200) -> flask.Response:
+    return flask.Response(f"{message}\n", status, {"X-Content-Type-Options": "nosniff"}, mimetype="text/plain")
+
+
+def create_app(current: Callable[[], Loaded], metrics: Metrics | None = None) -> flask.Flask:
+    app = flask.Flask(__name__, static_folder=None)
+    app.config["MAX_CONTENT_LENGTH"] = MAX_REVIEW_BYTES
+
+    def review(phase: Phase) -> flask.Response:
+        started = perf_counter()
+        try:
+            request = read_request(flask.request.get_data(cache=False))
+        except BadReviewError as error:
+            refusal = _text(str(error), 400)
+        except RequestEntityTooLarge:
+            refusal = _text(f"the body is larger than the limit of {MAX_REVIEW_BYTES // MIB} MiB", 413)
+        else:
+            response, outcome, findings = decide(phase, request, current())
+            body = write_response(response)
+            if metrics:
+                metrics.review(phase, outcome, findings, perf_counter() - started)
+            return flask.Response(body, content_type="application/json")
+        if metrics:
+            metrics.review(phase, "invalid", (), perf_counter() - started)
+        return refusal
+
+    @app.post("/mutate")
+    def mutate() -> flask.Response:
+        return review("mutate")
+
+    @app.post("/validate")
+    def validate() -> flask.Response:
+        return review("validate")
+
+    # A worker listens only once it has a policy and a certificate, and it never loses them.
+    @app.get("/healthz")
+    @app.get("/readyz")
+    def health() -> flask.Response:
+        return _text("ok")
+
+    @app.errorhandler(HTTPException)
+    def plain_error(error: HTTPException) -> flask.Response:
+        return _text(
+            f"{error.name}: the routes are POST /mutate, POST /validate, GET /healthz, GET /readyz", error.code or 500
+        )
+
+    return app

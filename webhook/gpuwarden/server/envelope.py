@@ -1,0 +1,81 @@
+"""AdmissionReview v1. Only the envelope is typed: objects stay raw, so unknown fields survive."""
+
+from typing import Any, Literal
+
+import msgspec
+
+from gpuwarden.documents.limits import TOO_DEEP
+from gpuwarden.documents.paths import JsonMap, as_map
+from gpuwarden.documents.text import clip
+
+
+class BadReviewError(ValueError):
+    """The body is no AdmissionReview."""
+
+
+class Kind(msgspec.Struct):
+    group: str = ""
+    version: str = "v1"
+    kind: str = ""
+
+
+class Request(msgspec.Struct, rename="camel"):
+    uid: str
+    operation: str = "CREATE"
+    kind: Kind | None = None
+    namespace: str | None = None
+    sub_resource: str | None = None
+    dry_run: bool | None = None
+    object: Any = None
+    old_object: Any = None
+
+    def typed(self, obj: Any) -> JsonMap:
+        """The object, with the kind from the envelope where it lacks its own."""
+        found = as_map(obj)
+        if "kind" in found or self.kind is None:
+            return found
+        return {**found, "kind": self.kind.kind, "apiVersion": f"{self.kind.group}/{self.kind.version}".lstrip("/")}
+
+
+class _Review(msgspec.Struct, rename="camel"):
+    api_version: Literal["admission.k8s.io/v1"]
+    kind: Literal["AdmissionReview"]
+    request: Request
+
+
+class Status(msgspec.Struct):
+    message: str
+    code: int = 403
+    reason: str = "Forbidden"
+
+
+class Response(msgspec.Struct, rename="camel", omit_defaults=True):
+    uid: str
+    allowed: bool
+    status: Status | None = None
+    warnings: list[str] = []
+    patch: bytes | None = None  # msgspec writes bytes as base64
+    patch_type: str | None = None
+    audit_annotations: dict[str, str] = {}
+
+
+_decode = msgspec.json.Decoder(_Review).decode
+_encode = msgspec.json.Encoder().encode
+
+
+def read_request(body: bytes) -> Request:
+    try:
+        return _decode(body).request
+    except RecursionError:
+        raise BadReviewError(f"the body is {TOO_DEEP}") from None
+    except (msgspec.DecodeError, UnicodeDecodeError) as error:
+        raise BadReviewError(f"the body is no AdmissionReview v1: {clip(str(error), 200)}") from None
+
+
+def write_response(response: Response) -> bytes:
+    return _encode({"apiVersion": "admission.k8s.io/v1", "kind": "AdmissionReview", "response": response})
+
+
+def set_patch(response: Response, patch: list[JsonMap]) -> None:
+    if patch:
+        response.patch, response.patch_type = _encode(patch), "JSONPatch"

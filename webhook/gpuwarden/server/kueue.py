@@ -1,0 +1,32 @@
+"""Kueue reads a workload's template, so it never sees what we add to the pods."""
+
+from gpuwarden.documents.paths import JsonMap, dig
+from gpuwarden.engine import Finding
+
+_QUEUE = ("metadata", "labels", "kueue.x-k8s.io/queue-name")
+_SUSPEND = (("spec", "suspend"), ("spec", "runPolicy", "suspend"))
+_SEEN_BY_KUEUE = {
+    "legacy-resource",
+    "legacy-affinity",
+    "accelerator-affinity",
+    "accelerator-allowed",
+    "mgpu-affinity",
+    "gpu-toleration",
+}
+
+
+def adjust(findings: list[Finding], obj: JsonMap, old: JsonMap | None) -> list[Finding]:
+    if dig(obj, _QUEUE) is None:
+        return findings
+    if old is None:
+        return [
+            _ask_to_write(each) if each.action == "fix" and each.rule in _SEEN_BY_KUEUE else each for each in findings
+        ]
+    # Refusing the update that starts the job would leave it holding quota for good.
+    if any(dig(old, path) is True and not dig(obj, path) for path in _SUSPEND):
+        return [each._replace(action="warn") if each.action == "deny" else each for each in findings]
+    return findings
+
+
+def _ask_to_write(finding: Finding) -> Finding:
+    return finding._replace(action="warn", remedy=f"Kueue sees only the template, so {finding.remedy} there")

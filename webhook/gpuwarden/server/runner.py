@@ -1,0 +1,186 @@
+"""Runs the app under gunicorn: a master, its workers, and at most one helper process."""
+
+import gc
+import logging
+import math
+import os
+import socket
+import ssl
+import subprocess
+import threading
+import time
+from collections.abc import Sequence
+from typing import Any
+
+from gunicorn.app.base import BaseApplication
+from gunicorn.arbiter import Arbiter
+from gunicorn.glogging import Logger
+
+from gpuwarden.documents.problems import UserError
+from gpuwarden.report.log import JsonHandler, log, log_crash
+from gpuwarden.server.app import create_app
+from gpuwarden.server.bridge import inline
+from gpuwarden.server.metrics import Metrics
+from gpuwarden.server.reloader import Inputs, Reloader, describe_failure
+
+POLL_SECONDS = 1.0
+_HELPER_WAIT_SECONDS = 60
+_HELPER_RESTART_SECONDS = 2
+
+
+class _Helper:
+    """Keeps the helper process running."""
+
+    def __init__(self, command: Sequence[str]) -> None:
+        self.command = command
+        self._process: subprocess.Popen[bytes] | None = None
+        self._started = -math.inf
+
+    @property
+    def running(self) -> bool:
+        return self._process is not None and self._process.poll() is None
+
+    def keep_alive(self) -> None:
+        if not self.command or self.running or time.monotonic() - self._started < _HELPER_RESTART_SECONDS:
+            return
+        if self._process:
+            log("helper-restarted", "warning")
+        self._process = subprocess.Popen(self.command, stdin=subprocess.DEVNULL)
+        self._started = time.monotonic()
+
+    def stop(self) -> None:
+        if self._process and self.running:
+            self._process.kill()
+            self._process.wait()
+
+
+class _JsonLogger(Logger):  # type: ignore[misc]
+    def setup(self, cfg: Any) -> None:
+        self.loglevel = logging.WARNING
+        self.error_log.setLevel(logging.WARNING)
+        self.error_log.handlers = [JsonHandler()]
+
+
+class _Master(Arbiter):  # type: ignore[misc]
+    def manage_workers(self) -> None:
+        self.app.tend()
+        super().manage_workers()
+
+
+class Server(BaseApplication):  # type: ignore[misc]
+    def __init__(
+        self, inputs: Inputs, host: str, port: int, workers: int, metrics_port: int | None, helper: Sequence[str]
+    ) -> None:
+        self._reloader = Reloader(inputs)
+        for each in filter(None, (port, metrics_port)):
+            _check_port(host, each)
+        self._bind = f"[{host}]:{port}" if ":" in host else f"{host}:{port}"
+        self._workers = workers
+        self._metrics = Metrics(inputs.state) if metrics_port else None
+        self._helper = _Helper(helper)
+        self._next_poll = 0.0
+        super().__init__()
+
+    def load_config(self) -> None:
+        settings = {
+            "bind": self._bind,
+            "workers": self._workers,
+            "worker_class": "asgi",
+            "asgi_lifespan": "off",
+            "preload_app": True,
+            # Longer than the API server's 90 s, so that it is never we who close an idle connection.
+            "keepalive": 120,
+            "max_requests": 0,
+            "graceful_timeout": 5,
+            "worker_tmp_dir": str(self._reloader.inputs.state.root),
+            "control_socket_disable": True,
+            "logger_class": _JsonLogger,
+            # Only switches TLS on: the context comes from the hook, as the files may be bad by now.
+            "certfile": __file__,
+            "ssl_context": lambda _config, _default: self._tls_context(),
+            "post_worker_init": lambda _worker: threading.Thread(target=self._follow_files, daemon=True).start(),
+            "child_exit": lambda _master, worker: self._metrics and self._metrics.forget_worker(worker.pid),
+            "when_ready": lambda _master: log("serving", address=self._bind, policy=self._reloader.loaded.digest),
+        }
+        for name, value in settings.items():
+            self.cfg.set(name, value)
+
+    def load(self) -> Any:
+        app = inline(create_app(lambda: self._reloader.loaded, self._metrics))
+        gc.freeze()  # what exists now is shared with the workers; collecting it would copy its pages
+        return app
+
+    def run(self) -> None:
+        """Returns, by SystemExit, in the workers too."""
+        logging.basicConfig(handlers=[JsonHandler()], level=logging.WARNING)
+        master = os.getpid()
+        try:
+            self._helper.keep_alive()
+            self._await_helper()
+            self._reloader.load_tls()
+            _Master(self).run()
+        finally:
+            if os.getpid() == master:
+                self._helper.stop()
+
+    def tend(self) -> None:
+        """The master reloads too, so that a new worker starts from the last good files, and it alone reports."""
+        self._helper.keep_alive()
+        if time.monotonic() < self._next_poll:
+            return
+        self._next_poll = time.monotonic() + POLL_SECONDS * 0.9
+        for source, error in self._reloader.poll().items():
+            if error is None:
+                log("reloaded", source=source, policy=self._reloader.loaded.digest)
+                continue
+            log(
+                "reload-failed",
+                "error",
+                source=source,
+                problems=describe_failure(error),
+                effect="the last good one stays",
+            )
+            if self._metrics:
+                self._metrics.reload_failed(source)
+
+    def _await_helper(self) -> None:
+        inputs = self._reloader.inputs
+        needed = inputs.tls_cert if inputs.tls_cert == inputs.state.tls_pair else inputs.state.started
+        deadline = time.monotonic() + _HELPER_WAIT_SECONDS
+        while self._helper.command and not needed.exists():
+            if time.monotonic() > deadline or not self._helper.running:
+                raise UserError("the cluster could not be used; the log above says why")
+            time.sleep(0.02)
+
+    def _tls_context(self) -> ssl.SSLContext:
+        tls = self._reloader.load_tls()
+
+        def use_newest(connection: Any, _name: str | None, _context: Any) -> None:
+            connection.context = tls.value.context
+
+        # The worker asks for a context once; this is called for each handshake, with or without SNI.
+        context = tls.value.context
+        context.sni_callback = use_newest
+        return context
+
+    def _follow_files(self) -> None:
+        knew_cluster = False
+        while True:
+            try:
+                self._reloader.poll()
+                if self._reloader.knows_cluster != knew_cluster:
+                    knew_cluster = not knew_cluster
+                    log("cluster-known" if knew_cluster else "cluster-stale", worker=os.getpid())
+                if self._metrics:
+                    self._metrics.publish_status(self._reloader)
+            except Exception as error:  # this thread must outlive any one fault
+                log_crash("reload-crashed", error)
+            time.sleep(POLL_SECONDS)
+
+
+def _check_port(host: str, port: int) -> None:
+    """gunicorn would retry for five seconds, and then give a less clear reason."""
+    try:
+        socket.create_server((host, port), family=socket.AF_INET6 if ":" in host else socket.AF_INET).close()
+    except OSError as error:
+        raise UserError(f"cannot listen on {host}:{port}: {error.strerror}") from None
