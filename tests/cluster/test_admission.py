@@ -121,9 +121,10 @@ def test_a_deployment_is_stored_as_written_and_its_pods_are_rewritten(plane):
     for each in eventually(bound):
         assert each["spec"]["nodeName"] == "p100"
         assert each["spec"]["containers"][0]["resources"] == {"limits": {GPU: "1"}, "requests": {GPU: "1"}}
-    assert "unchanged" in apply(plane, (ROOT / "examples/legacy-deployment.yaml").read_text()).stdout
+    apply(plane, (ROOT / "examples/legacy-deployment.yaml").read_text())
     (replica_set,) = plane.api.get("/apis/apps/v1/namespaces/default/replicasets", labelSelector="app=legacy")["items"]
     for stored in (replica_set, plane.api.get("/apis/apps/v1/namespaces/default/deployments/legacy")):
+        assert stored["metadata"]["generation"] == 1
         assert stored["spec"]["template"]["spec"]["containers"][0]["resources"] == {"limits": {LEGACY: "1"}}
 
 

@@ -8,8 +8,8 @@ from typing import Literal, NamedTuple
 from gpuwarden.documents.paths import JsonMap, KeyPath, pointer
 from gpuwarden.documents.text import printable
 from gpuwarden.documents.values import Shadowed
-from gpuwarden.hardware.demand import GpuPod
-from gpuwarden.kube.edits import Draft, Step
+from gpuwarden.hardware.demand import DUPLICATES, GpuPod
+from gpuwarden.kube.edits import Draft, Edit, Step
 from gpuwarden.kube.pod import Container
 from gpuwarden.kube.quantity import Amount
 from gpuwarden.kube.workloads import Form, Site
@@ -18,6 +18,8 @@ from gpuwarden.rules.base import Claims, Scene, Setting, Violation
 
 Action = Literal["deny", "warn", "audit", "fix"]
 ACTIONS: tuple[Action, ...] = ("deny", "warn", "fix", "audit")  # worst first
+
+_WHOLE_OBJECT = [Site(Form.NOTHING, ())]
 
 
 class Context(NamedTuple):
@@ -29,6 +31,7 @@ class Context(NamedTuple):
     old: JsonMap | None = None
     claims: Claims = {}
     shadowed: Sequence[Shadowed] = ()
+    from_api: bool = False  # decoded by the API server, so a built-in kind has no unknown fields
 
 
 class Finding(NamedTuple):
@@ -72,8 +75,10 @@ class Verdict:
 
 def evaluate(obj: JsonMap, context: Context, policy: Policy) -> Verdict:
     verdict = Verdict(obj)
-    for site in policy.workloads.sites(obj):
+    for site in policy.workloads.sites(obj) or (_WHOLE_OBJECT if context.shadowed else ()):
         _SiteReview(verdict, obj, site, context, policy).run()
+        if context.shadowed:  # they belong to the object, so are reported with its first pod alone
+            context = context._replace(shadowed=())
     if context.old is not None and not verdict.allowed:
         verdict.findings = _spare_old_violations(verdict, evaluate(context.old, context._replace(old=None), policy))
     return verdict
@@ -100,6 +105,7 @@ class _SiteReview:
             self.is_exempt,
             context.claims,
             context.shadowed,
+            context.from_api,
         )
 
     def is_exempt(self, rule_id: str, pod: GpuPod, container: Container | None) -> bool:
@@ -107,6 +113,8 @@ class _SiteReview:
 
     def run(self) -> None:
         scene = self.scene
+        if scene.shadowed:
+            self.pod.traits.add(DUPLICATES)
         for setting in self.settings.for_traits(self.pod.traits):
             try:
                 if violations := list(setting.rule.check(self.pod, setting.options, scene)):
@@ -121,7 +129,7 @@ class _SiteReview:
         del self.scene  # it refers back to us; without the cycle, memory is freed at once
 
     def _take(self, setting: Setting, violations: list[Violation]) -> None:
-        edits = []
+        edits: list[Edit] = []
         for violation in violations:
             if self.is_exempt(setting.rule.id, self.pod, violation.container):
                 continue
@@ -144,7 +152,7 @@ class _SiteReview:
             self.pod = GpuPod(self.draft.object, self.pod.site, self.policy.families)
 
     def _action(self, setting: Setting, violation: Violation) -> Action:
-        if setting.mode == "audit" or setting.mode == "warn":
+        if setting.mode == "audit" or (setting.mode == "warn" and not violation.fatal):
             return setting.mode
         unsure = violation.unsure or setting.rule.id in self.settings.in_doubt
         if violation.edits:

@@ -41,3 +41,26 @@ def read_minor(_context: click.Context, _parameter: click.Parameter, version: st
     if not (match := re.fullmatch(r"v?1\.([0-9]{1,3})([.+-].*)?", version)):
         raise click.BadParameter(f"{version!r} is no Kubernetes version; write one such as 1.34")
     return int(match[1])
+
+
+namespace_option = click.option(
+    "-n", "--namespace", default="default", show_default=True, help="For objects that name none."
+)
+namespace_labels_option = click.option(
+    "--namespace-label",
+    "namespace_labels",
+    multiple=True,
+    metavar="KEY=VALUE",
+    callback=read_labels,
+    help="A label of namespaces that are not among the inputs. Repeatable.",
+)
+
+
+def manifest_options(command: F) -> F:
+    paths = click.argument(
+        "paths", nargs=-1, required=True, type=click.Path(allow_dash=True, readable=False), metavar="PATH..."
+    )
+    skip = click.option(
+        "--skip-other-files", is_flag=True, help="Skip Helm templates and other YAML even when named, as in a folder."
+    )
+    return paths(rule_options(namespace_option(namespace_labels_option(skip(command)))))

@@ -79,7 +79,7 @@ class Follower(Generic[T]):
         path = f"/api/v1/{self._resource}"
         version, self.version = self.version, ""
         if not version:
-            items = {}
+            items: dict[str, T] = {}
             for page in self._api.pages(path, _Page):
                 items |= {name_of(item): self._read(item) for item in page["items"]}
                 version = page["metadata"]["resourceVersion"]

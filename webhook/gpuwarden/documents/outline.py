@@ -1,7 +1,7 @@
 """Where each value stands in a document's text."""
 
 from collections.abc import Iterable, Iterator
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 from yaml import AliasEvent, MappingEndEvent, MappingStartEvent, ScalarEvent, SequenceEndEvent
 
@@ -13,11 +13,12 @@ _Wanted = dict[str | int, "_Wanted"]
 class Node:
     """A value's span in characters. `borrowed` marks one whose text stands at an anchor elsewhere."""
 
-    __slots__ = ("borrowed", "children", "end", "flow", "is_map", "key", "start", "style", "text")
+    __slots__ = ("borrowed", "children", "end", "flow", "is_map", "key", "opening", "start", "style", "text")
 
     def __init__(self, start: int, end: int) -> None:
         self.start = start
         self.end = end
+        self.opening = start  # of the first key or item, past any anchor or tag
         self.key: Node | None = None
         self.children: dict[str | int, Node] = {}
         self.text: str | None = None
@@ -80,8 +81,10 @@ def _read_children(node: Node, events: Iterator[Any], wanted: _Wanted | None, an
     for position, event in enumerate(events):
         if type(event) is MappingEndEvent or type(event) is SequenceEndEvent:
             if node.flow:
-                node.end = event.end_mark.index
+                node.end = cast(Any, event).end_mark.index
             return
+        if position == 0:
+            node.opening = event.start_mark.index
         key = _node(event, events, None, anchors) if node.is_map else None
         step = position if key is None else key.text or ""
         is_merge = step == "<<" and key is not None and not key.style

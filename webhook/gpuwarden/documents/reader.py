@@ -101,7 +101,10 @@ def _read_part(source: Source, start: int, end: int) -> Iterator[Document | Prob
             if document.value is not None:
                 yield document
     except ParseError as error:
-        yield source.problem(start + error.offset, str(error))
+        at = start + error.offset
+        line = text[text.rfind("\n", 0, at) + 1 : at + 200].partition("\n")[0]
+        hint = "; the line holds an unrendered {{ placeholder }}" if re.search(r"\{\{.*\}\}", line[-400:]) else ""
+        yield source.problem(at, f"{error}{hint}")
 
 
 def _skip(pattern: re.Pattern[str], text: str, start: int, end: int) -> int:

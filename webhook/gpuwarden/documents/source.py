@@ -59,6 +59,12 @@ class Source:
         line = bisect_right(self._line_starts, offset)
         return line, offset - self._line_starts[line - 1] + 1
 
+    def line(self, number: int, first: int = 0, last: int = 1 << 30) -> str:
+        """A line, or its characters from `first` up to `last`."""
+        starts = self._line_starts
+        start, end = starts[number - 1], starts[number] if number < len(starts) else len(self.text)
+        return self.text[start + first : min(start + last, end)].rstrip("\r\n")
+
     def problem(self, offset: int, message: str) -> Problem:
         last_character = max(len(self.text) - 1, 0)
         return Problem(self.name, self.position(min(offset, last_character))[0], message)

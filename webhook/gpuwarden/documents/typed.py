@@ -1,7 +1,8 @@
 """Converts a document to msgspec types, and reports every fault rather than the first."""
 
 from functools import cache
-from typing import Any
+from datetime import date
+from typing import Annotated, Any
 
 import msgspec
 from msgspec import inspect as types
@@ -12,7 +13,7 @@ from gpuwarden.documents.reader import Document
 from gpuwarden.documents.text import quote, unknown
 
 
-class Spec(msgspec.Struct, kw_only=True, rename="camel", forbid_unknown_fields=True, omit_defaults=True):
+class Spec(msgspec.Struct, kw_only=True, frozen=True, rename="camel", forbid_unknown_fields=True, omit_defaults=True):
     """Base of everything that users write. `__post_init__` raises ValueError to refuse a value."""
 
 
@@ -28,9 +29,14 @@ def _describe(target: Any) -> types.Type:
 class Converter:
     """A failed conversion gives MISSING, and adds to `problems`."""
 
-    def __init__(self, document: Document, problems: list[Problem]) -> None:
+    def __init__(
+        self, document: Document, problems: list[Problem], *, strict: bool = False, ignored: list[Problem] | None = None
+    ) -> None:
+        """`strict` takes no text for a number, nor the reverse. With `ignored`, unknown keys go there."""
         self.document = document
         self.problems = problems
+        self._strict = strict
+        self._ignored = ignored
 
     def fail(self, path: KeyPath, message: str) -> Any:
         self.problems.append(self.document.problem(path, f"{dotted(path)}: {message}" if path else message))
@@ -77,7 +83,10 @@ class Converter:
         fields = {field.encode_name: field for field in kind.fields}
         given = {}
         for key, item in value.items():
-            if key not in fields:
+            if key not in fields and self._ignored is not None:
+                note = f"{dotted((*path, key))} is ignored: {unknown('key', key, fields)}"
+                self._ignored.append(self.document.problem((*path, key), note))
+            elif key not in fields:
                 self.fail((*path, key), unknown("key", key, fields))
             elif item is not None:  # a key whose entries are all commented out
                 given[fields[key].name] = self._convert(item, fields[key].type, (*path, key))
@@ -92,7 +101,7 @@ class Converter:
             return self.fail(path, str(error))
 
     def _scalar(self, value: Json, kind: types.Type, path: KeyPath) -> Any:
-        if isinstance(kind, types.StrType | types.LiteralType) and isinstance(value, int | float):
+        if isinstance(kind, types.StrType | types.LiteralType) and isinstance(value, int | float) and not self._strict:
             # YAML reads 40960 and off as a number and a boolean; where text belongs, take the text.
             value = self.document.node(path).text or value
         if isinstance(kind, types.LiteralType):
@@ -100,7 +109,7 @@ class Converter:
             return value if value in choices else self.fail(path, unknown("value", value, choices))
         target, expected = _scalar_type(kind)
         try:
-            return msgspec.convert(value, target, strict=type(value) is not str)
+            return msgspec.convert(value, target, strict=self._strict or type(value) is not str)
         except msgspec.ValidationError:
             return self.fail(path, f"expected {expected}, found {quote(value)}")
 
@@ -116,9 +125,6 @@ def _takes(kind: types.Type, value: Json) -> bool:
 
 
 def _scalar_type(kind: types.Type) -> tuple[Any, str]:
-    from datetime import date
-    from typing import Annotated
-
     if isinstance(kind, types.IntType):
         bound = "" if kind.ge is None else f" of {kind.ge} or more"
         return Annotated[int, msgspec.Meta(ge=kind.ge)], f"a whole number{bound}"

@@ -8,13 +8,14 @@ from gpuwarden.hardware import mgpu
 from gpuwarden.hardware.families import LEGACY_GPU, NVIDIA_GPU, SMALLEST_SIZE, Families, Family
 from gpuwarden.kube.pod import Container, Pod
 from gpuwarden.kube.quantity import Amount, quantity_or_none, show_number, show_size
-from gpuwarden.kube.workloads import Site
+from gpuwarden.kube.workloads import Form, Site
 
 # Traits say which rules could have anything to find. A family's scheme is a trait as well.
 ALWAYS = "always"
 GPU = "gpu"
 ODD_VALUE = "odd-value"
 UNKNOWN_NAME = "unknown-name"
+DUPLICATES = "duplicates"  # of keys in the file; the engine adds this one
 
 SUSPECT_COUNT = 1024
 KAI_FRACTION, KAI_MEMORY, KAI_DEVICES = "gpu-fraction", "gpu-memory", "gpu-fraction-num-devices"
@@ -84,7 +85,7 @@ class GpuPod(Pod):
             self.traits.update((GPU, "kai"))
         elif KAI_DEVICES in self.annotations:
             self.traits.add("kai")
-        if "resourceClaims" in self.spec or not self.containers:
+        if "resourceClaims" in self.spec or site.form is Form.CLAIM:
             self.traits.add("claims")
 
     def _add(self, ask: Ask) -> None:

@@ -37,7 +37,6 @@ families:
 # Real resources that lie close to one of the above, and are no misspelling of it.
 neighbours:
   - .*/[a-fh-z]gpu                # pgpu, vgpu, igpu
-  - .*/[dinv]pu
   - .*/gpu[-._]?[0-9]+[a-z]*      # cards that a device plugin's configuration renames
   - intel[.]com/gpu
   - arm[.]com/gpu

@@ -59,7 +59,7 @@ class Sharing(Spec, kw_only=True, frozen=True):
         return self.strategy == "mps" if given is None else given
 
 
-class NodeSpec(Spec, kw_only=True):
+class NodeSpec(Spec, kw_only=True, frozen=True):
     """One node of a pool, with what sets it apart from the others."""
 
     name: str
@@ -70,7 +70,7 @@ class NodeSpec(Spec, kw_only=True):
         _amounts(self.allocatable)
 
 
-class PoolSpec(Spec, kw_only=True):
+class PoolSpec(Spec, kw_only=True, frozen=True):
     """A kind of node, whether or not any is running now."""
 
     name: Annotated[str, about("used in messages", min_length=1)]

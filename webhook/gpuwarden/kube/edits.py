@@ -49,7 +49,7 @@ class Draft:
                 break
             if type(value) is not (list if type(step) is int else dict):
                 return False
-            value = value[step] if type(step) is int else value.get(step)
+            value = dig(value, (step,))
         if edit.op in ("remove", "rename"):
             return dig(self.object, edit.path, MISSING) is not MISSING
         return edit.op == "set" or value is None or type(value) is list

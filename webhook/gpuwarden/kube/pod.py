@@ -141,7 +141,7 @@ def normal_path(path: Json) -> str:
 
 
 def _lone_container(body: JsonMap, site: Site) -> list[Container]:
-    if site.form is Form.CLAIM:
+    if site.form in (Form.CLAIM, Form.NOTHING):
         return []
     if site.form is Form.GPU_FIELD:
         return [_GpuField({"resources": {"limits": {as_text(body.get("name")): body.get("quantity")}}}, site.path)]

@@ -13,7 +13,7 @@ Amount = int | Fraction
 
 _QUANTITY = re.compile(r"([-+]?)([0-9]*)(?:\.([0-9]*))?(?:([KMGTPE]i|[numkMGTPE])|[eE]([-+]?[0-9]+))?")
 _POWERS_OF_TEN = {"n": -9, "u": -6, "m": -3, "k": 3, "M": 6, "G": 9, "T": 12, "P": 15, "E": 18}
-_BINARY = {f"{letter}i": 1024**power for power, letter in enumerate("KMGTPE", 1)}
+_BINARY: dict[str, int] = {f"{letter}i": 1024**power for power, letter in enumerate("KMGTPE", 1)}
 _LARGEST_BINARY = 2**63 - 1
 _NOT_A_QUANTITY = "is not a quantity"
 _TOO_LONG = f"is longer than the limit of {MAX_QUANTITY_LENGTH} characters"
@@ -64,7 +64,7 @@ def _parse(text: str) -> Amount:
     # Go reads a bare suffix as zero, except where it leaves its fast path.
     if not whole + decimals and (power < -9 or suffix in ("Pi", "Ei")):
         raise QuantityError(_NOT_A_QUANTITY)
-    value = int(whole + decimals or 0) * Fraction(10) ** (power - len(decimals))
+    value: Fraction = int(whole + decimals or "0") * Fraction(10) ** (power - len(decimals))
     if suffix in _BINARY:
         value = min(value * _BINARY[suffix], Fraction(_LARGEST_BINARY))
     value = Fraction(math.ceil(value * 1000), -1000 if sign == "-" else 1000)
@@ -74,7 +74,7 @@ def _parse(text: str) -> Amount:
 def show_number(value: Amount) -> str:
     if value.denominator == 1:
         return str(value)
-    whole, thousandths = divmod(round(abs(value) * 1000), 1000)
+    whole, thousandths = divmod(abs(round(value * 1000)), 1000)
     return f"{'-' if value < 0 else ''}{whole}.{thousandths:03}".rstrip("0").rstrip(".")
 
 

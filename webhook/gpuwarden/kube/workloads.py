@@ -14,7 +14,7 @@ from gpuwarden.documents.typed import Spec, about
 _Paths = tuple[Annotated[str, about("a dotted path", pattern=r"^[^.\[\]]+(\[\*?\])?(\.[^.\[\]]+(\[\*?\])?)*$")], ...]
 
 
-class Workload(Spec, kw_only=True):
+class Workload(Spec, kw_only=True, frozen=True):
     """A kind that describes pods. In a path, `*` is every value of a map and `[]` every item of a list."""
 
     group: Annotated[str, about("the API group, without a version", pattern=r"^[a-z0-9.-]*$")]
@@ -44,6 +44,7 @@ class Form(Enum):
     GPU_FIELD = "a resource name and a quantity"
     BLOCK = "limits and requests outside any container"
     CLAIM = "a ResourceClaim's spec"
+    NOTHING = "an object that describes no pod"
 
 
 class Site(NamedTuple):

@@ -62,7 +62,8 @@ class Policy:
         if fixed:
             return fixed
         labels = {**(namespace_labels or {}), NAME_LABEL: namespace}
-        matching, undecided = [], []
+        matching: list[Layer] = []
+        undecided: list[Layer] = []
         for layer in layers:
             if not matches(layer.pod_selector, pod_labels):
                 continue

@@ -17,7 +17,7 @@ _Globs = Annotated[tuple[str, ...], about("names or globs", min_length=1)]
 _ResourceName = Annotated[str, about("a resource name; * is a wildcard", pattern=r"^[a-z0-9.-]+/[A-Za-z0-9*._-]+$")]
 
 
-class Expression(Spec, kw_only=True):
+class Expression(Spec, kw_only=True, frozen=True):
     key: str
     operator: Literal["In", "NotIn", "Exists", "DoesNotExist"]
     values: tuple[str, ...] = ()
@@ -27,7 +27,7 @@ class Expression(Spec, kw_only=True):
             raise ValueError(f"{self.operator} {'takes no' if self.values else 'needs'} values")
 
 
-class Selector(Spec, kw_only=True):
+class Selector(Spec, kw_only=True, frozen=True):
     """A label selector, as in Kubernetes."""
 
     match_labels: dict[str, str] = {}
@@ -38,7 +38,7 @@ class Selector(Spec, kw_only=True):
         return (*from_labels(self.match_labels), *expressions)
 
 
-class Match(Spec, kw_only=True):
+class Match(Spec, kw_only=True, frozen=True):
     """Where the policy holds. All that is given must match."""
 
     namespaces: _Globs | None = None
@@ -47,7 +47,7 @@ class Match(Spec, kw_only=True):
     pod_selector: Selector | None = None
 
 
-class ExemptionSpec(Spec, kw_only=True):
+class ExemptionSpec(Spec, kw_only=True, frozen=True):
     """Objects that some rules pass over. All that is given must match."""
 
     rules: Annotated[tuple[str, ...], about('rule ids, or "*"', min_length=1)]
@@ -60,14 +60,14 @@ class ExemptionSpec(Spec, kw_only=True):
     expires: Annotated[date | None, about("the last day that it holds, UTC")] = None
 
 
-class ResourceSpec(Spec, kw_only=True):
+class ResourceSpec(Spec, kw_only=True, frozen=True):
     name: _ResourceName
     unit: Annotated[Unit, about("a device is handed out whole, and counts toward max-gpus")] = "device"
     vendor: Annotated[str, about("ties it to that vendor's models")] = ""
     taint: Annotated[str, about("the taint key of its nodes; default: the name")] = ""
 
 
-class ModelSpec(Spec, kw_only=True):
+class ModelSpec(Spec, kw_only=True, frozen=True):
     """A further GPU model, or further spellings for the one with this name and memory."""
 
     name: ModelName
@@ -76,7 +76,7 @@ class ModelSpec(Spec, kw_only=True):
     labels: Annotated[dict[str, tuple[ModelName, ...]], about("node label: the values that mean it")] = {}
 
 
-class PolicySpec(Spec, kw_only=True):
+class PolicySpec(Spec, kw_only=True, frozen=True):
     priority: Annotated[int, about("a higher one overrides a lower")] = 0
     enforcement: Annotated[Enforcement | None, about("warn and audit refuse and change nothing")] = None
     match: Match | None = None
@@ -87,24 +87,24 @@ class PolicySpec(Spec, kw_only=True):
     models: Annotated[tuple[ModelSpec, ...], about("further GPU models")] = ()
 
 
-class InventorySpec(Spec, kw_only=True):
+class InventorySpec(Spec, kw_only=True, frozen=True):
     pools: tuple[PoolSpec, ...] = ()
 
 
-class Metadata(Spec, kw_only=True):
+class Metadata(Spec, kw_only=True, frozen=True):
     name: Annotated[str, about("unique among files of this kind", min_length=1)]
     labels: dict[str, str] = {}
     annotations: dict[str, str] = {}
 
 
-class PolicyFile(Spec, kw_only=True):
+class PolicyFile(Spec, kw_only=True, frozen=True):
     api_version: Literal["gpuwarden.io/v1"]
     kind: Literal["GPUPolicy"]
     metadata: Metadata
     spec: PolicySpec | None = None
 
 
-class InventoryFile(Spec, kw_only=True):
+class InventoryFile(Spec, kw_only=True, frozen=True):
     api_version: Literal["gpuwarden.io/v1"]
     kind: Literal["GPUInventory"]
     metadata: Metadata

@@ -18,7 +18,7 @@ from gpuwarden.policy.compiled import Policy
 from gpuwarden.policy.files import Enforcement, InventoryFile, PolicyFile, PolicySpec
 from gpuwarden.policy.layer import Exemption, Layer, RuleChange
 from gpuwarden.rules import RULES
-from gpuwarden.rules.base import Mode, Rule
+from gpuwarden.rules.base import Rule
 
 TEST_KIND = "GPUPolicyTest"
 _KINDS = ("GPUPolicy", "GPUInventory", TEST_KIND)
@@ -37,7 +37,7 @@ def read_node_list(path: StrPath) -> Source:
 
 def read_sources(paths: Iterable[StrPath]) -> list[Source | Problem]:
     sources: dict[str, Source | Problem] = {}
-    for path in map(os.fspath, paths):
+    for path in [os.fspath(each) for each in paths]:
         for file in walk(path) if os.path.isdir(path) else [path]:  # noqa: PTH112
             if isinstance(file, Problem):
                 sources[file.file] = file
@@ -158,13 +158,11 @@ class _Loader:
                 self.problems.append(change.place._replace(message=f"{rule.id} needs the option {needed}"))
 
 
-def _read_mode(converter: Converter, rule: Rule, given: Json, path: KeyPath) -> Mode:
-    mode: Mode = "off" if given is False else given  # YAML reads a bare off as false
+def _read_mode(converter: Converter, rule: Rule, given: Json, path: KeyPath) -> Json:
+    mode = "off" if given is False else given  # YAML reads a bare off as false
     if mode in rule.modes:
         return mode
     if given == "fix" or not isinstance(given, str):
         reason = f"{rule.id} has no fix" if given == "fix" else f"{quote(given)} is no mode"
-        mode = converter.fail(path, f"{reason}; write one of {', '.join(rule.modes)}")
-    else:
-        mode = converter.fail(path, unknown("mode", given, rule.modes))
-    return mode
+        return converter.fail(path, f"{reason}; write one of {', '.join(rule.modes)}")
+    return converter.fail(path, unknown("mode", given, rule.modes))

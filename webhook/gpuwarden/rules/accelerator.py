@@ -24,7 +24,7 @@ _ON_T4 = "labels:\n  accelerator: nvidia-tesla-t4"
 _SELECTS_T4 = "nodeSelector:\n  accelerator: nvidia-tesla-t4"
 
 
-class AffinityOptions(Options, kw_only=True):
+class AffinityOptions(Options, kw_only=True, frozen=True):
     node_label: Annotated[
         LabelKey | None, about("the node label to write; default: the inventory's, else `accelerator`")
     ] = None
@@ -135,7 +135,7 @@ def _excluded_by(term: Term, wish: Wish, scene: Scene) -> Requirement | None:
     return None if respelt else reason
 
 
-class AllowedOptions(Options, kw_only=True):
+class AllowedOptions(Options, kw_only=True, frozen=True):
     models: Annotated[tuple[ModelName, ...], about("the models that pods may use")] = ()
     node_label: Annotated[LabelKey | None, about("default: that of `accelerator-affinity`")] = None
 

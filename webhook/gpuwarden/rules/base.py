@@ -27,13 +27,15 @@ class Violation(NamedTuple):
     edits: Sequence[Edit] = ()
     # The pod may well be good, so this never goes beyond a warning.
     unsure: bool = False
+    # The pod is certain to fail, so it is refused even in `warn` mode.
+    fatal: bool = False
     # The API server refuses a workload's template as written, so patching its pods cannot help.
     breaks_template: bool = False
     # For a cap: what is capped and by how much it is passed. An update may lessen an old excess.
     excess: tuple[str, Amount] | None = None
 
 
-class Options(Spec, kw_only=True):
+class Options(Spec, kw_only=True, frozen=True):
     """Base of a rule's options."""
 
     # Read separately, since each rule takes its own set of modes. Here so that "mod" finds it.
@@ -93,6 +95,7 @@ class Scene:
     is_exempt: Callable[[str, GpuPod, Container | None], bool]
     claims: Claims
     shadowed: Sequence[Shadowed]
+    from_api: bool
 
     def in_force(self, rule_id: str, pod: GpuPod) -> Setting | None:
         """Another rule's setting, unless it is off or the pod is exempt from it."""

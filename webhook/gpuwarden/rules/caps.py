@@ -12,7 +12,7 @@ from gpuwarden.kube.quantity import show_number
 from gpuwarden.rules.base import Example, Options, Scene, Violation, pod_yaml, rule
 
 
-class GpuCaps(Options, kw_only=True):
+class GpuCaps(Options, kw_only=True, frozen=True):
     per_container: Annotated[Annotated[int, Meta(ge=0)] | None, about("the most devices for one container")] = None
     per_pod: Annotated[Annotated[int, Meta(ge=0)] | None, about("the most devices for one pod")] = None
 
@@ -56,7 +56,7 @@ def max_gpus(pod: GpuPod, options: GpuCaps, scene: Scene) -> Iterator[Violation]
             )
 
 
-class ContainerCap(Options, kw_only=True):
+class ContainerCap(Options, kw_only=True, frozen=True):
     max: Annotated[Annotated[int, Meta(ge=1)] | None, about("the most containers, sidecars included")] = None
 
 

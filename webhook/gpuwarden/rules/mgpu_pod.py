@@ -66,7 +66,7 @@ def mgpu_rdma(pod: GpuPod, options: Options, scene: Scene) -> Iterator[Violation
                 break
 
 
-class CountOptions(Options, kw_only=True):
+class CountOptions(Options, kw_only=True, frozen=True):
     max: Annotated[int, about("the most containers, sidecars included", ge=1)] = 5
 
 

@@ -72,7 +72,8 @@ def _one_slip_away(name: str, known: str) -> bool:
     domain, _, leaf = name.partition("/")
     known_domain, _, known_leaf = known.lower().partition("/")
     if domain == known_domain:
-        return _one_edit(leaf, known_leaf)
+        # A GPU, an NPU and a TPU are different things.
+        return _one_edit(leaf, known_leaf) and not leaf[1:] == known_leaf[1:] == "pu"
     return leaf.removesuffix("s") == known_leaf.removesuffix("s") and _same_vendor(domain, known_domain)
 
 

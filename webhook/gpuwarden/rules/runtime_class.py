@@ -12,7 +12,7 @@ from gpuwarden.rules.base import Example, Options, Scene, Violation, pod_yaml, r
 _VENDORS = ("nvidia", "amd", "habana", "intel")
 
 
-class RuntimeOptions(Options, kw_only=True):
+class RuntimeOptions(Options, kw_only=True, frozen=True):
     name: Annotated[str, about("the RuntimeClass", pattern=r"^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$")] = "nvidia"
 
 

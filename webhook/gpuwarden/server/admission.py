@@ -60,6 +60,7 @@ def _decide(phase: Phase, request: Request, loaded: Loaded) -> Decision:
         loaded.namespaces.get(namespace),
         "verify" if phase == "validate" or request.sub_resource else "admit",
         old,
+        from_api=True,
     )
     if is_pod and old is not None and not request.sub_resource:
         if phase == "mutate":

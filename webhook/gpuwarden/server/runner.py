@@ -99,7 +99,7 @@ class Server(BaseApplication):  # type: ignore[misc]
             "certfile": __file__,
             "ssl_context": lambda _config, _default: self._tls_context(),
             "post_worker_init": lambda _worker: threading.Thread(target=self._follow_files, daemon=True).start(),
-            "child_exit": lambda _master, worker: self._metrics and self._metrics.forget_worker(worker.pid),
+            "child_exit": lambda _master, worker: self._metrics.forget_worker(worker.pid) if self._metrics else None,
             "when_ready": lambda _master: log("serving", address=self._bind, policy=self._reloader.loaded.digest),
         }
         for name, value in settings.items():

@@ -1,0 +1,14 @@
+- id: gpuwarden-check
+  name: gpuwarden check
+  description: Refuse GPU manifests that cannot work.
+  entry: gpuwarden check --skip-other-files
+  language: python
+  files: (?i)\.(ya?ml|json)$
+  require_serial: true
+- id: gpuwarden-fix
+  name: gpuwarden fix
+  description: Mend GPU manifests in place.
+  entry: gpuwarden fix --skip-other-files
+  language: python
+  files: (?i)\.(ya?ml|json)$
+  require_serial: true

@@ -1,0 +1,56 @@
+import sys
+from functools import partial
+
+import click
+
+from gpuwarden.cli.options import manifest_options
+from gpuwarden.cli.terminal import wants_colour, with_progress
+from gpuwarden.offline.checking import Checker
+from gpuwarden.offline.manifests import find_targets
+from gpuwarden.offline.runs import check_all, tallied
+from gpuwarden.policy.loading import load_policy
+from gpuwarden.report.results import Summary
+from gpuwarden.report.text import TextReport
+
+
+@click.command()
+@manifest_options
+@click.option(
+    "--format",
+    "form",
+    type=click.Choice(["text", "json", "sarif", "junit", "github"]),
+    default="text",
+    show_default=True,
+    help="The report.",
+)
+@click.option("--strict", is_flag=True, help="Exit with 1 for warnings and fixes too.")
+def check(
+    paths: tuple[str, ...],
+    policies: tuple[str, ...],
+    nodes: str | None,
+    namespace: str,
+    namespace_labels: dict[str, str] | None,
+    skip_other_files: bool,
+    form: str,
+    strict: bool,
+) -> None:
+    """Judge manifests as the webhook would.
+
+    PATH is a file, a folder, or - for standard input. Needs no cluster.
+    """
+    checker = Checker(load_policy(*policies, nodes=nodes), namespace, namespace_labels)
+    targets = find_targets(paths, skip_others=skip_other_files)
+    checker.learn(targets)
+    summary = Summary()
+    checked = with_progress(check_all(checker, targets), len(targets), "Checking")
+    results = tallied(checked, summary, paths, need_objects=not skip_other_files)
+    if form == "text":
+        report = TextReport(colour=wants_colour())(results, summary)
+    else:
+        from gpuwarden.report import formats
+
+        write = partial(formats.junit_report, strict=strict) if form == "junit" else getattr(formats, f"{form}_report")
+        report = write(results, summary)
+    sys.stdout.writelines(report)
+    sys.stdout.flush()
+    sys.exit(summary.exit_status(strict=strict))

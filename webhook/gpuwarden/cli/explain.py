@@ -1,0 +1,27 @@
+import click
+
+from gpuwarden.cli.terminal import wants_colour
+from gpuwarden.documents.problems import UserError
+from gpuwarden.documents.text import unknown
+from gpuwarden.report.rule_pages import rule_page
+from gpuwarden.rules import RULES
+
+
+@click.command()
+@click.argument("rule", required=False, shell_complete=lambda _c, _p, start: [r for r in RULES if r.startswith(start)])
+def explain(rule: str | None) -> None:
+    """List the rules, or explain one."""
+    if rule is None:
+        for each in RULES.values():
+            click.echo(f"{each.id:<24}{each.default:<6}{each.summary}")
+        return
+    if rule.strip("[]") not in RULES:
+        raise UserError(unknown("rule", rule, RULES))
+    page = rule_page(RULES[rule.strip("[]")])
+    if wants_colour():
+        from rich.console import Console
+        from rich.markdown import Markdown
+
+        Console().print(Markdown(page, code_theme="ansi_dark"))
+    else:
+        click.echo(page, nl=False)

@@ -1,0 +1,82 @@
+import sys
+
+import click
+
+from gpuwarden.cli.options import manifest_options
+from gpuwarden.cli.terminal import with_progress
+from gpuwarden.documents.problems import InputError
+from gpuwarden.documents.source import Source
+from gpuwarden.documents.text import counted, listing, printable
+from gpuwarden.offline.checking import Checker, unreadable
+from gpuwarden.offline.fixing import Repair, plan_repair
+from gpuwarden.offline.manifests import STDIN, Target, find_targets
+from gpuwarden.offline.runs import tallied
+from gpuwarden.policy.loading import load_policy
+from gpuwarden.report.results import Result, Summary
+from gpuwarden.report.text import TextReport
+
+
+@click.command()
+@manifest_options
+@click.option("--diff", is_flag=True, help="Print the changes, and write nothing.")
+def fix(
+    paths: tuple[str, ...],
+    policies: tuple[str, ...],
+    nodes: str | None,
+    namespace: str,
+    namespace_labels: dict[str, str] | None,
+    skip_other_files: bool,
+    diff: bool,
+) -> None:
+    """Apply the fixes whose mode is `fix`, in place.
+
+    Only the bytes that a fix needs are changed. With - the result goes to standard output.
+    Exits with 1 if a denial remains or a file had to be left unchanged.
+    """
+    checker = Checker(load_policy(*policies, nodes=nodes), namespace, namespace_labels)
+    targets = find_targets(paths, skip_others=skip_other_files)
+    checker.learn(targets)
+    changed, obstacles = [], []
+
+    def mend(target: Target) -> Result:
+        try:
+            repair = plan_repair(target.read(), checker)
+            _deliver(repair, diff=diff)
+        except InputError as error:
+            return unreadable(target, error)
+        if repair.rules:
+            changed.append(f"{'Would fix' if diff else 'Fixed'} {target.name}: {listing(repair.rules, 10)}")
+        if repair.obstacle:
+            obstacles.append(str(repair.obstacle))
+        result = checker.check_source(repair.source if diff else Source(target.name, repair.text), named=target.named)
+        if diff and repair.rules:
+            result.entries, result.summary = (
+                [],
+                checker.check_source(Source(target.name, repair.text), named=False).summary,
+            )
+        result.entries = [entry for entry in result.entries if entry.finding.action in ("deny", "fix")]
+        return result
+
+    summary, report = Summary(), TextReport(colour=False)
+    mended = with_progress(map(mend, targets), len(targets), "Fixing")
+    remaining = "".join(map(report.body, tallied(mended, summary, paths, need_objects=not skip_other_files)))
+    closing = (
+        f"{counted(len(changed), 'file')} {'would be ' if diff else ''}changed; "
+        f"{counted(summary.denied, 'object')} still denied."
+    )
+    # Standard output is kept for the diff or the mended text, when there is one.
+    click.echo(remaining + "\n".join(map(printable, [*changed, *obstacles, closing])), err=diff or "-" in paths)
+    sys.exit(summary.exit_status() or int(bool(obstacles)))
+
+
+def _deliver(repair: Repair, *, diff: bool) -> None:
+    if diff:
+        text = repair.diff()
+        if sys.stdout.isatty():
+            text = "\n".join(printable(line.rstrip("\r").expandtabs()) for line in text.split("\n"))
+        sys.stdout.buffer.write(text.encode(errors="surrogateescape"))
+    elif repair.source.name == STDIN:
+        sys.stdout.buffer.write(repair.source.encode(repair.text))
+    elif repair.rules:
+        repair.save()
+    sys.stdout.buffer.flush()

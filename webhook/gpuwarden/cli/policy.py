@@ -1,0 +1,120 @@
+import sys
+from datetime import UTC, datetime
+from pathlib import Path
+
+import click
+
+from gpuwarden.cli.options import namespace_labels_option, read_labels, rule_options
+from gpuwarden.documents.problems import InputError, Problem, UserError
+from gpuwarden.documents.text import counted, printable
+from gpuwarden.offline.policy_tests import read_suites, run_suite
+from gpuwarden.policy import schema as schemas
+from gpuwarden.policy.loading import compile_policy, load_policy, read_node_list, read_sources
+from gpuwarden.report.policy_view import describe_namespace, expiry_note
+
+_paths = click.argument("paths", nargs=-1, type=click.Path(), metavar="[PATH]...")
+
+
+@click.group()
+def policy() -> None:
+    """Write, check and test policies."""
+
+
+@policy.command()
+@click.argument("folder", default=".", type=click.Path(file_okay=False, path_type=Path))
+def init(folder: Path) -> None:
+    """Write a commented starter policy, its test and the schema."""
+    starter = Path(schemas.__file__).with_name("starter")
+    files = {file.name: file.read_text() for file in sorted(starter.glob("*.yaml"))}
+    files["gpuwarden.schema.json"] = schemas.schema_text()
+    if present := [name for name in files if (folder / name).exists()]:
+        raise UserError(f"{folder} already holds {', '.join(present)}; name another folder")
+    folder.mkdir(parents=True, exist_ok=True)
+    for name, text in files.items():
+        (folder / name).write_text(text)
+    click.echo(f"Wrote {', '.join(files)} in {folder}. Next: gpuwarden policy test {folder}")
+
+
+@policy.command()
+@_paths
+@rule_options
+def validate(paths: tuple[str, ...], policies: tuple[str, ...], nodes: str | None) -> None:
+    """Report every error in policy, inventory and test files."""
+    sources = read_sources([*paths, *policies] or ["."])
+    problems: list[Problem] = []
+    suites = list(read_suites(sources, problems))
+    try:
+        compiled = compile_policy(sources, read_node_list(nodes) if nodes else None)
+    except InputError as error:
+        problems = [*error.problems, *problems]
+    if problems:
+        raise InputError(*dict.fromkeys(problems))
+    if not (compiled.layers or compiled.inventory.pools or suites):
+        raise UserError("no GPUPolicy, GPUInventory or GPUPolicyTest was found")
+    for exemption in (each for layer in compiled.layers for each in layer.exemptions):
+        if note := expiry_note(exemption, datetime.now(UTC).date()):
+            click.echo(printable(f"{exemption.source}: note: exemption {note}"))
+    policy_count = f"{len(compiled.layers)} {'policy' if len(compiled.layers) == 1 else 'policies'}"
+    click.echo(
+        f"Valid: {policy_count}, {counted(len(compiled.inventory.pools), 'pool')}, {counted(len(suites), 'test file')}."
+    )
+
+
+@policy.command()
+@_paths
+@rule_options
+@click.option("-n", "--namespace", default="default", show_default=True, help="The namespace to show.")
+@namespace_labels_option
+@click.option(
+    "--pod-label",
+    "pod_labels",
+    multiple=True,
+    metavar="KEY=VALUE",
+    callback=read_labels,
+    help="For a pod with this label. Repeatable.",
+)
+def show(
+    paths: tuple[str, ...],
+    policies: tuple[str, ...],
+    nodes: str | None,
+    namespace: str,
+    namespace_labels: dict[str, str] | None,
+    pod_labels: dict[str, str] | None,
+) -> None:
+    """Print the rules in force in a namespace, and its exemptions."""
+    compiled = load_policy(*paths, *policies, nodes=nodes)
+    for line in describe_namespace(compiled, namespace, namespace_labels, pod_labels or {}, datetime.now(UTC).date()):
+        click.echo(printable(line))
+
+
+@policy.command("test")
+@_paths
+@rule_options
+def run_tests(paths: tuple[str, ...], policies: tuple[str, ...], nodes: str | None) -> None:
+    """Run the GPUPolicyTest files in PATH (default: here).
+
+    --policy and --nodes replace what the files name.
+    """
+    problems: list[Problem] = []
+    passed = failed = 0
+    for suite in read_suites(read_sources(paths or policies or ["."]), problems):
+        try:
+            for outcome in run_suite(suite, policies, nodes):
+                click.echo(f"{'FAIL' if outcome.failures else 'ok  '} {outcome.case}")
+                click.echo("".join(f"       {failure}\n" for failure in outcome.failures), nl=False)
+                failed += bool(outcome.failures)
+                passed += not outcome.failures
+        except InputError as error:
+            problems += error.problems
+    if not (passed or failed or problems):
+        raise UserError("no GPUPolicyTest was found; `gpuwarden policy init` writes one to start from")
+    click.echo(f"{counted(passed, 'case')} passed, {failed} failed.")
+    if problems:
+        raise InputError(*dict.fromkeys(problems))
+    sys.exit(int(bool(failed)))
+
+
+@policy.command()
+def schema() -> None:
+    """Print the JSON Schema of policy, inventory and test files."""
+    click.echo(schemas.schema_text(), nl=False)

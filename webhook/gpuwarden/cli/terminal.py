@@ -1,0 +1,44 @@
+"""Colour and progress, on a terminal only."""
+
+import os
+import sys
+import time
+from collections.abc import Iterable, Iterator
+from typing import TypeVar
+
+T = TypeVar("T")
+_QUIET_SECONDS = 0.5
+
+
+def wants_colour() -> bool:
+    return sys.stdout.isatty() and not os.environ.get("NO_COLOR") and os.environ.get("TERM") != "dumb"
+
+
+def with_progress(items: Iterable[T], total: int, label: str) -> Iterator[T]:
+    """A bar on stderr, once the run has proved to be long."""
+    remaining = iter(items)
+    if not sys.stderr.isatty():
+        yield from remaining
+        return
+    started, done = time.monotonic(), 0
+    for item in remaining:
+        yield item
+        done += 1
+        if time.monotonic() - started > _QUIET_SECONDS and done < total:
+            break
+    else:
+        return
+    from rich.console import Console
+    from rich.progress import Progress
+
+    # What goes to the same terminal waits for the bar to be gone.
+    held: list[T] = []
+    with Progress(console=Console(stderr=True), transient=True, redirect_stdout=False) as progress:
+        task = progress.add_task(label, total=total, completed=done)
+        for item in remaining:
+            progress.advance(task)
+            if sys.stdout.isatty():
+                held.append(item)
+            else:
+                yield item
+    yield from held

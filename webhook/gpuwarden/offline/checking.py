@@ -1,0 +1,132 @@
+"""Judges files."""
+
+import contextlib
+import re
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from datetime import UTC, date, datetime
+from itertools import groupby
+from typing import Literal
+
+from gpuwarden.documents.outline import Node, find
+from gpuwarden.documents.paths import Json, KeyPath, as_map, dig
+from gpuwarden.documents.problems import InputError, Problem
+from gpuwarden.documents.reader import Document
+from gpuwarden.documents.source import Source
+from gpuwarden.engine import Context, Verdict, evaluate
+from gpuwarden.kube.identity import name_of, namespace_of
+from gpuwarden.kube.selectors import label_text
+from gpuwarden.kube.workloads import claim_spec_path
+from gpuwarden.offline.manifests import Manifest, Target, read_manifests
+from gpuwarden.policy.compiled import Policy
+from gpuwarden.report.results import Entry, Place, Result, Subject
+
+_CONTEXT_KINDS = re.compile(r"\b(?:Namespace|ResourceClaim)")
+_EXCERPT_WIDTH = 100
+
+Judged = tuple[Manifest, Verdict]
+
+
+@dataclass
+class Checker:
+    policy: Policy
+    namespace: str = "default"
+    namespace_labels: Mapping[str, str] | None = None
+    today: date = field(default_factory=lambda: datetime.now(UTC).date())
+    _labels: dict[str, Mapping[str, str]] = field(default_factory=dict)
+    _claims: dict[str, dict[tuple[str, str], Json]] = field(default_factory=dict)
+
+    def learn(self, targets: Iterable[Target]) -> None:
+        """A first pass, for the Namespaces and claims that other objects' verdicts depend on."""
+        if not (self.policy.may_enable("max-gpus") or any(layer.namespace_selector for layer in self.policy.layers)):
+            return
+        for target in targets:
+            with contextlib.suppress(InputError):  # the second pass reports it
+                source = target.read()
+                for found in read_manifests(source, named=False) if _CONTEXT_KINDS.search(source.text) else ():
+                    if isinstance(found, Manifest):
+                        self._learn(found)
+
+    def _learn(self, manifest: Manifest) -> None:
+        obj = manifest.value
+        if obj["kind"] == "Namespace":
+            labels = as_map(dig(obj, ("metadata", "labels")))
+            self._labels[name_of(obj)] = {key: label_text(value) for key, value in labels.items()}
+        elif path := claim_spec_path(obj):
+            self._claims.setdefault(namespace_of(obj) or self.namespace, {})[obj["kind"], name_of(obj)] = dig(obj, path)
+
+    def judge(self, manifest: Manifest, purpose: Literal["admit", "rewrite"] = "admit") -> Verdict:
+        namespace = namespace_of(manifest.value) or self.namespace
+        labels = self._labels.get(namespace, self.namespace_labels)
+        context = Context(
+            namespace, self.today, labels, purpose, None, self._claims.get(namespace, {}), manifest.shadowed
+        )
+        return evaluate(manifest.value, context, self.policy)
+
+    def check(self, target: Target) -> Result:
+        try:
+            return self.check_source(target.read(), named=target.named)
+        except InputError as error:
+            return unreadable(target, error)
+
+    def check_source(self, source: Source, *, named: bool) -> Result:
+        result = Result(source.name)
+        result.summary.files = 1
+        for _, group in groupby(self._judged(source, result, named=named), key=lambda each: id(each[0].document)):
+            result.entries += self._locate(list(group))
+        result.summary.skipped = int(not result.summary.objects and not result.errors)
+        return result
+
+    def _judged(self, source: Source, result: Result, *, named: bool) -> Iterator[Judged]:
+        for found in read_manifests(source, named=named):
+            if isinstance(found, Problem):
+                result.fail(found)
+                continue
+            verdict = self.judge(found)
+            result.summary.count(verdict.findings)
+            if verdict.findings:
+                yield found, verdict
+
+    def _locate(self, judged: Sequence[Judged]) -> list[Entry]:
+        """The findings of one document, with their places, in the order of the text."""
+        document = judged[0][0].document
+        found = [
+            (manifest, each, (*manifest.prefix, *each.location))
+            for manifest, verdict in judged
+            for each in verdict.findings
+        ]
+        outline = document.outline(path for _, _, path in found)
+        entries = []
+        for manifest, finding, path in found:
+            obj = manifest.value
+            subject = Subject(obj["apiVersion"], obj["kind"], namespace_of(obj) or self.namespace, name_of(obj))
+            entries.append(Entry(finding, subject, _place(document, outline, path)))
+        return sorted(entries, key=lambda entry: entry.place[1:3] if entry.place else ())
+
+
+def unreadable(target: Target, error: InputError) -> Result:
+    result = Result(target.name)
+    result.summary.files = 1
+    result.fail(*error.problems)
+    return result
+
+
+def _place(document: Document, outline: Node, path: KeyPath) -> Place:
+    """From the key to the end of its value; for a map or a list, only the key or the first line."""
+    source, node = document.source, find(outline, path).node
+    start = document.start + (node.key.start if node.key else node.opening)
+    line, column = source.position(start)
+    if node.text is not None and node.style not in ("|", ">"):
+        end = document.start + node.end
+    elif node.key:
+        end = document.start + node.key.end
+    else:
+        end = start + len(source.line(line, column - 1, column + _EXCERPT_WIDTH).rstrip())
+    end_line, end_column = source.position(max(end, start))
+    first, stop = column - 1, column - 1 + min(end - start, _EXCERPT_WIDTH)
+    excerpt = (
+        source.line(line, max(first - _EXCERPT_WIDTH, 0), first),
+        source.line(line, first, stop),
+        source.line(line, stop, stop + _EXCERPT_WIDTH // 2),
+    )
+    return Place(source.name, line, column, end_line, end_column, excerpt, document.helm_source)

@@ -1,0 +1,109 @@
+"""Runs a team's own cases against its policies."""
+
+import json
+from collections.abc import Iterable, Iterator, Sequence
+from datetime import UTC, datetime
+from pathlib import Path
+from typing import NamedTuple
+
+from gpuwarden.documents.paths import MISSING, Json, KeyPath, as_map, dotted
+from gpuwarden.documents.problems import InputError, Problem
+from gpuwarden.documents.reader import Document, read_documents
+from gpuwarden.documents.source import Source
+from gpuwarden.documents.text import clip, printable
+from gpuwarden.documents.typed import Converter
+from gpuwarden.engine import Verdict
+from gpuwarden.offline.checking import Checker
+from gpuwarden.offline.manifests import Manifest, Target, read_manifests
+from gpuwarden.policy.cases import Case, Expectation, PolicyTestFile, PolicyTestSpec
+from gpuwarden.policy.compiled import Policy
+from gpuwarden.policy.loading import TEST_KIND, load_policy
+
+
+class Suite(NamedTuple):
+    document: Document
+    spec: PolicyTestSpec
+
+
+class Outcome(NamedTuple):
+    case: Problem  # its place, with its name as the message
+    failures: list[str]
+
+
+def read_suites(sources: Iterable[Source | Problem], problems: list[Problem]) -> Iterator[Suite]:
+    for source in sources:
+        for document in [source] if isinstance(source, Problem) else read_documents(source):
+            if isinstance(document, Problem):
+                problems.append(document)
+            elif as_map(document.value).get("kind") == TEST_KIND:
+                converter = Converter(document, problems)
+                converter.refuse_duplicates()
+                if (file := converter.convert(document.value, PolicyTestFile)) is not MISSING:
+                    yield Suite(document, file.spec)
+
+
+def run_suite(suite: Suite, policies: Sequence[str], nodes: str | None) -> Iterator[Outcome]:
+    """Under the policies given, else those that the file names, else those in its folder."""
+    folder = Path(suite.document.source.name).parent
+    own_nodes = folder / suite.spec.nodes if suite.spec.nodes else None
+    policy = load_policy(
+        *(policies or [str(folder / each) for each in suite.spec.policies or ["."]]), nodes=nodes or own_nodes
+    )
+    for at, case in enumerate(suite.spec.cases):
+        verdicts = _judge(
+            case, policy, folder, Manifest(case.object or {}, suite.document, ("spec", "cases", at, "object"))
+        )
+        yield Outcome(
+            suite.document.problem(("spec", "cases", at), case.name),
+            list(map(printable, _failures(case.expect, verdicts))),
+        )
+
+
+def _judge(case: Case, policy: Policy, folder: Path, inline: Manifest) -> list[Verdict]:
+    checker = Checker(policy, case.namespace, case.namespace_labels, case.today or datetime.now(UTC).date())
+    if not case.file:
+        return [checker.judge(inline)]
+    target = Target(str(folder / case.file), named=True)
+    checker.learn([target])
+    found = list(read_manifests(target.read(), named=True))
+    if problems := [each for each in found if isinstance(each, Problem)]:
+        raise InputError(*problems)
+    return [checker.judge(each) for each in found if isinstance(each, Manifest)]
+
+
+def _failures(expect: Expectation, verdicts: list[Verdict]) -> list[str]:
+    findings = [finding for verdict in verdicts for finding in verdict.findings]
+    failures = []
+    verdict = "allow" if all(each.allowed for each in verdicts) else "deny"
+    if expect.verdict not in (None, verdict):
+        failures.append(f"expected the verdict {expect.verdict}, got {verdict}")
+    if expect.rules is not None:
+        with_actions = isinstance(expect.rules, dict)
+        wanted = (
+            {f"{rule}: {action}" for rule, action in expect.rules.items()}
+            if isinstance(expect.rules, dict)
+            else set(expect.rules)
+        )
+        got = {f"{each.rule}: {each.action}" if with_actions else each.rule for each in findings}
+        if wanted != got:
+            failures.append(f"expected the rules [{', '.join(sorted(wanted))}], got [{', '.join(sorted(got))}]")
+    changed = any(each.steps for each in verdicts)
+    if expect.unchanged == changed:
+        failures.append("expected no change, but a fix applies" if changed else "expected a change, but no fix applies")
+    if expect.result:
+        # Of a file's objects, the nearest must match.
+        differences = [list(_differences(expect.result, each.object, ())) for each in verdicts]
+        failures += min(differences or [["no object"]], key=lambda each: len(each))
+    return failures + [f"found: {each.action} [{each.rule}] {each.message}" for each in findings] if failures else []
+
+
+def _differences(wanted: Json, got: Json, path: KeyPath) -> Iterator[str]:
+    """Maps may hold more than is wanted; lists must have the same length."""
+    if type(wanted) is dict and type(got) is dict:
+        for key, item in wanted.items():
+            yield from _differences(item, got.get(key), (*path, key))
+    elif type(wanted) is list and type(got) is list and len(wanted) == len(got):
+        for at, item in enumerate(wanted):
+            yield from _differences(item, got[at], (*path, at))
+    elif wanted != got:
+        yield f"expected {dotted(path)} to be {clip(json.dumps(wanted), 200)}, got {clip(json.dumps(got), 200)}"

@@ -1,0 +1,161 @@
+"""Reports for programs. Each streams its results; the summary is complete once they have run out."""
+
+import html
+import json
+from collections.abc import Iterable, Iterator
+from pathlib import PurePath
+from urllib.parse import quote
+
+from gpuwarden.documents.paths import Json, JsonMap
+from gpuwarden.documents.problems import Problem
+from gpuwarden.documents.text import printable
+from gpuwarden.report.results import Entry, Result, Summary
+from gpuwarden.rules import RULES
+from gpuwarden.version import __version__
+
+_SARIF_LEVELS = {"deny": "error", "warn": "warning", "fix": "warning", "audit": "note"}
+_GITHUB_LEVELS = {**_SARIF_LEVELS, "audit": "notice"}
+_SARIF_SCHEMA = "https://docs.oasis-open.org/sarif/sarif/v2.1.0/errata01/os/schemas/sarif-schema-2.1.0.json"
+
+
+def _entries(results: Iterable[Result], errors: list[Problem]) -> Iterator[Entry]:
+    for result in results:
+        errors += result.errors
+        yield from result.entries
+
+
+def _array(items: Iterable[Json]) -> Iterator[str]:
+    separator = "[\n  "
+    for item in items:
+        yield separator + json.dumps(item)
+        separator = ",\n  "
+    yield "[]" if separator[0] == "[" else "\n]"
+
+
+def json_report(results: Iterable[Result], summary: Summary, extra: JsonMap | None = None) -> Iterator[str]:
+    errors: list[Problem] = []
+    yield '{"findings": '
+    yield from _array(entry.to_json() for entry in _entries(results, errors))
+    yield ',\n"errors": '
+    yield from _array(problem._asdict() for problem in errors)
+    for key, value in {**(extra or {}), "summary": vars(summary)}.items():
+        yield f',\n"{key}": {json.dumps(value)}'
+    yield "}\n"
+
+
+def sarif_report(results: Iterable[Result], summary: Summary) -> Iterator[str]:
+    rules = [{"id": rule.id, "shortDescription": {"text": rule.summary}} for rule in RULES.values()]
+    tool = {"driver": {"name": "gpuwarden", "version": __version__, "rules": rules}}
+    errors: list[Problem] = []
+    yield f'{{"$schema": "{_SARIF_SCHEMA}", "version": "2.1.0", "runs": [{{"tool": {json.dumps(tool)},\n'
+    yield '"columnKind": "unicodeCodePoints", "results": '
+    yield from _array(map(_sarif_result, _entries(results, errors)))
+    notifications = [
+        {
+            "level": "error",
+            "message": _sarif_message(problem.message),
+            "locations": [_sarif_location(problem.file, {"startLine": problem.line} if problem.line else None)],
+        }
+        for problem in errors
+    ]
+    invocation = {"executionSuccessful": not errors, "toolExecutionNotifications": notifications}
+    yield f',\n"invocations": [{json.dumps(invocation)}]}}]}}\n'
+
+
+def _sarif_result(entry: Entry) -> JsonMap:
+    finding, subject, place = entry
+    result: JsonMap = {
+        "ruleId": finding.rule,
+        "level": _SARIF_LEVELS[finding.action],
+        "message": _sarif_message(finding.message + entry.origin_note),
+        "properties": {"action": finding.action, "object": str(subject), "path": finding.path},
+    }
+    if place:
+        region = {
+            "startLine": place.line,
+            "startColumn": place.column,
+            "endLine": place.end_line,
+            "endColumn": place.end_column,
+        }
+        result["locations"] = [_sarif_location(place.file, region)]
+    return result
+
+
+def _sarif_message(text: str) -> JsonMap:
+    # SARIF reads [text](target) as a link.
+    return {"text": text.replace("[", "\\[").replace("]", "\\]") if "](" in text else text}
+
+
+def _sarif_location(file: str, region: JsonMap | None) -> JsonMap:
+    path = PurePath(file)
+    uri = path.as_uri() if path.is_absolute() else quote(path.as_posix(), errors="surrogateescape")
+    return {"physicalLocation": {"artifactLocation": {"uri": uri}, **({"region": region} if region else {})}}
+
+
+def junit_report(results: Iterable[Result], summary: Summary, *, strict: bool = False) -> Iterator[str]:
+    """A test case for each finding, each error and each clean file."""
+    failing = ("deny", "warn", "fix") if strict else ("deny",)
+    cases: list[str] = []
+    failures = 0
+
+    def xml(text: object) -> str:
+        return html.escape(printable(str(text)))
+
+    def case(file: str, name: object, body: str = "") -> None:
+        cases.append(f'    <testcase classname="{xml(file)}" file="{xml(file)}" name="{xml(name)}">{body}</testcase>\n')
+
+    for result in results:
+        for entry in result.entries:
+            finding, place = entry.finding, entry.place
+            where = f"{place.file}:{place.line}:{place.column}: " if place else ""
+            text = xml(f"{where}{finding.action} [{finding.rule}] {finding.message}{entry.origin_note}")
+            body = f"<system-out>{text}</system-out>"
+            if finding.action in failing:
+                failures += 1
+                body = f'<failure type="{finding.rule}" message="{xml(finding.message)}">{text}</failure>'
+            case(result.name, f"{finding.rule} {entry.subject} {finding.path}", body)
+        for problem in result.errors:
+            case(
+                problem.file,
+                f"read line {problem.line or 1}",
+                f'<error message="{xml(problem.message)}">{xml(problem)}</error>',
+            )
+        if result.summary.objects and not result.entries:
+            case(result.name, "gpuwarden")
+    counts = f'name="gpuwarden" tests="{len(cases)}" failures="{failures}" errors="{summary.errors}"'
+    yield f'<?xml version="1.0" encoding="UTF-8"?>\n<testsuites {counts}>\n  <testsuite {counts}>\n'
+    yield from (each.encode("ascii", "xmlcharrefreplace").decode() for each in cases)
+    yield "  </testsuite>\n</testsuites>\n"
+
+
+def github_report(results: Iterable[Result], summary: Summary) -> Iterator[str]:
+    """GitHub Actions workflow commands, which annotate the lines of a pull request."""
+    for result in results:
+        for entry in result.entries:
+            finding, place = entry.finding, entry.place
+            properties: JsonMap = {"title": finding.rule}
+            if place:
+                properties = {
+                    "file": place.file,
+                    "line": place.line,
+                    "col": place.column,
+                    "endLine": place.end_line,
+                    **properties,
+                }
+                if place.line == place.end_line:
+                    properties["endColumn"] = place.end_column
+            yield _command(
+                _GITHUB_LEVELS[finding.action], properties, f"[{finding.rule}] {finding.message}{entry.origin_note}"
+            )
+        for problem in result.errors:
+            yield _command("error", {"file": problem.file, "line": problem.line or 1}, problem.message)
+
+
+def _command(level: str, properties: JsonMap, message: str) -> str:
+    def escaped(text: object) -> str:
+        return printable(str(text).replace("%", "%25").replace("\r", "%0D").replace("\n", "%0A"))
+
+    listed = ",".join(
+        f"{key}={escaped(value).replace(':', '%3A').replace(',', '%2C')}" for key, value in properties.items()
+    )
+    return f"::{level} {listed}::{escaped(message)}\n"

@@ -1,0 +1,64 @@
+"""The rules in force in a namespace, for `gpuwarden policy show`."""
+
+import json
+from collections.abc import Iterator, Mapping
+from datetime import date
+
+import msgspec
+
+from gpuwarden.documents.text import counted
+from gpuwarden.policy.compiled import Policy
+from gpuwarden.policy.layer import Exemption
+
+SOON_DAYS = 30
+
+
+def describe_namespace(
+    policy: Policy, namespace: str, labels: Mapping[str, str] | None, pod_labels: Mapping[str, str], today: date
+) -> Iterator[str]:
+    settings, exemptions = policy.scope(namespace, labels, dict(pod_labels))
+    yield f"Namespace {namespace}: enforcement is {settings.enforcement}."
+    yield f"Policies, lowest first: {', '.join(layer.name for layer in settings.layers) or 'none'}."
+    for layer in settings.undecided:
+        yield f"{layer.name} ({layer.file}) depends on the namespace's labels: pass --namespace-label."
+    for layer in policy.layers:
+        if (
+            layer.pod_selector
+            and layer.takes_namespace(namespace)
+            and layer not in (*settings.layers, *settings.undecided)
+        ):
+            yield (
+                f"{layer.name} ({layer.file}) holds for pods with "
+                f"{', '.join(map(str, layer.pod_selector))}: pass --pod-label."
+            )
+    yield ""
+    rows = [("RULE", "MODE", "SET BY", "OPTIONS")]
+    for rule_id, setting in settings.rules.items():
+        options = msgspec.to_builtins(setting.options)
+        shown = " ".join(f"{name}={json.dumps(value)}" for name, value in options.items())
+        rows.append((rule_id, setting.mode, ", ".join(setting.sources) or "default", shown))
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    yield from ("  ".join(map(str.ljust, row, widths)).rstrip() for row in rows)
+    if exemptions.all:
+        yield from ("", "Exemptions:")
+    for exemption in exemptions.all:
+        scope = {
+            key: value
+            for key, value in msgspec.to_builtins(exemption.spec).items()
+            if key not in ("rules", "reason", "expires")
+        }
+        subjects = " ".join(f"{key}={json.dumps(value)}" for key, value in scope.items()) or "everything"
+        yield f"  {', '.join(exemption.spec.rules)} for {subjects} ({exemption.source})"
+        yield f"    {expiry_note(exemption, today) or _until(exemption)}: {exemption.spec.reason}"
+
+
+def _until(exemption: Exemption) -> str:
+    return f"until {exemption.spec.expires}" if exemption.spec.expires else "no expiry"
+
+
+def expiry_note(exemption: Exemption, today: date) -> str:
+    """Empty unless it has lapsed or soon will."""
+    expires = exemption.spec.expires
+    if expires is None or (left := (expires - today).days) > SOON_DAYS:
+        return ""
+    return f"LAPSED after {expires}" if left < 0 else f"EXPIRES SOON, in {counted(left + 1, 'day')}, after {expires}"

@@ -1,0 +1,99 @@
+"""What `check`, `fix` and `audit` found, ready for any format."""
+
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from gpuwarden.documents.paths import JsonMap
+from gpuwarden.documents.problems import Problem
+from gpuwarden.engine import Finding
+
+
+class Subject(NamedTuple):
+    api_version: str
+    kind: str
+    namespace: str
+    name: str
+
+    def __str__(self) -> str:
+        return f"{self.kind} {self.namespace}/{self.name}"
+
+
+class Place(NamedTuple):
+    """Lines and columns count from 1, in characters; the end is one past the last."""
+
+    file: str
+    line: int
+    column: int
+    end_line: int
+    end_column: int
+    excerpt: tuple[str, str, str]  # the first line: before, within and after the span
+    chart_source: str | None
+
+
+class Entry(NamedTuple):
+    finding: Finding
+    subject: Subject
+    place: Place | None = None
+
+    @property
+    def origin_note(self) -> str:
+        return f" (from {self.place.chart_source})" if self.place and self.place.chart_source else ""
+
+    def to_json(self) -> JsonMap:
+        finding, subject, place = self
+        return {
+            "rule": finding.rule,
+            "action": finding.action,
+            "message": finding.message,
+            "kind": subject.kind,
+            "namespace": subject.namespace,
+            "name": subject.name,
+            "path": finding.path,
+            "file": place and place.file,
+            "line": place and place.line,
+            "column": place and place.column,
+            **({"source": place.chart_source} if place and place.chart_source else {}),
+        }
+
+
+@dataclass
+class Summary:
+    """`denied`, `warned` and `fixable` count objects; `skipped` and `errors` count files and faults."""
+
+    files: int = 0
+    objects: int = 0
+    denied: int = 0
+    warned: int = 0
+    fixable: int = 0
+    skipped: int = 0
+    errors: int = 0
+
+    def count(self, findings: list[Finding]) -> None:
+        actions = {finding.action for finding in findings}
+        self.objects += 1
+        self.denied += "deny" in actions
+        self.warned += "warn" in actions
+        self.fixable += "fix" in actions
+
+    def add(self, other: "Summary") -> None:
+        for name, value in vars(other).items():
+            setattr(self, name, getattr(self, name) + value)
+
+    def exit_status(self, *, strict: bool = False) -> int:
+        if self.errors:
+            return 2
+        return int(bool(self.denied or (strict and (self.warned or self.fixable))))
+
+
+@dataclass
+class Result:
+    """Of one file, or of one kind in a cluster."""
+
+    name: str
+    entries: list[Entry] = field(default_factory=list)
+    errors: list[Problem] = field(default_factory=list)
+    summary: Summary = field(default_factory=Summary)
+
+    def fail(self, *problems: Problem) -> None:
+        self.errors += problems
+        self.summary.errors += len(problems)

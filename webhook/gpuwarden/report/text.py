@@ -1,0 +1,63 @@
+"""The report for people."""
+
+import unicodedata
+from collections.abc import Iterable, Iterator
+
+from gpuwarden.documents.text import counted, printable
+from gpuwarden.report.results import Entry, Result, Summary
+
+_COLOURS = {"deny": "1;31", "error": "1;31", "warn": "1;33", "fix": "1;32", "audit": "1;36", "frame": "34", "bold": "1"}
+
+
+class TextReport:
+    def __init__(self, *, colour: bool) -> None:
+        self._colour = colour
+
+    def __call__(self, results: Iterable[Result], summary: Summary) -> Iterator[str]:
+        for result in results:
+            yield self.body(result)
+        yield self.closing(summary)
+
+    def paint(self, text: str, role: str) -> str:
+        return f"\x1b[{_COLOURS[role]}m{text}\x1b[0m" if self._colour else text
+
+    def body(self, result: Result) -> str:
+        errors = (f"{self.paint('error', 'error')}: {problem}\n\n" for problem in result.errors)
+        return "".join([*map(self._entry, result.entries), *errors])
+
+    def _entry(self, entry: Entry) -> str:
+        finding, subject, place = entry
+        where = printable(f"{place.file}:{place.line}:{place.column}" if place else str(subject))
+        head = (
+            f"{self.paint(where, 'bold')}: {self.paint(finding.action, finding.action)} "
+            f"[{finding.rule}] {finding.problem}"
+        )
+        if place is None:
+            return f"{head}\n  = {finding.remedy}\n\n"
+        before, marked, after = (printable(part.replace("\t", " ")) for part in place.excerpt)
+        margin = " " * len(str(place.line))
+        carets = self.paint("^" * max(_width(marked), 1), finding.action)
+        return (
+            f"{head}\n"
+            f"{self.paint(f' {place.line} |', 'frame')} {before}{marked}{after}\n"
+            f"{self.paint(f' {margin} |', 'frame')} {' ' * _width(before)}{carets}\n"
+            f"{self.paint(f' {margin} =', 'frame')} {printable(f'{subject}{entry.origin_note}')}: {finding.remedy}\n\n"
+        )
+
+    def closing(self, summary: Summary) -> str:
+        counts = {"denied": summary.denied, "warned": summary.warned, "fixable": summary.fixable}
+        found = [f"{number} {word}" for word, number in counts.items() if number]
+        found += [counted(summary.errors, "error")] if summary.errors else []
+        files = f" in {counted(summary.files, 'file')}" if summary.files else ""
+        text = f"Checked {counted(summary.objects, 'object')}{files}: {', '.join(found) or 'all pass'}."
+        if summary.skipped:
+            text += f" Skipped {counted(summary.skipped, 'file')} (no Kubernetes object, or a Helm template)."
+        if summary.fixable and summary.files:
+            text += " `gpuwarden fix` applies the fixes."
+        return self.paint(text, "bold") + "\n"
+
+
+def _width(text: str) -> int:
+    if text.isascii():
+        return len(text)
+    return sum(0 if unicodedata.combining(char) else 1 + (unicodedata.east_asian_width(char) in "WF") for char in text)

@@ -1,0 +1,104 @@
+"""GPU entries that Kubernetes will never see."""
+
+from collections.abc import Iterator
+
+from gpuwarden.documents.paths import Json, JsonMap, KeyPath, as_map, dig, dotted
+from gpuwarden.documents.text import clip
+from gpuwarden.hardware.demand import ALWAYS, GPU, GpuPod
+from gpuwarden.hardware.families import Families
+from gpuwarden.kube.pod import Container
+from gpuwarden.kube.quantity import quantity_or_none, show_raw
+from gpuwarden.kube.workloads import Form
+from gpuwarden.rules.base import Example, Options, Scene, Violation, pod_yaml, rule
+
+# Fields that are in their place, and either cannot hold a resource name or may hold one as a label.
+_SPEC_FIELDS = frozenset(
+    ("containers", "initContainers", "ephemeralContainers", "nodeSelector", "affinity", "tolerations", "volumes",
+     "overhead", "topologySpreadConstraints", "securityContext", "imagePullSecrets", "labels", "annotations",
+     "metadata")
+)  # fmt: skip
+_CONTAINER_FIELDS = frozenset(
+    ("resources", "env", "envFrom", "args", "command", "ports", "volumeMounts", "securityContext", "lifecycle",
+     "livenessProbe", "readinessProbe", "startupProbe", "nodeSelector")
+)  # fmt: skip
+_SECTIONS = ("limits", "requests")
+_DEEPEST = 4
+
+
+@rule(
+    "misplaced-resource",
+    "A GPU entry at the wrong level, or under a misspelt key",
+    needs=(ALWAYS,),
+    example=Example(pod_yaml("", resources="limit:\n  nvidia.com/gpu: 1"), pod_yaml()),
+)
+def misplaced_resource(pod: GpuPod, options: Options, scene: Scene) -> Iterator[Violation]:
+    """A GPU counts only under a container's `resources.limits`. Anywhere else the pod is refused by
+    kubectl or, worse, runs without one.
+
+    The API server drops unknown fields before any webhook sees them, so most of these are found only
+    offline. An entry beside a real request only warns, as does one that may be a custom resource's own.
+    """
+    if pod.form is Form.BLOCK:
+        return
+    for path, container, certain in _strays(pod, scene):
+        name, value = str(path[-1]), dig(pod.object, path)
+        if quantity_or_none(value) == 0:
+            continue
+        where = dotted(path[len(container.path if container else pod.path) : -1])
+        if "annotations" in path[-2:-1]:
+            place = "the pod has it as an annotation"
+        elif container:
+            place = f"{container} has it {f'under {where}' if where else 'as a field of its own'}"
+        else:
+            place = f"the pod has it under {dotted(('spec', where)).rstrip('.')}"
+        yield Violation(
+            f"{show_raw(value)} {clip(name)} is not requested, as {place}",
+            "move it to a container's resources.limits",
+            path,
+            container,
+            unsure=not certain
+            or (container in pod.asks_of if container else GPU in pod.traits and "resources" not in path),
+        )
+
+
+def _strays(pod: GpuPod, scene: Scene) -> Iterator[tuple[KeyPath, Container | None, bool]]:
+    families = scene.families
+    for key, value in pod.annotations.items():
+        if families.find(key) and quantity_or_none(value):
+            yield pod.annotation_path(key), None, not pod.partial
+    # What the API server sends has no unknown fields.
+    fields = {"resources": pod.spec.get("resources")} if scene.from_api and not pod.partial else pod.spec
+    is_template = pod.path[-1:] == ("spec",) and not pod.site.substitutes
+    inline = {path[len(pod.path)] for path in pod.site.container_paths}
+    for key in sorted(fields.keys() - _SPEC_FIELDS - inline):
+        if not pod.partial or key in ("resources", *_SECTIONS) or families.find(key):
+            for path in _search({key: fields[key]}, pod.path, families):
+                yield path, None, is_template
+    if scene.from_api and not pod.partial:
+        return
+    for container in pod.containers:
+        for path in _search(_unplaced(container.raw, _CONTAINER_FIELDS), container.path, families):
+            yield path, container, is_template
+        resources: Json = container.raw.get("resources")
+        proper = frozenset(key for key in _SECTIONS if type(as_map(resources).get(key)) is dict)
+        stray = _unplaced(resources, proper) if type(resources) is dict else resources
+        for path in _search(stray, container.resources_path, families):
+            yield path, container, pod.has_spec and not pod.site.substitutes
+        for section in sorted(proper):
+            nested = {key: value for key, value in resources[section].items() if type(value) is dict}
+            for path in _search(nested, (*container.resources_path, section), families):
+                yield path, container, pod.has_spec
+
+
+def _unplaced(fields: JsonMap, known: frozenset[str]) -> JsonMap:
+    return {key: value for key, value in fields.items() if key not in known}
+
+
+def _search(value: Json, path: KeyPath, families: Families, depth: int = _DEEPEST) -> Iterator[KeyPath]:
+    items = value.items() if type(value) is dict else enumerate(value) if type(value) is list else ()
+    for step, item in items:
+        if isinstance(item, dict | list):
+            if depth:
+                yield from _search(item, (*path, step), families, depth - 1)
+        elif type(step) is str and "/" in step and families.find(step):
+            yield (*path, step)
