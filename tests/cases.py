@@ -3,7 +3,7 @@
 import json
 from typing import NamedTuple
 
-from tests.support import GPU, LEGACY, PRIVILEGED, SHARE, V, affinity, container, need, pod
+from tests.support import GPU, LEGACY, PRIVILEGED, SHARE, V, affinity, container, custom, need, pod
 
 
 class Case(NamedTuple):
@@ -179,6 +179,22 @@ CASES = [
     Case("runtime-class", "deny", pod(ONE), ("runtimeClassName: nvidia",), {"mode": "deny", "name": "nvidia"}),
     Case("runtime-class", None, pod({"amd.com/gpu": 1}), options={"name": "nvidia"}),
     Case("runtime-class", None, pod(), options={"name": "nvidia"}),
+    Case("misplaced-resource", "deny", pod(annotations={GPU: "1"}), ("1 nvidia.com/gpu", "resources.limits")),
+    Case("shared-memory", "warn", pod({GPU: 2}), ('"train"', "/dev/shm")),
+    Case("shared-memory", None, pod({GPU: 2}, hostIPC=True)),
+    Case("shared-memory", None, pod({"google.com/tpu": 4})),
+    Case("mig-profile", "deny", pod({"nvidia.com/mig-2g10gb": 1}), ('"train"', "mig-2g.10gb")),
+    Case("mig-profile", "deny", pod({"nvidia.com/mig-1g.5gb+me": 1}), ("mig-1g.5gb.me",)),
+    Case("mig-profile", "deny", pod({"nvidia.com/MIG-1g.5GB": 1}), ("mig-1g.5gb",)),
+    Case("mig-profile", "warn", pod({"nvidia.com/mig-7g.79gb": 1})),
+    *(
+        Case("mig-profile", None, pod({f"nvidia.com/mig-{p}": 1}))
+        for p in ("1g.5gb.me", "1g.10gb.shared", "1c.3g.20gb")
+    ),
+    Case("mig-multiple", "warn", pod({"nvidia.com/mig-1g.5gb": 1, "nvidia.com/mig-2g.10gb": 1}), ("2 MIG slices",)),
+    Case("mig-multiple", None, pod({"nvidia.com/mig-1g.5gb": 1})),
+    Case("shared-gpu-count", "warn", pod({GPU + ".shared": 4}), ("ask for 1",)),
+    Case("shared-gpu-count", None, pod({GPU: 4})),
 ]
 
 
@@ -187,3 +203,30 @@ def rules_of(case):
 
 
 IDS = [f"{case.rule}-{case.action}-{at}" for at, case in enumerate(CASES)]
+
+
+def known_kinds(resources):
+    """One object of each kind that is built in, with these resources in one container."""
+    main = {"name": "c", "image": "i", "resources": resources}
+    pod_template = {"spec": {"containers": [main]}}
+    group = {"template": pod_template}
+    return [
+        custom("kubeflow.org/v1", "PyTorchJob", {"pytorchReplicaSpecs": {"Worker": group}}),
+        custom("kubeflow.org/v1", "TFJob", {"tfReplicaSpecs": {"PS": group}}),
+        custom("kubeflow.org/v1", "MPIJob", {"mpiReplicaSpecs": {"Worker": group}}),
+        custom("kubeflow.org/v1", "Notebook", group),
+        custom("trainer.kubeflow.org/v1", "TrainJob", {"trainer": {"resourcesPerNode": resources}}),
+        custom("ray.io/v1", "RayCluster", {"workerGroupSpecs": [{}, group]}),
+        custom("ray.io/v1", "RayJob", {"submitterPodTemplate": pod_template}),
+        custom("ray.io/v1", "RayService", {"rayClusterConfig": {"headGroupSpec": group}}),
+        custom("jobset.x-k8s.io/v1", "JobSet", {"replicatedJobs": [{"template": {"spec": group}}]}),
+        custom(
+            "leaderworkerset.x-k8s.io/v1", "LeaderWorkerSet", {"leaderWorkerTemplate": {"workerTemplate": pod_template}}
+        ),
+        custom("batch.volcano.sh/v1", "Job", {"tasks": [group]}),
+        custom("argoproj.io/v1", "Workflow", {"templates": [{"name": "t", "script": {"resources": resources}}]}),
+        custom("argoproj.io/v1", "Rollout", group),
+        custom("serving.kserve.io/v1", "InferenceService", {"predictor": {"model": {"resources": resources}}}),
+        custom("serving.knative.dev/v1", "Service", group),
+        custom("sparkoperator.k8s.io/v1", "SparkApplication", {"executor": group}),
+    ]

@@ -1,7 +1,10 @@
 """Helpers for tests that run real processes."""
 
+import contextlib
+import http.client
 import json
 import os
+import ssl
 import subprocess
 import time
 
@@ -71,3 +74,20 @@ def scheduled_to(plane, name, where="default"):
         return found["spec"].get("nodeName") or (refused and "-")
 
     return eventually(decided).removeprefix("-")
+
+
+def connect(port, ca, host="127.0.0.1"):
+    return http.client.HTTPSConnection(host, port, context=ssl.create_default_context(cafile=ca), timeout=30)
+
+
+def ask(port, ca, body):
+    """One review, on a connection of its own."""
+    with contextlib.closing(connect(port, ca)) as connection:
+        connection.request("POST", "/mutate", json.dumps(body))
+        return json.load(connection.getresponse())["response"]
+
+
+def children(process):
+    listing = subprocess.check_output(["ps", "-eww", "-o", "pid=,ppid=,args="], text=True)
+    rows = (line.split(None, 2) for line in listing.splitlines())
+    return {int(pid): command for pid, parent, command in rows if int(parent) == process.popen.pid}

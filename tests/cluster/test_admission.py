@@ -2,18 +2,21 @@
 
 import json
 import re
+import time
 
 import pytest
-from hypothesis import given, settings
+from hypothesis import assume, given, settings
 from hypothesis import strategies as st
 
 from gpuwarden import load_policy
 from gpuwarden.cluster.api import ApiError
+from gpuwarden.documents.reader import read_value
 from gpuwarden.kube.quantity import quantity_or_none
 from gpuwarden.rules import RULES
 from gpuwarden.sandbox.nodes import default_pools, node_objects
 from gpuwarden.sandbox.session import Webhook, control_plane
-from tests.cases import CASES, IDS, OLD_AFFINITY, mounting, rules_of
+from tests import strategies
+from tests.cases import CASES, IDS, OLD_AFFINITY, known_kinds, mounting, rules_of
 from tests.live import KUBERNETES, MINOR, apply, dry_run, eventually, kubectl, namespace, scheduled_to
 from tests.support import (
     GPU,
@@ -23,9 +26,11 @@ from tests.support import (
     SHARE,
     affinity,
     container,
+    custom,
     need,
     pod,
     policy_file,
+    run,
     workload,
     write,
 )
@@ -183,3 +188,50 @@ def test_quantities_are_read_as_the_api_server_reads_them(plane, text):
         assert ours is None if "cannot be handled" in told else ours < 0
     elif ours is None or ours < 10**18:  # above that, Go drops the suffix when it prints
         assert ours == quantity_or_none(stored["spec"]["hard"]["cpu"]) is not None
+
+
+def offline(policy_path, obj):
+    result = run("check", "-", "--format=json", "--policy", policy_path, stdin=json.dumps(obj))
+    return result.exit_code == 0, {each["rule"] for each in json.loads(result.stdout)["findings"]}
+
+
+@given(strategies.pods(), st.sampled_from([None, None, "Deployment", "CronJob"]))
+def test_check_gives_the_clusters_verdict_and_rules(plane, policy_path, obj, kind):
+    for each in obj["spec"]["containers"] + obj["spec"].get("initContainers", []):
+        resources = each.get("resources", {})
+        # Asking for none is left to Kubernetes, which wants a limit even for that.
+        assume(
+            all(amount or name in resources.get("limits", {}) for name, amount in resources.get("requests", {}).items())
+        )
+    obj = workload(obj, kind) if kind else obj
+    stored, told = dry_run(plane, obj)
+    assert offline(policy_path, obj) == (stored is not None, rules_in(told)), told
+
+
+@pytest.mark.parametrize("path", sorted((ROOT / "examples").glob("*.yaml")), ids=lambda path: path.stem)
+def test_check_agrees_with_the_cluster_on_the_examples(plane, policy_path, path):
+    result = kubectl(plane, "create", "--dry-run=server", "-n", namespace(plane, path.stem), "-f", path, check=False)
+    assert offline(policy_path, read_value(path.read_text())) == (result.returncode == 0, rules_in(result.stderr))
+
+
+def test_custom_resources_are_sent_to_us(plane):
+    taught = custom("example.com/v1", "Run", {"pod": {"spec": pod({GPU: 0.5})["spec"]}})
+    objects = [*known_kinds({"limits": {GPU: 0.5}}), taught]
+    for obj in objects:
+        group, plural = obj["apiVersion"].partition("/")[0], obj["kind"].lower() + "s"
+        schema = {"openAPIV3Schema": {"type": "object", "x-kubernetes-preserve-unknown-fields": True}}
+        spec = {
+            "group": group,
+            "scope": "Namespaced",
+            "names": {"kind": obj["kind"], "plural": plural},
+            "versions": [{"name": "v1", "served": True, "storage": True, "schema": schema}],
+        }
+        plane.api.call(
+            "POST",
+            "/apis/apiextensions.k8s.io/v1/customresourcedefinitions",
+            {"metadata": {"name": f"{plural}.{group}"}, "spec": spec},
+        )
+    time.sleep(5)  # the API server holds each creation for two seconds while its kind is newer than this
+    for obj in objects:
+        stored, told = dry_run(plane, obj)
+        assert (stored, rules_in(told)) == (None, {"fractional-gpu"}), obj["kind"]

@@ -101,7 +101,8 @@ class Api:
         self, method: str, path: str, body: Json, query: Mapping[str, object], *, timeout: float, stream: bool = False
     ) -> Any:
         headers = {"Accept": "application/json", "User-Agent": "gpuwarden"}
-        headers["Content-Type"] = "application/json-patch+json" if method == "PATCH" else "application/json"
+        patch_type = "json-patch+json" if type(body) is list else "apply-patch+yaml"
+        headers["Content-Type"] = f"application/{patch_type if method == 'PATCH' else 'json'}"
         # Asked each time: the client renews a token that is about to expire.
         headers |= {
             each["key"]: each["value"] for each in self._configuration.auth_settings().values() if each["value"]

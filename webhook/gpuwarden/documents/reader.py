@@ -142,6 +142,8 @@ def _explain(error: yaml.MarkedYAMLError, text: str) -> ParseError:
     mark = (error.context_mark if began else None) or error.problem_mark
     offset = mark.index if mark else 0
     cause = error.problem
+    if "nesting depth" in str(cause):  # libyaml looks ahead, and meets its own higher limit first
+        return ParseError(TOO_DEEP, offset)
     if text[offset : offset + 1] == "\t" or "tab character" in str(cause):
         cause = "a tab is used to indent; use spaces"
     elif text[offset : offset + 1] == "\xa0":

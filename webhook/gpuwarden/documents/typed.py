@@ -1,7 +1,7 @@
 """Converts a document to msgspec types, and reports every fault rather than the first."""
 
-from functools import cache
 from datetime import date
+from functools import cache
 from typing import Annotated, Any
 
 import msgspec

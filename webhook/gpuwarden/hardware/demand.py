@@ -14,6 +14,7 @@ from gpuwarden.kube.workloads import Form, Site
 ALWAYS = "always"
 GPU = "gpu"
 ODD_VALUE = "odd-value"
+SEVERAL = "several"  # more than one device in a container
 UNKNOWN_NAME = "unknown-name"
 DUPLICATES = "duplicates"  # of keys in the file; the engine adds this one
 
@@ -96,6 +97,8 @@ class GpuPod(Pod):
         self.asks.append(ask)
         self.asks_of.setdefault(ask.container, {})[ask.name] = ask
         self.traits.update((GPU, ask.family.scheme))
+        if ask.amount != 1 and ask.family.unit == "device":
+            self.traits.add(SEVERAL)
         if not (agrees and type(limit) is int and 0 < limit < SUSPECT_COUNT):
             self.traits.add(ODD_VALUE)
 
@@ -125,10 +128,8 @@ class GpuPod(Pod):
     def total_cards(self) -> dict[str, Amount]:
         """The pod's effective request in devices, by resource."""
         each = {container: self.cards(container) for container in self.asks_of}
-        totals = {
-            name: self.effective(lambda container, name=name: each.get(container, {}).get(name, 0))  # type: ignore[misc]
-            for name in {name: None for cards in each.values() for name in cards}
-        }
+        names = {name: None for cards in each.values() for name in cards}
+        totals = {name: self.effective(lambda of, key: each.get(of, {}).get(key, 0), name) for name in names}
         if "kai" in self.traits and GPU in self.traits and not totals:
             totals[KAI_FRACTION] = max(quantity_or_none(self.annotations.get(KAI_DEVICES)) or 1, 1)
         return totals

@@ -21,6 +21,9 @@ class Inventory:
                     self.offering.setdefault(name, []).append(pool)
         self.accelerators = tuple(name for name in self.offering if families.find(name))
         self.gpu_pools = tuple(pool for pool in self.pools if any(map(pool.most, self.accelerators)))
+        self.tainted = any(pool.spec.taints for pool in self.gpu_pools)
+        self.shared = any(pool.spec.sharing for pool in self.gpu_pools)
+        self.sliced = any(pool.mig_profile for pool in self.gpu_pools)
         self.gpu_label_values: dict[str, set[str]] = {}
         for pool in self.gpu_pools:
             for key, value in pool.labels.items():

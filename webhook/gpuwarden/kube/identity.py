@@ -24,8 +24,10 @@ def owners_of(obj: JsonMap) -> list[JsonMap]:
 
 def known_names(obj: JsonMap) -> set[str]:
     """Its own name and its workload's, so that what is said of a Deployment holds for its pods."""
-    names = {name_of(obj), name_of(obj).removesuffix("-")}
-    template_hash = as_text(as_map(as_map(obj.get("metadata")).get("labels")).get("pod-template-hash"))
+    metadata = as_map(obj.get("metadata"))
+    stem = as_text(metadata.get("generateName"))
+    names = {name_of(obj), *((stem, stem.removesuffix("-")) if stem else ())}
+    template_hash = as_text(as_map(metadata.get("labels")).get("pod-template-hash"))
     for owner in owners_of(obj):
         name = as_text(owner.get("name"))
         names.add(name)
@@ -34,3 +36,7 @@ def known_names(obj: JsonMap) -> set[str]:
         elif owner.get("kind") == "Job" and (run := _CRON_RUN.fullmatch(name)):
             names.add(run[1])
     return names
+
+
+def is_daemon(obj: JsonMap) -> bool:
+    return obj.get("kind") == "DaemonSet" or any(owner.get("kind") == "DaemonSet" for owner in owners_of(obj))

@@ -88,15 +88,15 @@ class Pod:
         """The containers that run at once when the pod is up."""
         return [container for container in self.containers if container.role in (APP, SIDECAR)]
 
-    def effective(self, amount_of: Callable[[Container], Amount]) -> Amount:
+    def effective(self, amount_of: Callable[[Container, str], Amount], name: str) -> Amount:
         """What the scheduler reserves: the larger of the running pod and any init step."""
         running: Amount = 0
         peak: Amount = 0
         for container in self.containers:  # init containers come first, in their order
             if container.role is INIT:
-                peak = max(peak, running + amount_of(container))
+                peak = max(peak, running + amount_of(container, name))
             elif container.role is not EPHEMERAL:
-                running += amount_of(container)
+                running += amount_of(container, name)
         return max(running, peak)
 
     def node_selector(self) -> Term:

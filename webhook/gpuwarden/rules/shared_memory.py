@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from gpuwarden.documents.paths import as_list, as_map
-from gpuwarden.hardware.demand import SUSPECT_COUNT, GpuPod
+from gpuwarden.hardware.demand import SEVERAL, SUSPECT_COUNT, GpuPod
 from gpuwarden.kube.pod import mounts, normal_path
 from gpuwarden.kube.workloads import group_of
 from gpuwarden.rules.base import Example, Options, Scene, Violation, pod_yaml, rule
@@ -13,6 +13,7 @@ from gpuwarden.rules.base import Example, Options, Scene, Violation, pod_yaml, r
     "shared-memory",
     "Several GPUs in one container with the default 64 MiB `/dev/shm`",
     default="warn",
+    needs=(SEVERAL,),
     example=Example(
         pod_yaml("nvidia.com/gpu: 4"),
         pod_yaml(
@@ -32,7 +33,12 @@ def shared_memory(pod: GpuPod, options: Options, scene: Scene) -> Iterator[Viola
         count, container = ask.amount, ask.container
         if type(count) is not int or not 1 < count < SUSPECT_COUNT or ask.name not in ("nvidia.com/gpu", "amd.com/gpu"):
             continue
-        if not pod.has_spec or "hami" in pod.traits or pod.spec.get("hostIPC") is True or group_of(pod.object) == "ray.io":
+        if (
+            not pod.has_spec
+            or "hami" in pod.traits
+            or pod.spec.get("hostIPC") is True
+            or group_of(pod.object) == "ray.io"
+        ):
             return
         mounted = (
             normal_path(mount.get("mountPath"))

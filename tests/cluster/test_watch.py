@@ -1,0 +1,104 @@
+"""Following the live cluster."""
+
+import os
+import signal
+
+import pytest
+
+from gpuwarden.cluster.api import ApiError
+from gpuwarden.cluster.watch import followers
+from gpuwarden.documents.reader import read_value
+from gpuwarden.policy.state import StateFolder
+from gpuwarden.sandbox.session import Webhook, control_plane
+from tests.live import KUBERNETES, apply, ask, children, eventually, kubectl, namespace
+from tests.support import GPU, compiled, node, pod, policy_file, review, run, write
+
+
+@pytest.fixture(scope="module")
+def webhook(tmp_path_factory):
+    capped = policy_file(
+        match={"namespaceSelector": {"matchLabels": {"tier": "dev"}}}, rules={"max-gpus": {"perPod": 0}}
+    )
+    path = write(
+        tmp_path_factory.mktemp("policy") / "p.yaml", capped, policy_file("all", rules={"no-node-fits": "deny"})
+    )
+    with control_plane(KUBERNETES, controllers=False) as plane:
+        plane.api.call("POST", "/api/v1/nodes", node("first", {GPU: 1}))
+        started = Webhook(
+            plane, [f"--policy={path}", "--workers=3", "--watch-cluster", f"--kubeconfig={plane.kubeconfig}"]
+        )
+        try:
+            started.register(compiled())
+            yield started
+        finally:
+            started.process.stop()
+
+
+def becomes(webhook, allowed, obj, where="default"):
+    """In every worker: each try is a new connection, which any of them may take."""
+    ca = webhook.certs / "ca.crt"
+    eventually(
+        lambda: all(ask(webhook.port, ca, review(obj, namespace=where))["allowed"] == allowed for _ in range(40))
+    )
+
+
+def grow(webhook, gpus):
+    becomes(webhook, False, pod({GPU: gpus}))
+    webhook.plane.api.call("POST", "/api/v1/nodes", node(f"n{gpus}", {GPU: gpus}))
+    becomes(webhook, True, pod({GPU: gpus}))
+
+
+def test_a_node_that_comes_or_goes_changes_the_verdict_in_every_worker(webhook):
+    grow(webhook, 2)
+    webhook.plane.api.call("DELETE", "/api/v1/nodes/n2")
+    becomes(webhook, False, pod({GPU: 2}))
+    assert "[no-node-fits]" in apply(webhook.plane, pod({GPU: 2}), check=False).stderr
+
+
+def test_a_namespaces_labels_select_policies(webhook):
+    where = namespace(webhook.plane, "team", tier="dev")
+    becomes(webhook, False, pod({GPU: 1}), where)
+    kubectl(webhook.plane, "label", "namespace", where, "tier-")
+    becomes(webhook, True, pod({GPU: 1}), where)
+
+
+def test_the_watch_survives_an_api_server_restart_and_the_helpers_death(webhook):
+    server = webhook.plane.processes["kube-apiserver"]
+    server.stop()
+    becomes(webhook, True, pod({GPU: 1}))  # no review needs the API server
+    server.start()
+    webhook.plane.wait_for_api()
+    grow(webhook, 3)
+    (helper,) = [pid for pid, command in children(webhook.process).items() if " helper " in command]
+    os.kill(helper, signal.SIGKILL)
+    grow(webhook, 4)
+
+
+def test_an_expired_version_and_a_silent_server_each_lead_to_a_new_list(webhook, tmp_path):
+    plane, state = webhook.plane, StateFolder(tmp_path)
+    follower = followers(plane.api, state)[0]
+    follower.watch_seconds, follower.version = 1, "1"
+    with pytest.raises(ApiError) as gone:
+        follower.follow_once()
+    assert gone.value.status == 410
+    follower.follow_once()
+    assert "first" in state.knowledge("nodes").read_text()
+    server = plane.processes["kube-apiserver"].popen
+    server.send_signal(signal.SIGSTOP)
+    try:
+        with pytest.raises(ApiError, match="timed out"):
+            follower.follow_once()
+    finally:
+        server.send_signal(signal.SIGCONT)
+    state.knowledge("nodes").unlink()
+    follower.follow_once()
+    assert state.knowledge("nodes").exists()
+
+
+def test_inventory_nodes_reads_the_cluster_as_it_reads_kubectls_output(webhook):
+    live = run("inventory", "nodes", "--kubeconfig", webhook.plane.kubeconfig, "--context", "sandbox").stdout
+    assert read_value(live)["spec"]["pools"]
+    assert (
+        live == run("inventory", "nodes", "-", stdin=kubectl(webhook.plane, "get", "nodes", "-o", "yaml").stdout).stdout
+    )
+    assert "cannot use the kubeconfig" in run("inventory", "nodes").stderr

@@ -1,0 +1,173 @@
+import json
+
+import pytest
+import yaml
+from hypothesis import given
+from hypothesis import strategies as st
+
+from gpuwarden.documents.reader import read_all
+from gpuwarden.documents.source import Source
+from gpuwarden.offline.checking import Checker
+from gpuwarden.offline.fixing import plan_repair
+from tests import strategies
+from tests.support import GPU, LEGACY, as_list, compiled, judge, pod, run, workload, write
+
+BEFORE = """\
+# top
+apiVersion: v1
+kind: Pod
+metadata:
+    name: 'p'   # why
+    labels: {accelerator: nvidia-l4}
+spec:
+    containers:
+        - volumeMounts:
+              # the driver
+              - {name: driver, mountPath: /d}
+          name: train
+          args: [a, b]
+          resources:
+              limits:
+                  "alpha.kubernetes.io/nvidia-gpu":   1  # one
+    volumes:
+        - name: driver  # old
+          hostPath: {path: /usr/lib/nvidia-375}
+        - name: data
+          emptyDir: {}
+          # sizeLimit: 1Gi
+
+# end
+"""
+AFTER = """\
+# top
+apiVersion: v1
+kind: Pod
+metadata:
+    name: 'p'   # why
+    labels: {accelerator: nvidia-l4}
+spec:
+    containers:
+        - # the driver
+          name: train
+          args: [a, b]
+          resources:
+              limits:
+                  "nvidia.com/gpu":   1  # one
+    volumes:
+        # old
+        - name: data
+          emptyDir: {}
+          # sizeLimit: 1Gi
+    affinity:
+        nodeAffinity:
+            requiredDuringSchedulingIgnoredDuringExecution:
+                nodeSelectorTerms:
+                    - matchExpressions:
+                          - key: accelerator
+                            operator: In
+                            values: [nvidia-l4]
+
+# end
+"""
+HEAD = "apiVersion: v1\nkind: Pod\nmetadata: {name: p}\nspec:\n  containers:\n"
+FIXING = compiled(rules={"request-without-limit": "fix", "runtime-class": "fix"})
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "latin-1"])
+@pytest.mark.parametrize("newline", ["\n", "\r\n"])
+def test_only_the_needed_bytes_change_and_a_second_run_changes_nothing(tmp_path, encoding, newline):
+    def saved(text):
+        return text.replace("top", "caf\xe9").replace("\n", newline).encode(encoding)
+
+    path = tmp_path / "pod.yaml"
+    path.write_bytes(saved(BEFORE))
+    for closing in ("1 file changed", "0 files changed"):
+        assert closing in run("fix", path).stdout
+        assert path.read_bytes() == saved(AFTER)
+    assert run("check", "--strict", path).exit_code == 0
+
+
+def test_mode_and_links_stay_and_diff_writes_nothing(tmp_path):
+    real, link = write(tmp_path / "real.txt", BEFORE), tmp_path / "link.yaml"
+    real.chmod(0o640)
+    link.symlink_to(real)
+    assert '+                  "nvidia.com/gpu":   1  # one' in run("fix", "--diff", link).stdout
+    assert real.read_text() == BEFORE
+    run("fix", link)
+    assert (link.is_symlink(), real.read_text(), real.stat().st_mode & 0o777) == (True, AFTER, 0o640)
+    assert len(list(tmp_path.iterdir())) == 2
+
+
+def test_standard_input_goes_to_standard_output():
+    assert run("fix", "-", stdin=BEFORE).stdout == AFTER
+
+
+def test_an_alias_is_fixed_at_its_anchor_when_both_need_it():
+    text = HEAD + f"  - name: c\n    resources:\n      limits: &gpu\n        {LEGACY}: 1\n      requests: *gpu\n"
+    assert run("fix", "-", stdin=text).stdout == text.replace(LEGACY, GPU)
+
+
+@pytest.mark.parametrize(
+    ("text", "status", "reason"),
+    [
+        (f"x: &gpu {{{LEGACY}: 1}}\n{HEAD}  - {{name: c, resources: {{limits: *gpu}}}}\n", 1, "alias"),
+        (HEAD + f"  - {{name: c, resources: {{limits: &gpu {{{LEGACY}: 1}}}}}}\nx: *gpu\n", 1, "alias"),
+        (HEAD + f"  - {{name: c, resources: {{limits: {{{LEGACY}: 1, {LEGACY}: 1}}}}}}\n", 1, "twice"),
+        (BEFORE + "---\na: [\n", 2, "not valid YAML"),
+    ],
+)
+def test_a_file_that_cannot_be_fixed_safely_is_left_whole(tmp_path, text, status, reason):
+    path = write(tmp_path / "pod.yaml", text)
+    result = run("fix", path)
+    assert (result.exit_code, path.read_text()) == (status, text)
+    assert reason in result.stdout
+
+
+@pytest.mark.parametrize(
+    "tail",
+    [
+        "  - name: c\n    resources:\n      requests: {nvidia.com/gpu: 1}\n      limits:  # none\n",
+        "  - name: c\n    resources:\n      limits: {}\n      requests: {nvidia.com/gpu: 1}",
+        "  - resources: {limits: , requests: {nvidia.com/gpu: 1,},}\n",
+        "  - resources: {limits: {nvidia.com/gpu: 1}}\n    args:\n    - |\n      # text\n\n",
+        "  - resources: {limits: {nvidia.com/gpu: 1}}\n    args:\n    - |+\n      text\n\n",
+        "  - resources: {limits: {nvidia.com/gpu: 1}}\n    args:\n    - |\n      text",
+        "  - resources: {limits: {nvidia.com/gpu: 1}}\n  runtimeClassName:\n",
+    ],
+)
+def test_awkward_layouts(tail):
+    repair = plan_repair(Source("f", HEAD + tail), Checker(FIXING))
+    assert read_all(Source("f", repair.text))[0].value == judge(read_all(repair.source)[0].value, FIXING).object
+    assert repair.rules
+    assert repair.text.count("#") == tail.count("#")
+
+
+def test_fix_mends_a_template_that_the_api_server_would_refuse():
+    repair = plan_repair(Source("f", json.dumps(workload(pod(None, {GPU: 1})))), Checker(FIXING))
+    assert judge(json.loads(repair.text), FIXING).findings == []
+
+
+@st.composite
+def texts(draw):
+    obj = json.loads(
+        json.dumps(draw(strategies.pods() | strategies.pods().map(lambda p: as_list([p, workload(p, "CronJob")]))))
+    )
+    if draw(st.integers(0, 3)) == 0:
+        return json.dumps(obj, indent=draw(st.sampled_from([None, 2, "\t"])))
+    flow = draw(st.sampled_from([False, False, None, True]))
+    text = yaml.dump(
+        obj, default_flow_style=flow, indent=draw(st.sampled_from([2, 4])), sort_keys=draw(st.booleans()), width=10_000
+    )
+    every = draw(st.integers(1, 9))
+    lines = [line + f"  # note{at};" * (at % every == 0) for at, line in enumerate(text.splitlines())]
+    newline = draw(st.sampled_from(["\n", "\r\n"]))
+    return newline.join(lines) + newline * draw(st.booleans())
+
+
+@given(texts())
+def test_fix_gives_what_the_engine_meant_and_keeps_every_comment(text):
+    repair = plan_repair(Source("f", text), Checker(FIXING))
+    assert repair.obstacle is None
+    assert all(word in repair.text for word in text.split() if word.startswith("note"))
+    assert plan_repair(Source("f", repair.text), Checker(FIXING)).text == repair.text
+    assert Checker(FIXING).check_source(Source("f", repair.text), named=True).summary.fixable == 0

@@ -1,0 +1,158 @@
+import re
+import sys
+from collections.abc import Sequence
+
+import click
+from msgspec.structs import replace
+
+from gpuwarden.cli.options import F, cluster_options, policy_option, read_labels, rule_options
+from gpuwarden.documents.limits import MAX_NODE_LIST_BYTES
+from gpuwarden.documents.source import Source
+from gpuwarden.hardware.bottlerocket import pool_from_settings
+from gpuwarden.hardware.cards import Cards, Derived
+from gpuwarden.hardware.device_plugin import Layout, MigStrategy, pools_from_config
+from gpuwarden.hardware.nodes import fold, pools_from_node_list
+from gpuwarden.hardware.pools import PoolSpec
+from gpuwarden.offline.manifests import STDIN
+from gpuwarden.policy.compiled import Policy
+from gpuwarden.policy.loading import load_policy
+from gpuwarden.report.pools import inventory_yaml, print_table
+
+_FILE = click.Path(dir_okay=False, allow_dash=True)
+
+
+def _output_options(command: F) -> F:
+    form = click.option(
+        "--format",
+        "form",
+        type=click.Choice(["yaml", "table"]),
+        default="yaml",
+        show_default=True,
+        help="A GPUInventory, or a table to read.",
+    )
+    return form(click.option("--name", help="The inventory's name.")(command))
+
+
+def _node_options(command: F) -> F:
+    for option in (
+        _output_options,
+        policy_option,
+        click.option(
+            "--label",
+            "labels",
+            multiple=True,
+            metavar="KEY=VALUE",
+            callback=read_labels,
+            help="A label that the nodes will have. Repeatable.",
+        ),
+        click.option("--gpus", required=True, type=click.IntRange(1, 1024), help="Cards in a node."),
+        click.option("--gpu-model", required=True, help="Such as a100.40gb or t4."),
+        click.argument("file", type=_FILE),
+    ):
+        command = option(command)
+    return command
+
+
+def _read(file: str) -> Source:
+    if file == "-":
+        return Source.decode(STDIN, sys.stdin.buffer.read(MAX_NODE_LIST_BYTES + 1), MAX_NODE_LIST_BYTES)
+    return Source.read(file, MAX_NODE_LIST_BYTES)
+
+
+def _print(name: str, pools: Sequence[PoolSpec], form: str) -> None:
+    if form == "table":
+        print_table(Policy(declared_pools=pools).inventory)
+    else:
+        click.echo(inventory_yaml(name, pools), nl=False)
+
+
+def _print_derived(name: str, derived: Derived, labels: dict[str, str] | None, form: str) -> None:
+    for warning in derived.warnings:
+        click.echo(f"warning: {warning}", err=True)
+    _print(name, [replace(pool, labels=pool.labels | (labels or {})) for pool in derived.pools], form)
+
+
+@click.group()
+def inventory() -> None:
+    """Describe a cluster's nodes as a GPUInventory."""
+
+
+@inventory.command("nodes")
+@click.argument("file", required=False, type=_FILE)
+@_output_options
+@cluster_options
+def from_nodes(file: str | None, form: str, name: str | None, kubeconfig: str | None, context: str | None) -> None:
+    """From `kubectl get nodes -o yaml` in FILE, or else from the cluster."""
+    if file:
+        pools = pools_from_node_list(_read(file))
+    else:
+        from gpuwarden.cluster.api import Api
+        from gpuwarden.cluster.watch import list_nodes
+
+        pools = fold(list_nodes(Api(kubeconfig, context)))
+    _print(name or "nodes", pools, form)
+
+
+@inventory.command()
+@_node_options
+def bottlerocket(
+    file: str,
+    gpu_model: str,
+    gpus: int,
+    labels: dict[str, str] | None,
+    policies: tuple[str, ...],
+    form: str,
+    name: str | None,
+) -> None:
+    """From Bottlerocket settings: TOML user data or API JSON."""
+    cards = Cards.named(gpu_model, gpus, load_policy(*policies).catalogue)
+    _print_derived(name or f"bottlerocket-{cards.name}", pool_from_settings(_read(file), cards), labels, form)
+
+
+@inventory.command("device-plugin")
+@_node_options
+@click.option(
+    "--mig-profile",
+    "profiles",
+    multiple=True,
+    metavar="PROFILE[=COUNT]",
+    help="Instances on each partitioned card; default: as many as fit. Repeatable.",
+)
+@click.option("--mig-gpus", type=click.IntRange(1), help="Cards that are partitioned; default: all.")
+@click.option(
+    "--mig-strategy",
+    type=click.Choice(["none", "single", "mixed"]),
+    help="Where it is set outside FILE, as by the GPU Operator.",
+)
+def device_plugin(
+    file: str,
+    gpu_model: str,
+    gpus: int,
+    labels: dict[str, str] | None,
+    policies: tuple[str, ...],
+    form: str,
+    name: str | None,
+    profiles: tuple[str, ...],
+    mig_gpus: int | None,
+    mig_strategy: MigStrategy | None,
+) -> None:
+    """From an NVIDIA device plugin configuration, or a ConfigMap of them."""
+    if (mig_gpus or gpus) > gpus:
+        raise click.BadParameter(f"the node has only {gpus} cards", param_hint="--mig-gpus")
+    counts = {}
+    for given in profiles:
+        if not (match := re.fullmatch(r"([0-9]g\.[0-9]+gb(?:\+[a-z.]+)?)(?:=([1-9]))?", given)):
+            raise click.BadParameter(f"{given!r} is not like 1g.10gb or 1g.10gb=4", param_hint="--mig-profile")
+        counts[match[1]] = int(match[2]) if match[2] else None
+    cards = Cards.named(gpu_model, gpus, load_policy(*policies).catalogue)
+    derived = pools_from_config(
+        _read(file), cards, Layout(profiles=counts, cards=mig_gpus or gpus, strategy=mig_strategy)
+    )
+    _print_derived(name or f"device-plugin-{cards.name}", derived, labels, form)
+
+
+@inventory.command()
+@rule_options
+def show(policies: tuple[str, ...], nodes: str | None) -> None:
+    """Print a table of the pools in --policy and --nodes."""
+    print_table(load_policy(*policies, nodes=nodes).inventory)
