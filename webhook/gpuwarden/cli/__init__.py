@@ -12,7 +12,19 @@ from gpuwarden.documents.problems import UserError
 from gpuwarden.documents.text import printable, unknown
 from gpuwarden.version import __version__
 
-_COMMANDS = ("certs", "check", "doctor", "explain", "fix", "helper", "inventory", "policy", "registration", "sandbox", "serve")
+_COMMANDS = (
+    "certs",
+    "check",
+    "doctor",
+    "explain",
+    "fix",
+    "helper",
+    "inventory",
+    "policy",
+    "registration",
+    "sandbox",
+    "serve",
+)
 
 
 class _Commands(click.Group):

@@ -1,9 +1,9 @@
 """The webhook configurations."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 
-from gpuwarden.documents.paths import JsonMap
+from gpuwarden.documents.paths import JsonMap, dig
 from gpuwarden.documents.reader import read_data_file
 from gpuwarden.hardware import families, namespaces
 from gpuwarden.kube import workloads
@@ -102,3 +102,21 @@ def fill_condition(condition: str, built_in: Iterable[str], policy: Policy) -> s
     resources = [*built_in, *sorted({family.regex for family in policy.families.taught})]
     every_pod = policy.may_enable("hide-unrequested-gpus")
     return condition.replace("@RESOURCES@", "|".join(resources)).replace("@EVERY_POD@", str(every_pod).lower())
+
+
+def missing_coverage(configuration: JsonMap, policy: Policy) -> Iterator[str]:
+    """What the policy needs the API server to send, and this configuration does not."""
+    hooks = {hook["name"].partition(".")[0]: hook for hook in configuration["webhooks"]}
+
+    def condition(entry: str) -> str | None:
+        expression: str | None = dig(hooks, (entry, "matchConditions", 0, "expression"))
+        return expression
+
+    if (pods := condition("pods")) is not None:
+        yield from (family.name for family in policy.families.taught if f"|{family.regex}" not in pods)
+        if policy.may_enable("hide-unrequested-gpus") and "(true ||" not in (condition("other-pods") or ""):
+            yield "every pod (for hide-unrequested-gpus)"
+    rules = [rule for hook in hooks.values() for rule in hook.get("rules", ())]
+    for kind in policy.workloads.taught:
+        if not any(kind.group in rule["apiGroups"] and kind.plural in rule["resources"] for rule in rules):
+            yield f"{kind.plural}.{kind.group}"

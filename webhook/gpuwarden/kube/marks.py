@@ -4,3 +4,5 @@
 POLICY_LABEL = "gpuwarden.io/policy"
 # On a dry-run pod: the webhook only says that it was reached, whatever the policy is.
 PROBE_ANNOTATION = "gpuwarden.io/probe"
+# On the webhook configurations: the Secret, in the Service's namespace, that holds the certificate.
+SECRET_ANNOTATION = "gpuwarden.io/certificate-secret"

@@ -1,12 +1,13 @@
 """Reads policy and inventory files, and reports every error in them at once."""
 
+import base64
 import os
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 
-from gpuwarden.documents.folders import walk
+from gpuwarden.documents.folders import is_document, walk
 from gpuwarden.documents.limits import MAX_NODE_LIST_BYTES
-from gpuwarden.documents.paths import MISSING, Json, KeyPath, as_list, as_map, dig
+from gpuwarden.documents.paths import MISSING, Json, JsonMap, KeyPath, as_list, as_map, as_text, dig
 from gpuwarden.documents.problems import InputError, Problem
 from gpuwarden.documents.reader import Document, read_documents
 from gpuwarden.documents.source import Source
@@ -47,6 +48,13 @@ def read_sources(paths: Iterable[StrPath]) -> list[Source | Problem]:
             except InputError as error:
                 sources[file] = error.problems[0]
     return list(sources.values())
+
+
+def configmap_sources(configmap: JsonMap) -> Iterator[Source]:
+    """The files as a pod that mounts the ConfigMap would find them."""
+    files = {name: as_text(text).encode() for name, text in as_map(configmap.get("data")).items()}
+    files |= {name: base64.b64decode(as_text(text)) for name, text in as_map(configmap.get("binaryData")).items()}
+    return (Source.decode(name, data) for name, data in files.items() if is_document(name))
 
 
 def compile_policy(

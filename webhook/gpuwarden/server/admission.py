@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from datetime import date
 from typing import Literal
 
-from gpuwarden.documents.paths import JsonMap, as_map, dig
+from gpuwarden.documents.paths import JsonMap, as_map
 from gpuwarden.documents.text import clip
 from gpuwarden.engine import Context, Finding, Verdict, evaluate
 from gpuwarden.kube.identity import name_of, namespace_of
@@ -105,7 +105,11 @@ def _fill(response: Response, verdict: Verdict, *, is_pod: bool) -> Outcome:
 
 
 def _decide_configmap(response: Response, obj: JsonMap, old: JsonMap | None, namespace: str) -> Decision:
-    errors = "" if old is not None and dig(old, ("data",)) == obj.get("data") else configmap_errors(obj)
+    errors = (
+        ""
+        if old is not None and all(old.get(key) == obj.get(key) for key in ("data", "binaryData"))
+        else configmap_errors(obj)
+    )
     if not errors:
         return response, "allowed", ()
     response.allowed, response.status = False, Status(errors)

@@ -1,12 +1,10 @@
 """Checks the policy's ConfigMap when it is applied, so that a broken one cannot wait for a restart."""
 
-from gpuwarden.documents.folders import is_document
-from gpuwarden.documents.paths import JsonMap, as_map, as_text, dig
+from gpuwarden.documents.paths import JsonMap, dig
 from gpuwarden.documents.problems import InputError
-from gpuwarden.documents.source import Source
 from gpuwarden.documents.text import clip
 from gpuwarden.kube.marks import POLICY_LABEL
-from gpuwarden.policy.loading import compile_policy
+from gpuwarden.policy.loading import compile_policy, configmap_sources
 
 _MOST_ERRORS = 20
 
@@ -14,9 +12,8 @@ _MOST_ERRORS = 20
 def configmap_errors(configmap: JsonMap) -> str:
     if dig(configmap, ("metadata", "labels", POLICY_LABEL)) is None:
         return ""
-    files = as_map(configmap.get("data")).items()
     try:
-        compile_policy(Source.decode(name, as_text(text).encode()) for name, text in files if is_document(name))
+        compile_policy(configmap_sources(configmap))
     except InputError as error:
         lines = [f"[policy] {clip(str(problem), 400)}" for problem in error.problems[:_MOST_ERRORS]]
         if left_out := len(error.problems) - len(lines):

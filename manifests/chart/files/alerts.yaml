@@ -1,0 +1,44 @@
+groups:
+  - name: gpuwarden
+    rules:
+      - alert: GpuwardenDown
+        expr: absent(gpuwarden_policy_info)
+        for: 2m
+        labels: {severity: critical}
+        annotations:
+          summary: No gpuwarden worker is running, so new GPU pods are refused. Run gpuwarden doctor.
+      - alert: GpuwardenReloadFailing
+        expr: max by (source) (gpuwarden_reload_failing) == 1
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: The {{ $labels.source }} files cannot be used, so no new replica can start. The log says why.
+      - alert: GpuwardenPoliciesDiffer
+        expr: count(count by (hash) (gpuwarden_policy_info)) > 1
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: Workers have different policies in force, so verdicts depend on who answers.
+      - alert: GpuwardenCertificateExpiring
+        expr: min(gpuwarden_certificate_expiry_timestamp_seconds) - time() < 14 * 86400
+        for: 10m
+        labels: {severity: critical}
+        annotations:
+          summary: The serving certificate expires within 14 days, and has not been renewed.
+      - alert: GpuwardenInventoryStale
+        expr: max(gpuwarden_inventory_age_seconds) > 180
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: The node watch is not current, so rules that need the inventory only warn.
+      - alert: GpuwardenRuleErrors
+        expr: sum(increase(gpuwarden_reviews_total{outcome="error"}[10m])) > 0
+        labels: {severity: warning}
+        annotations:
+          summary: A rule has crashed, and objects were admitted without it. The log names it.
+      - alert: GpuwardenSlow
+        expr: histogram_quantile(0.99, sum by (le) (rate(gpuwarden_review_duration_seconds_bucket[5m]))) > 0.5
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: One review in a hundred takes over half a second. Give the replicas more CPU.

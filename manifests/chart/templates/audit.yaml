@@ -1,0 +1,66 @@
+{{- if .Values.audit.enabled }}
+{{- $name := include "gpuwarden.name" . }}
+{{- $definition := .Files.Get "files/admission.json" | fromJson }}
+apiVersion: v1
+kind: ServiceAccount
+metadata:
+  {{- include "gpuwarden.metadata" (list . "-audit") | nindent 2 }}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: {{ $name }}-audit
+  labels:
+    {{- include "gpuwarden.labels" . | nindent 4 }}
+rules:
+  - {apiGroups: [""], resources: [nodes, namespaces, pods], verbs: [list]}
+  {{- range $definition.entries }}
+  {{- if eq .name "workloads" }}
+  {{- range .rules }}
+  {{- if has "CREATE" .operations }}
+  - {apiGroups: {{ toJson .apiGroups }}, resources: {{ toJson .resources }}, verbs: [list]}
+  {{- end }}
+  {{- end }}
+  {{- end }}
+  {{- end }}
+  {{- range (include "gpuwarden.taught" . | fromJson).workloads | uniq | sortAlpha }}
+  - {apiGroups: [{{ splitList " " . | first | quote }}], resources: [{{ splitList " " . | last | quote }}], verbs: [list]}
+  {{- end }}
+---
+{{ include "gpuwarden.binding" (list . "-audit" "ClusterRole") }}
+---
+apiVersion: batch/v1
+kind: CronJob
+metadata:
+  {{- include "gpuwarden.metadata" (list . "-audit") | nindent 2 }}
+spec:
+  schedule: {{ .Values.audit.schedule | quote }}
+  concurrencyPolicy: Forbid
+  jobTemplate:
+    spec:
+      backoffLimit: 1
+      activeDeadlineSeconds: 3600
+      template:
+        spec:
+          serviceAccountName: {{ $name }}-audit
+          restartPolicy: Never
+          {{- include "gpuwarden.pod" . | nindent 10 }}
+          containers:
+            - name: audit
+              {{- include "gpuwarden.container" . | nindent 14 }}
+              args:
+                - audit
+                - --policy=/etc/gpuwarden/policy
+                - --format={{ .Values.audit.format }}
+                - --exit-zero
+                {{- range append .Values.webhook.excludeNamespaces .Release.Namespace }}
+                - --exclude-namespace={{ . }}
+                {{- end }}
+              resources:
+                {{- toYaml .Values.audit.resources | nindent 16 }}
+              volumeMounts:
+                - {name: policy, mountPath: /etc/gpuwarden/policy, readOnly: true}
+          volumes:
+            - name: policy
+              configMap: {name: {{ $name }}-policy}
+{{- end }}

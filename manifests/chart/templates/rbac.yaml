@@ -1,0 +1,44 @@
+{{- $name := include "gpuwarden.name" . }}
+{{- $selfManaged := eq .Values.certificate.mode "self-managed" }}
+apiVersion: v1
+kind: ServiceAccount
+metadata:
+  {{- include "gpuwarden.metadata" (list . "") | nindent 2 }}
+{{- if or $selfManaged .Values.watchCluster }}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: {{ $name }}
+  labels:
+    {{- include "gpuwarden.labels" . | nindent 4 }}
+rules:
+  {{- if .Values.watchCluster }}
+  - apiGroups: [""]
+    resources: [nodes, namespaces]
+    verbs: [list, watch]
+  {{- end }}
+  {{- if $selfManaged }}
+  - apiGroups: [admissionregistration.k8s.io]
+    resources: [mutatingwebhookconfigurations, validatingwebhookconfigurations]
+    resourceNames: [{{ $name }}]
+    verbs: [get, patch]
+  {{- end }}
+---
+{{ include "gpuwarden.binding" (list . "" "ClusterRole") }}
+{{- end }}
+{{- if $selfManaged }}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata:
+  {{- include "gpuwarden.metadata" (list . "") | nindent 2 }}
+rules:
+  # It is created by server-side apply, for which resourceNames holds.
+  - apiGroups: [""]
+    resources: [secrets]
+    resourceNames: [{{ include "gpuwarden.secret" . }}]
+    verbs: [get, create, patch, update]
+---
+{{ include "gpuwarden.binding" (list . "" "Role") }}
+{{- end }}

@@ -1,0 +1,77 @@
+{{- $definition := .Files.Get "files/admission.json" | fromJson }}
+{{- $taught := include "gpuwarden.taught" . | fromJson }}
+{{- $name := include "gpuwarden.name" . }}
+{{- $values := .Values.webhook }}
+{{- $certificate := .Values.certificate }}
+{{- $hasConditions := include "gpuwarden.hasConditions" . }}
+{{- $mayClose := and $hasConditions (eq .Values.enforcement "enforce") (not $values.failOpen) }}
+{{- $resources := concat $definition.resources ($taught.resources | uniq | sortAlpha) | join "|" }}
+{{- $excluded := concat $definition.excludedNamespaces $values.excludeNamespaces (list .Release.Namespace) | uniq | sortAlpha }}
+{{- range $phase, $kind := dict "mutate" "MutatingWebhookConfiguration" "validate" "ValidatingWebhookConfiguration" }}
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: {{ $kind }}
+metadata:
+  name: {{ $name }}
+  labels:
+    {{- include "gpuwarden.labels" $ | nindent 4 }}
+  annotations:
+    gpuwarden.io/certificate-secret: {{ include "gpuwarden.secret" $ | quote }}
+    {{- if not $hasConditions }}
+    gpuwarden.io/note: This Kubernetes version has no matchConditions, so every entry fails open.
+    {{- end }}
+    {{- if eq $certificate.mode "cert-manager" }}
+    cert-manager.io/inject-ca-from: {{ $.Release.Namespace }}/{{ $name }}{{ if not $certificate.issuerRef }}-ca{{ end }}
+    {{- end }}
+    {{- with $values.annotations }}
+    {{- toYaml . | nindent 4 }}
+    {{- end }}
+webhooks:
+  {{- range $entry := $definition.entries }}
+  {{- if and (has $phase .phases) (or $hasConditions (not .needsConditions)) }}
+  {{- $closed := or (eq .failurePolicy "Fail") (and (eq .name "other-pods") $values.closeSideDoors) }}
+  - name: {{ .name }}.gpuwarden.io
+    admissionReviewVersions: [v1]
+    sideEffects: None
+    failurePolicy: {{ if and $closed $mayClose }}Fail{{ else }}Ignore{{ end }}
+    timeoutSeconds: {{ .timeoutSeconds }}
+    {{- if eq $phase "mutate" }}
+    reinvocationPolicy: IfNeeded
+    {{- end }}
+    clientConfig:
+      service: {namespace: {{ $.Release.Namespace | quote }}, name: {{ $name }}, port: {{ $.Values.service.port }}, path: /{{ $phase }}}
+      {{- if eq $certificate.mode "secret" }}
+      {{- if contains "PRIVATE KEY" $certificate.caBundle }}{{ fail "certificate.caBundle holds a private key; give the CA's certificate alone" }}{{ end }}
+      caBundle: {{ required "certificate.mode=secret needs certificate.caBundle" $certificate.caBundle | b64enc }}
+      {{- end }}
+    rules:
+      {{- range .rules }}
+      - {{ toJson . }}
+      {{- end }}
+      {{- if eq .name "workloads" }}
+      {{- range $taught.workloads | uniq | sortAlpha }}
+      {{- $parts := splitList " " . }}
+      - {apiGroups: [{{ first $parts | quote }}], apiVersions: ["*"], operations: [CREATE, UPDATE], resources: [{{ last $parts | quote }}]}
+      {{- end }}
+      {{- end }}
+    namespaceSelector:
+      matchExpressions:
+        {{- if .objectSelector }}
+        - {key: kubernetes.io/metadata.name, operator: In, values: [{{ $.Release.Namespace | quote }}]}
+        {{- else }}
+        - {key: kubernetes.io/metadata.name, operator: NotIn, values: {{ toJson $excluded }}}
+        {{- end }}
+        {{- range $values.namespaceExpressions }}
+        - {{ toJson . }}
+        {{- end }}
+    {{- with .objectSelector }}
+    objectSelector: {{ toJson . }}
+    {{- end }}
+    {{- if and $hasConditions .condition }}
+    matchConditions:
+      - name: concerns-gpus
+        expression: {{ .condition | replace "@RESOURCES@" $resources | replace "@EVERY_POD@" (toString $taught.everyPod) | quote }}
+    {{- end }}
+  {{- end }}
+  {{- end }}
+{{- end }}

@@ -1,0 +1,419 @@
+# Written by scripts/generate from manifests/chart, for Kubernetes 1.28 and later.
+apiVersion: v1
+kind: Namespace
+metadata:
+  name: gpuwarden
+  labels:
+    pod-security.kubernetes.io/enforce: restricted
+---
+# Source: gpuwarden/templates/availability.yaml
+apiVersion: scheduling.k8s.io/v1
+kind: PriorityClass
+metadata:
+  name: gpuwarden
+  labels:
+    app.kubernetes.io/name: gpuwarden
+    app.kubernetes.io/instance: "gpuwarden"
+    app.kubernetes.io/version: "0.1.0"
+value: 1000000000
+description: GPU pods cannot be created while gpuwarden is down.
+---
+# Source: gpuwarden/templates/availability.yaml
+apiVersion: policy/v1
+kind: PodDisruptionBudget
+metadata:
+  name: gpuwarden
+  namespace: "gpuwarden"
+  labels:
+    app.kubernetes.io/name: gpuwarden
+    app.kubernetes.io/instance: "gpuwarden"
+    app.kubernetes.io/version: "0.1.0"
+spec:
+  maxUnavailable: 1
+  selector:
+    matchLabels:
+      app.kubernetes.io/name: gpuwarden
+      app.kubernetes.io/instance: "gpuwarden"
+      app.kubernetes.io/component: webhook
+---
+# Source: gpuwarden/templates/rbac.yaml
+apiVersion: v1
+kind: ServiceAccount
+metadata:
+  name: gpuwarden
+  namespace: "gpuwarden"
+  labels:
+    app.kubernetes.io/name: gpuwarden
+    app.kubernetes.io/instance: "gpuwarden"
+    app.kubernetes.io/version: "0.1.0"
+---
+# Source: gpuwarden/templates/policy.yaml
+apiVersion: v1
+kind: ConfigMap
+metadata:
+  name: gpuwarden-policy
+  namespace: "gpuwarden"
+  labels:
+    app.kubernetes.io/name: gpuwarden
+    app.kubernetes.io/instance: "gpuwarden"
+    app.kubernetes.io/version: "0.1.0"
+    gpuwarden.io/policy: "true"
+---
+# Source: gpuwarden/templates/rbac.yaml
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: gpuwarden
+  labels:
+    app.kubernetes.io/name: gpuwarden
+    app.kubernetes.io/instance: "gpuwarden"
+    app.kubernetes.io/version: "0.1.0"
+rules:
+  - apiGroups: [""]
+    resources: [nodes, namespaces]
+    verbs: [list, watch]
+  - apiGroups: [admissionregistration.k8s.io]
+    resources: [mutatingwebhookconfigurations, validatingwebhookconfigurations]
+    resourceNames: [gpuwarden]
+    verbs: [get, patch]
+---
+# Source: gpuwarden/templates/rbac.yaml
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata:
+  name: gpuwarden
+  labels:
+    app.kubernetes.io/name: gpuwarden
+    app.kubernetes.io/instance: "gpuwarden"
+    app.kubernetes.io/version: "0.1.0"
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: gpuwarden}
+subjects:
+  - {kind: ServiceAccount, name: gpuwarden, namespace: "gpuwarden"}
+---
+# Source: gpuwarden/templates/rbac.yaml
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata:
+  name: gpuwarden
+  namespace: "gpuwarden"
+  labels:
+    app.kubernetes.io/name: gpuwarden
+    app.kubernetes.io/instance: "gpuwarden"
+    app.kubernetes.io/version: "0.1.0"
+rules:
+  # It is created by server-side apply, for which resourceNames holds.
+  - apiGroups: [""]
+    resources: [secrets]
+    resourceNames: [gpuwarden-tls]
+    verbs: [get, create, patch, update]
+---
+# Source: gpuwarden/templates/rbac.yaml
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+metadata:
+  name: gpuwarden
+  namespace: "gpuwarden"
+  labels:
+    app.kubernetes.io/name: gpuwarden
+    app.kubernetes.io/instance: "gpuwarden"
+    app.kubernetes.io/version: "0.1.0"
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: gpuwarden}
+subjects:
+  - {kind: ServiceAccount, name: gpuwarden, namespace: "gpuwarden"}
+---
+# Source: gpuwarden/templates/service.yaml
+apiVersion: v1
+kind: Service
+metadata:
+  name: gpuwarden
+  namespace: "gpuwarden"
+  labels:
+    app.kubernetes.io/name: gpuwarden
+    app.kubernetes.io/instance: "gpuwarden"
+    app.kubernetes.io/version: "0.1.0"
+spec:
+  selector:
+    app.kubernetes.io/name: gpuwarden
+    app.kubernetes.io/instance: "gpuwarden"
+    app.kubernetes.io/component: webhook
+  ports:
+    - {name: https, port: 443, targetPort: https}
+    - {name: metrics, port: 9090, targetPort: metrics}
+---
+# Source: gpuwarden/templates/deployment.yaml
+apiVersion: apps/v1
+kind: Deployment
+metadata:
+  name: gpuwarden
+  namespace: "gpuwarden"
+  labels:
+    app.kubernetes.io/name: gpuwarden
+    app.kubernetes.io/instance: "gpuwarden"
+    app.kubernetes.io/version: "0.1.0"
+spec:
+  replicas: 2
+  strategy:
+    rollingUpdate: {maxUnavailable: 0, maxSurge: 1}
+  selector:
+    matchLabels:
+      app.kubernetes.io/name: gpuwarden
+      app.kubernetes.io/instance: "gpuwarden"
+      app.kubernetes.io/component: webhook
+  template:
+    metadata:
+      labels:
+        app.kubernetes.io/name: gpuwarden
+        app.kubernetes.io/instance: "gpuwarden"
+        app.kubernetes.io/component: webhook
+    spec:
+      serviceAccountName: gpuwarden
+      automountServiceAccountToken: true
+      priorityClassName: gpuwarden
+      terminationGracePeriodSeconds: 30
+      enableServiceLinks: false
+      securityContext:
+        runAsGroup: 65532
+        runAsNonRoot: true
+        runAsUser: 65532
+        seccompProfile:
+          type: RuntimeDefault
+      topologySpreadConstraints:
+        - topologyKey: kubernetes.io/hostname
+          maxSkew: 1
+          # A cluster of one node must still get its webhook.
+          whenUnsatisfiable: ScheduleAnyway
+          labelSelector:
+            matchLabels:
+              app.kubernetes.io/name: gpuwarden
+              app.kubernetes.io/instance: "gpuwarden"
+              app.kubernetes.io/component: webhook
+      containers:
+        - name: gpuwarden
+          image: "gpuwarden:0.1.0"
+          imagePullPolicy: IfNotPresent
+          securityContext:
+            allowPrivilegeEscalation: false
+            readOnlyRootFilesystem: true
+            capabilities:
+              drop: [ALL]
+          args:
+            - serve
+            - --host=$(POD_IP)
+            - --port=10250
+            - --workers=1
+            - --policy=/etc/gpuwarden/policy
+            - --metrics-port=9090
+            - --watch-cluster
+            - --cert-secret=gpuwarden/gpuwarden-tls
+            - --cert-host=gpuwarden.gpuwarden.svc
+            - --registration=gpuwarden
+          env:
+            # Its own address, so that IPv6 clusters work too.
+            - name: POD_IP
+              valueFrom:
+                fieldRef: {fieldPath: status.podIP}
+          ports:
+            - {name: https, containerPort: 10250}
+            - {name: metrics, containerPort: 9090}
+          startupProbe:
+            httpGet: {path: /readyz, port: https, scheme: HTTPS}
+            periodSeconds: 2
+            failureThreshold: 60
+          readinessProbe:
+            httpGet: {path: /readyz, port: https, scheme: HTTPS}
+            periodSeconds: 5
+            timeoutSeconds: 3
+          livenessProbe:
+            httpGet: {path: /healthz, port: https, scheme: HTTPS}
+            timeoutSeconds: 5
+            failureThreshold: 6
+          lifecycle:
+            # Keep serving until every API server has stopped sending here.
+            preStop:
+              exec:
+                command: [sleep, "10"]
+          resources:
+            limits:
+              memory: 512Mi
+            requests:
+              cpu: 100m
+              memory: 256Mi
+          volumeMounts:
+            - {name: policy, mountPath: /etc/gpuwarden/policy, readOnly: true}
+            - {name: state, mountPath: /tmp}
+      volumes:
+        - name: policy
+          configMap: {name: gpuwarden-policy}
+        # In memory, as it holds the key.
+        - name: state
+          emptyDir: {medium: Memory, sizeLimit: 64Mi}
+---
+# Source: gpuwarden/templates/webhooks.yaml
+apiVersion: admissionregistration.k8s.io/v1
+kind: MutatingWebhookConfiguration
+metadata:
+  name: gpuwarden
+  labels:
+    app.kubernetes.io/name: gpuwarden
+    app.kubernetes.io/instance: "gpuwarden"
+    app.kubernetes.io/version: "0.1.0"
+  annotations:
+    gpuwarden.io/certificate-secret: "gpuwarden-tls"
+webhooks:
+  - name: pods.gpuwarden.io
+    admissionReviewVersions: [v1]
+    sideEffects: None
+    failurePolicy: Fail
+    timeoutSeconds: 5
+    reinvocationPolicy: IfNeeded
+    clientConfig:
+      service: {namespace: "gpuwarden", name: gpuwarden, port: 443, path: /mutate}
+    rules:
+      - {"apiGroups":[""],"apiVersions":["v1"],"operations":["CREATE"],"resources":["pods"]}
+    namespaceSelector:
+      matchExpressions:
+        - {key: kubernetes.io/metadata.name, operator: NotIn, values: ["calico-system","cilium","dcgm-exporter","gke-managed-system","gpu-feature-discovery","gpu-operator","gpu-operator-resources","gpuwarden","habana-ai-operator","hami-system","inteldeviceplugins-system","kai-resource-reservation","kube-amd-gpu","kube-flannel","kube-system","node-feature-discovery","nvidia","nvidia-device-plugin","nvidia-dra-driver-gpu","nvidia-gpu-operator","nvidia-network-operator","tigera-operator"]}
+    matchConditions:
+      - name: concerns-gpus
+        expression: "[has(object.spec.containers) && object.spec.containers != null ? object.spec.containers : [], has(object.spec.initContainers) ? object.spec.initContainers : []].exists(cs, cs.exists(c, [has(c.resources) && has(c.resources.limits) ? c.resources.limits : {}, has(c.resources) && has(c.resources.requests) ? c.resources.requests : {}].exists(m, m.exists(k, k.contains('/') && string(m[k]) != '0' && k.matches('^(nvidia[.]com/gpu|nvidia[.]com/gpu[.]shared|nvidia[.]com/[mM][iI][gG]([-_.0-9].*)?|alpha[.]kubernetes[.]io/nvidia-gpu|amd[.]com/gpu|amd[.]com/[sdtqc]px_nps[0-9]|gpu[.]intel[.]com/i915|gpu[.]intel[.]com/xe|habana[.]ai/gaudi|aws[.]amazon[.]com/neuron|aws[.]amazon[.]com/neuroncore|aws[.]amazon[.]com/neurondevice|google[.]com/tpu|vke[.]volcengine[.]com/mgpu-core|vke[.]volcengine[.]com/reclaimed-mgpu-core|vke[.]volcengine[.]com/mgpu-memory|nvidia[.]com/gpumem|nvidia[.]com/gpumem-percentage|nvidia[.]com/gpucores|volcano[.]sh/vgpu-number|volcano[.]sh/vgpu-memory|volcano[.]sh/vgpu-memory-percentage|volcano[.]sh/vgpu-cores|volcano[.]sh/gpu-number|volcano[.]sh/gpu-memory|aliyun[.]com/gpu-mem|aliyun[.]com/gpu-count)$')))))"
+  - name: other-pods.gpuwarden.io
+    admissionReviewVersions: [v1]
+    sideEffects: None
+    failurePolicy: Ignore
+    timeoutSeconds: 2
+    reinvocationPolicy: IfNeeded
+    clientConfig:
+      service: {namespace: "gpuwarden", name: gpuwarden, port: 443, path: /mutate}
+    rules:
+      - {"apiGroups":[""],"apiVersions":["v1"],"operations":["CREATE"],"resources":["pods"]}
+    namespaceSelector:
+      matchExpressions:
+        - {key: kubernetes.io/metadata.name, operator: NotIn, values: ["calico-system","cilium","dcgm-exporter","gke-managed-system","gpu-feature-discovery","gpu-operator","gpu-operator-resources","gpuwarden","habana-ai-operator","hami-system","inteldeviceplugins-system","kai-resource-reservation","kube-amd-gpu","kube-flannel","kube-system","node-feature-discovery","nvidia","nvidia-device-plugin","nvidia-dra-driver-gpu","nvidia-gpu-operator","nvidia-network-operator","tigera-operator"]}
+    matchConditions:
+      - name: concerns-gpus
+        expression: "![has(object.spec.containers) && object.spec.containers != null ? object.spec.containers : [], has(object.spec.initContainers) ? object.spec.initContainers : []].exists(cs, cs.exists(c, [has(c.resources) && has(c.resources.limits) ? c.resources.limits : {}, has(c.resources) && has(c.resources.requests) ? c.resources.requests : {}].exists(m, m.exists(k, k.contains('/') && string(m[k]) != '0' && k.matches('^(nvidia[.]com/gpu|nvidia[.]com/gpu[.]shared|nvidia[.]com/[mM][iI][gG]([-_.0-9].*)?|alpha[.]kubernetes[.]io/nvidia-gpu|amd[.]com/gpu|amd[.]com/[sdtqc]px_nps[0-9]|gpu[.]intel[.]com/i915|gpu[.]intel[.]com/xe|habana[.]ai/gaudi|aws[.]amazon[.]com/neuron|aws[.]amazon[.]com/neuroncore|aws[.]amazon[.]com/neurondevice|google[.]com/tpu|vke[.]volcengine[.]com/mgpu-core|vke[.]volcengine[.]com/reclaimed-mgpu-core|vke[.]volcengine[.]com/mgpu-memory|nvidia[.]com/gpumem|nvidia[.]com/gpumem-percentage|nvidia[.]com/gpucores|volcano[.]sh/vgpu-number|volcano[.]sh/vgpu-memory|volcano[.]sh/vgpu-memory-percentage|volcano[.]sh/vgpu-cores|volcano[.]sh/gpu-number|volcano[.]sh/gpu-memory|aliyun[.]com/gpu-mem|aliyun[.]com/gpu-count)$'))))) && (false || has(object.spec.resourceClaims) || has(object.metadata.annotations) && object.metadata.annotations.exists(k, k.matches('^(gpu-fraction.*|gpu-memory|(nvidia[.])?cdi[.]k8s[.]io(/.*)?|devices[.]gke[.]io/.*|nvidia[.]com/gpu|nvidia[.]com/gpu[.]shared|nvidia[.]com/[mM][iI][gG]([-_.0-9].*)?|alpha[.]kubernetes[.]io/nvidia-gpu|amd[.]com/gpu|amd[.]com/[sdtqc]px_nps[0-9]|gpu[.]intel[.]com/i915|gpu[.]intel[.]com/xe|habana[.]ai/gaudi|aws[.]amazon[.]com/neuron|aws[.]amazon[.]com/neuroncore|aws[.]amazon[.]com/neurondevice|google[.]com/tpu|vke[.]volcengine[.]com/mgpu-core|vke[.]volcengine[.]com/reclaimed-mgpu-core|vke[.]volcengine[.]com/mgpu-memory|nvidia[.]com/gpumem|nvidia[.]com/gpumem-percentage|nvidia[.]com/gpucores|volcano[.]sh/vgpu-number|volcano[.]sh/vgpu-memory|volcano[.]sh/vgpu-memory-percentage|volcano[.]sh/vgpu-cores|volcano[.]sh/gpu-number|volcano[.]sh/gpu-memory|aliyun[.]com/gpu-mem|aliyun[.]com/gpu-count)$')) || has(object.spec.volumes) && object.spec.volumes.exists(v, has(v.hostPath) && has(v.hostPath.path) && v.hostPath.path.matches('^[/.]*(dev[/.]*(nvidia.*)?)?$')) || [has(object.spec.containers) && object.spec.containers != null ? object.spec.containers : [], has(object.spec.initContainers) ? object.spec.initContainers : []].exists(cs, cs.exists(c, [has(c.resources) && has(c.resources.limits) ? c.resources.limits : {}, has(c.resources) && has(c.resources.requests) ? c.resources.requests : {}].exists(m, m.exists(k, !(k in ['cpu', 'memory', 'ephemeral-storage']) && !k.startsWith('hugepages-') && (string(m[k]) != '0' || !k.contains('/')))) || has(c.env) && c.env.exists(e, e.name == 'NVIDIA_VISIBLE_DEVICES') || has(c.volumeMounts) && c.volumeMounts.exists(m, m.mountPath.contains('nvidia-container-devices')) || has(c.securityContext) && (has(c.securityContext.privileged) && c.securityContext.privileged || has(c.securityContext.capabilities) && has(c.securityContext.capabilities.add) && c.securityContext.capabilities.add.exists(a, a.matches('(?i)SYS_ADMIN|^(CAP_)?ALL$'))) && (has(object.spec.nodeName) || has(object.spec.nodeSelector) || has(object.spec.affinity) && has(object.spec.affinity.nodeAffinity) || has(object.spec.tolerations) && object.spec.tolerations.exists(t, has(t.key) && !t.key.startsWith('node.kubernetes.io/'))))))"
+  - name: workloads.gpuwarden.io
+    admissionReviewVersions: [v1]
+    sideEffects: None
+    failurePolicy: Ignore
+    timeoutSeconds: 2
+    reinvocationPolicy: IfNeeded
+    clientConfig:
+      service: {namespace: "gpuwarden", name: gpuwarden, port: 443, path: /mutate}
+    rules:
+      - {"apiGroups":[""],"apiVersions":["v1"],"operations":["UPDATE"],"resources":["pods/ephemeralcontainers"]}
+      - {"apiGroups":["resource.k8s.io"],"apiVersions":["v1","v1beta1","v1beta2"],"operations":["CREATE","UPDATE"],"resources":["resourceclaims","resourceclaimtemplates"]}
+      - {"apiGroups":[""],"apiVersions":["*"],"operations":["CREATE","UPDATE"],"resources":["podtemplates","replicationcontrollers"]}
+      - {"apiGroups":["apps"],"apiVersions":["*"],"operations":["CREATE","UPDATE"],"resources":["daemonsets","deployments","replicasets","statefulsets"]}
+      - {"apiGroups":["batch"],"apiVersions":["*"],"operations":["CREATE","UPDATE"],"resources":["cronjobs","jobs"]}
+      - {"apiGroups":["kubeflow.org"],"apiVersions":["*"],"operations":["CREATE","UPDATE"],"resources":["pytorchjobs","tfjobs","mpijobs","notebooks"]}
+      - {"apiGroups":["trainer.kubeflow.org"],"apiVersions":["*"],"operations":["CREATE","UPDATE"],"resources":["trainjobs"]}
+      - {"apiGroups":["ray.io"],"apiVersions":["*"],"operations":["CREATE","UPDATE"],"resources":["rayclusters","rayjobs","rayservices"]}
+      - {"apiGroups":["jobset.x-k8s.io"],"apiVersions":["*"],"operations":["CREATE","UPDATE"],"resources":["jobsets"]}
+      - {"apiGroups":["leaderworkerset.x-k8s.io"],"apiVersions":["*"],"operations":["CREATE","UPDATE"],"resources":["leaderworkersets"]}
+      - {"apiGroups":["batch.volcano.sh"],"apiVersions":["*"],"operations":["CREATE","UPDATE"],"resources":["jobs"]}
+      - {"apiGroups":["argoproj.io"],"apiVersions":["*"],"operations":["CREATE","UPDATE"],"resources":["workflows","workflowtemplates","cronworkflows","rollouts"]}
+      - {"apiGroups":["serving.kserve.io"],"apiVersions":["*"],"operations":["CREATE","UPDATE"],"resources":["inferenceservices"]}
+      - {"apiGroups":["serving.knative.dev"],"apiVersions":["*"],"operations":["CREATE","UPDATE"],"resources":["services"]}
+      - {"apiGroups":["sparkoperator.k8s.io"],"apiVersions":["*"],"operations":["CREATE","UPDATE"],"resources":["sparkapplications"]}
+    namespaceSelector:
+      matchExpressions:
+        - {key: kubernetes.io/metadata.name, operator: NotIn, values: ["calico-system","cilium","dcgm-exporter","gke-managed-system","gpu-feature-discovery","gpu-operator","gpu-operator-resources","gpuwarden","habana-ai-operator","hami-system","inteldeviceplugins-system","kai-resource-reservation","kube-amd-gpu","kube-flannel","kube-system","node-feature-discovery","nvidia","nvidia-device-plugin","nvidia-dra-driver-gpu","nvidia-gpu-operator","nvidia-network-operator","tigera-operator"]}
+  - name: reapply.gpuwarden.io
+    admissionReviewVersions: [v1]
+    sideEffects: None
+    failurePolicy: Ignore
+    timeoutSeconds: 2
+    reinvocationPolicy: IfNeeded
+    clientConfig:
+      service: {namespace: "gpuwarden", name: gpuwarden, port: 443, path: /mutate}
+    rules:
+      - {"apiGroups":[""],"apiVersions":["v1"],"operations":["UPDATE"],"resources":["pods"]}
+    namespaceSelector:
+      matchExpressions:
+        - {key: kubernetes.io/metadata.name, operator: NotIn, values: ["calico-system","cilium","dcgm-exporter","gke-managed-system","gpu-feature-discovery","gpu-operator","gpu-operator-resources","gpuwarden","habana-ai-operator","hami-system","inteldeviceplugins-system","kai-resource-reservation","kube-amd-gpu","kube-flannel","kube-system","node-feature-discovery","nvidia","nvidia-device-plugin","nvidia-dra-driver-gpu","nvidia-gpu-operator","nvidia-network-operator","tigera-operator"]}
+    matchConditions:
+      - name: concerns-gpus
+        expression: "object.spec != oldObject.spec && ([has(object.spec.containers) && object.spec.containers != null ? object.spec.containers : [], has(object.spec.initContainers) ? object.spec.initContainers : []].exists(cs, cs.exists(c, [has(c.resources) && has(c.resources.limits) ? c.resources.limits : {}, has(c.resources) && has(c.resources.requests) ? c.resources.requests : {}].exists(m, m.exists(k, k.contains('/') && string(m[k]) != '0' && k.matches('^(nvidia[.]com/gpu|nvidia[.]com/gpu[.]shared|nvidia[.]com/[mM][iI][gG]([-_.0-9].*)?|alpha[.]kubernetes[.]io/nvidia-gpu|amd[.]com/gpu|amd[.]com/[sdtqc]px_nps[0-9]|gpu[.]intel[.]com/i915|gpu[.]intel[.]com/xe|habana[.]ai/gaudi|aws[.]amazon[.]com/neuron|aws[.]amazon[.]com/neuroncore|aws[.]amazon[.]com/neurondevice|google[.]com/tpu|vke[.]volcengine[.]com/mgpu-core|vke[.]volcengine[.]com/reclaimed-mgpu-core|vke[.]volcengine[.]com/mgpu-memory|nvidia[.]com/gpumem|nvidia[.]com/gpumem-percentage|nvidia[.]com/gpucores|volcano[.]sh/vgpu-number|volcano[.]sh/vgpu-memory|volcano[.]sh/vgpu-memory-percentage|volcano[.]sh/vgpu-cores|volcano[.]sh/gpu-number|volcano[.]sh/gpu-memory|aliyun[.]com/gpu-mem|aliyun[.]com/gpu-count)$'))))) || (false || has(object.spec.resourceClaims) || has(object.metadata.annotations) && object.metadata.annotations.exists(k, k.matches('^(gpu-fraction.*|gpu-memory|(nvidia[.])?cdi[.]k8s[.]io(/.*)?|devices[.]gke[.]io/.*|nvidia[.]com/gpu|nvidia[.]com/gpu[.]shared|nvidia[.]com/[mM][iI][gG]([-_.0-9].*)?|alpha[.]kubernetes[.]io/nvidia-gpu|amd[.]com/gpu|amd[.]com/[sdtqc]px_nps[0-9]|gpu[.]intel[.]com/i915|gpu[.]intel[.]com/xe|habana[.]ai/gaudi|aws[.]amazon[.]com/neuron|aws[.]amazon[.]com/neuroncore|aws[.]amazon[.]com/neurondevice|google[.]com/tpu|vke[.]volcengine[.]com/mgpu-core|vke[.]volcengine[.]com/reclaimed-mgpu-core|vke[.]volcengine[.]com/mgpu-memory|nvidia[.]com/gpumem|nvidia[.]com/gpumem-percentage|nvidia[.]com/gpucores|volcano[.]sh/vgpu-number|volcano[.]sh/vgpu-memory|volcano[.]sh/vgpu-memory-percentage|volcano[.]sh/vgpu-cores|volcano[.]sh/gpu-number|volcano[.]sh/gpu-memory|aliyun[.]com/gpu-mem|aliyun[.]com/gpu-count)$')) || has(object.spec.volumes) && object.spec.volumes.exists(v, has(v.hostPath) && has(v.hostPath.path) && v.hostPath.path.matches('^[/.]*(dev[/.]*(nvidia.*)?)?$')) || [has(object.spec.containers) && object.spec.containers != null ? object.spec.containers : [], has(object.spec.initContainers) ? object.spec.initContainers : []].exists(cs, cs.exists(c, [has(c.resources) && has(c.resources.limits) ? c.resources.limits : {}, has(c.resources) && has(c.resources.requests) ? c.resources.requests : {}].exists(m, m.exists(k, !(k in ['cpu', 'memory', 'ephemeral-storage']) && !k.startsWith('hugepages-') && (string(m[k]) != '0' || !k.contains('/')))) || has(c.env) && c.env.exists(e, e.name == 'NVIDIA_VISIBLE_DEVICES') || has(c.volumeMounts) && c.volumeMounts.exists(m, m.mountPath.contains('nvidia-container-devices')) || has(c.securityContext) && (has(c.securityContext.privileged) && c.securityContext.privileged || has(c.securityContext.capabilities) && has(c.securityContext.capabilities.add) && c.securityContext.capabilities.add.exists(a, a.matches('(?i)SYS_ADMIN|^(CAP_)?ALL$'))) && (has(object.spec.nodeName) || has(object.spec.nodeSelector) || has(object.spec.affinity) && has(object.spec.affinity.nodeAffinity) || has(object.spec.tolerations) && object.spec.tolerations.exists(t, has(t.key) && !t.key.startsWith('node.kubernetes.io/')))))))"
+---
+# Source: gpuwarden/templates/webhooks.yaml
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingWebhookConfiguration
+metadata:
+  name: gpuwarden
+  labels:
+    app.kubernetes.io/name: gpuwarden
+    app.kubernetes.io/instance: "gpuwarden"
+    app.kubernetes.io/version: "0.1.0"
+  annotations:
+    gpuwarden.io/certificate-secret: "gpuwarden-tls"
+webhooks:
+  - name: pods.gpuwarden.io
+    admissionReviewVersions: [v1]
+    sideEffects: None
+    failurePolicy: Fail
+    timeoutSeconds: 5
+    clientConfig:
+      service: {namespace: "gpuwarden", name: gpuwarden, port: 443, path: /validate}
+    rules:
+      - {"apiGroups":[""],"apiVersions":["v1"],"operations":["CREATE"],"resources":["pods"]}
+    namespaceSelector:
+      matchExpressions:
+        - {key: kubernetes.io/metadata.name, operator: NotIn, values: ["calico-system","cilium","dcgm-exporter","gke-managed-system","gpu-feature-discovery","gpu-operator","gpu-operator-resources","gpuwarden","habana-ai-operator","hami-system","inteldeviceplugins-system","kai-resource-reservation","kube-amd-gpu","kube-flannel","kube-system","node-feature-discovery","nvidia","nvidia-device-plugin","nvidia-dra-driver-gpu","nvidia-gpu-operator","nvidia-network-operator","tigera-operator"]}
+    matchConditions:
+      - name: concerns-gpus
+        expression: "[has(object.spec.containers) && object.spec.containers != null ? object.spec.containers : [], has(object.spec.initContainers) ? object.spec.initContainers : []].exists(cs, cs.exists(c, [has(c.resources) && has(c.resources.limits) ? c.resources.limits : {}, has(c.resources) && has(c.resources.requests) ? c.resources.requests : {}].exists(m, m.exists(k, k.contains('/') && string(m[k]) != '0' && k.matches('^(nvidia[.]com/gpu|nvidia[.]com/gpu[.]shared|nvidia[.]com/[mM][iI][gG]([-_.0-9].*)?|alpha[.]kubernetes[.]io/nvidia-gpu|amd[.]com/gpu|amd[.]com/[sdtqc]px_nps[0-9]|gpu[.]intel[.]com/i915|gpu[.]intel[.]com/xe|habana[.]ai/gaudi|aws[.]amazon[.]com/neuron|aws[.]amazon[.]com/neuroncore|aws[.]amazon[.]com/neurondevice|google[.]com/tpu|vke[.]volcengine[.]com/mgpu-core|vke[.]volcengine[.]com/reclaimed-mgpu-core|vke[.]volcengine[.]com/mgpu-memory|nvidia[.]com/gpumem|nvidia[.]com/gpumem-percentage|nvidia[.]com/gpucores|volcano[.]sh/vgpu-number|volcano[.]sh/vgpu-memory|volcano[.]sh/vgpu-memory-percentage|volcano[.]sh/vgpu-cores|volcano[.]sh/gpu-number|volcano[.]sh/gpu-memory|aliyun[.]com/gpu-mem|aliyun[.]com/gpu-count)$')))))"
+  - name: other-pods.gpuwarden.io
+    admissionReviewVersions: [v1]
+    sideEffects: None
+    failurePolicy: Ignore
+    timeoutSeconds: 2
+    clientConfig:
+      service: {namespace: "gpuwarden", name: gpuwarden, port: 443, path: /validate}
+    rules:
+      - {"apiGroups":[""],"apiVersions":["v1"],"operations":["CREATE"],"resources":["pods"]}
+    namespaceSelector:
+      matchExpressions:
+        - {key: kubernetes.io/metadata.name, operator: NotIn, values: ["calico-system","cilium","dcgm-exporter","gke-managed-system","gpu-feature-discovery","gpu-operator","gpu-operator-resources","gpuwarden","habana-ai-operator","hami-system","inteldeviceplugins-system","kai-resource-reservation","kube-amd-gpu","kube-flannel","kube-system","node-feature-discovery","nvidia","nvidia-device-plugin","nvidia-dra-driver-gpu","nvidia-gpu-operator","nvidia-network-operator","tigera-operator"]}
+    matchConditions:
+      - name: concerns-gpus
+        expression: "![has(object.spec.containers) && object.spec.containers != null ? object.spec.containers : [], has(object.spec.initContainers) ? object.spec.initContainers : []].exists(cs, cs.exists(c, [has(c.resources) && has(c.resources.limits) ? c.resources.limits : {}, has(c.resources) && has(c.resources.requests) ? c.resources.requests : {}].exists(m, m.exists(k, k.contains('/') && string(m[k]) != '0' && k.matches('^(nvidia[.]com/gpu|nvidia[.]com/gpu[.]shared|nvidia[.]com/[mM][iI][gG]([-_.0-9].*)?|alpha[.]kubernetes[.]io/nvidia-gpu|amd[.]com/gpu|amd[.]com/[sdtqc]px_nps[0-9]|gpu[.]intel[.]com/i915|gpu[.]intel[.]com/xe|habana[.]ai/gaudi|aws[.]amazon[.]com/neuron|aws[.]amazon[.]com/neuroncore|aws[.]amazon[.]com/neurondevice|google[.]com/tpu|vke[.]volcengine[.]com/mgpu-core|vke[.]volcengine[.]com/reclaimed-mgpu-core|vke[.]volcengine[.]com/mgpu-memory|nvidia[.]com/gpumem|nvidia[.]com/gpumem-percentage|nvidia[.]com/gpucores|volcano[.]sh/vgpu-number|volcano[.]sh/vgpu-memory|volcano[.]sh/vgpu-memory-percentage|volcano[.]sh/vgpu-cores|volcano[.]sh/gpu-number|volcano[.]sh/gpu-memory|aliyun[.]com/gpu-mem|aliyun[.]com/gpu-count)$'))))) && (false || has(object.spec.resourceClaims) || has(object.metadata.annotations) && object.metadata.annotations.exists(k, k.matches('^(gpu-fraction.*|gpu-memory|(nvidia[.])?cdi[.]k8s[.]io(/.*)?|devices[.]gke[.]io/.*|nvidia[.]com/gpu|nvidia[.]com/gpu[.]shared|nvidia[.]com/[mM][iI][gG]([-_.0-9].*)?|alpha[.]kubernetes[.]io/nvidia-gpu|amd[.]com/gpu|amd[.]com/[sdtqc]px_nps[0-9]|gpu[.]intel[.]com/i915|gpu[.]intel[.]com/xe|habana[.]ai/gaudi|aws[.]amazon[.]com/neuron|aws[.]amazon[.]com/neuroncore|aws[.]amazon[.]com/neurondevice|google[.]com/tpu|vke[.]volcengine[.]com/mgpu-core|vke[.]volcengine[.]com/reclaimed-mgpu-core|vke[.]volcengine[.]com/mgpu-memory|nvidia[.]com/gpumem|nvidia[.]com/gpumem-percentage|nvidia[.]com/gpucores|volcano[.]sh/vgpu-number|volcano[.]sh/vgpu-memory|volcano[.]sh/vgpu-memory-percentage|volcano[.]sh/vgpu-cores|volcano[.]sh/gpu-number|volcano[.]sh/gpu-memory|aliyun[.]com/gpu-mem|aliyun[.]com/gpu-count)$')) || has(object.spec.volumes) && object.spec.volumes.exists(v, has(v.hostPath) && has(v.hostPath.path) && v.hostPath.path.matches('^[/.]*(dev[/.]*(nvidia.*)?)?$')) || [has(object.spec.containers) && object.spec.containers != null ? object.spec.containers : [], has(object.spec.initContainers) ? object.spec.initContainers : []].exists(cs, cs.exists(c, [has(c.resources) && has(c.resources.limits) ? c.resources.limits : {}, has(c.resources) && has(c.resources.requests) ? c.resources.requests : {}].exists(m, m.exists(k, !(k in ['cpu', 'memory', 'ephemeral-storage']) && !k.startsWith('hugepages-') && (string(m[k]) != '0' || !k.contains('/')))) || has(c.env) && c.env.exists(e, e.name == 'NVIDIA_VISIBLE_DEVICES') || has(c.volumeMounts) && c.volumeMounts.exists(m, m.mountPath.contains('nvidia-container-devices')) || has(c.securityContext) && (has(c.securityContext.privileged) && c.securityContext.privileged || has(c.securityContext.capabilities) && has(c.securityContext.capabilities.add) && c.securityContext.capabilities.add.exists(a, a.matches('(?i)SYS_ADMIN|^(CAP_)?ALL$'))) && (has(object.spec.nodeName) || has(object.spec.nodeSelector) || has(object.spec.affinity) && has(object.spec.affinity.nodeAffinity) || has(object.spec.tolerations) && object.spec.tolerations.exists(t, has(t.key) && !t.key.startsWith('node.kubernetes.io/'))))))"
+  - name: workloads.gpuwarden.io
+    admissionReviewVersions: [v1]
+    sideEffects: None
+    failurePolicy: Ignore
+    timeoutSeconds: 2
+    clientConfig:
+      service: {namespace: "gpuwarden", name: gpuwarden, port: 443, path: /validate}
+    rules:
+      - {"apiGroups":[""],"apiVersions":["v1"],"operations":["UPDATE"],"resources":["pods/ephemeralcontainers"]}
+      - {"apiGroups":["resource.k8s.io"],"apiVersions":["v1","v1beta1","v1beta2"],"operations":["CREATE","UPDATE"],"resources":["resourceclaims","resourceclaimtemplates"]}
+      - {"apiGroups":[""],"apiVersions":["*"],"operations":["CREATE","UPDATE"],"resources":["podtemplates","replicationcontrollers"]}
+      - {"apiGroups":["apps"],"apiVersions":["*"],"operations":["CREATE","UPDATE"],"resources":["daemonsets","deployments","replicasets","statefulsets"]}
+      - {"apiGroups":["batch"],"apiVersions":["*"],"operations":["CREATE","UPDATE"],"resources":["cronjobs","jobs"]}
+      - {"apiGroups":["kubeflow.org"],"apiVersions":["*"],"operations":["CREATE","UPDATE"],"resources":["pytorchjobs","tfjobs","mpijobs","notebooks"]}
+      - {"apiGroups":["trainer.kubeflow.org"],"apiVersions":["*"],"operations":["CREATE","UPDATE"],"resources":["trainjobs"]}
+      - {"apiGroups":["ray.io"],"apiVersions":["*"],"operations":["CREATE","UPDATE"],"resources":["rayclusters","rayjobs","rayservices"]}
+      - {"apiGroups":["jobset.x-k8s.io"],"apiVersions":["*"],"operations":["CREATE","UPDATE"],"resources":["jobsets"]}
+      - {"apiGroups":["leaderworkerset.x-k8s.io"],"apiVersions":["*"],"operations":["CREATE","UPDATE"],"resources":["leaderworkersets"]}
+      - {"apiGroups":["batch.volcano.sh"],"apiVersions":["*"],"operations":["CREATE","UPDATE"],"resources":["jobs"]}
+      - {"apiGroups":["argoproj.io"],"apiVersions":["*"],"operations":["CREATE","UPDATE"],"resources":["workflows","workflowtemplates","cronworkflows","rollouts"]}
+      - {"apiGroups":["serving.kserve.io"],"apiVersions":["*"],"operations":["CREATE","UPDATE"],"resources":["inferenceservices"]}
+      - {"apiGroups":["serving.knative.dev"],"apiVersions":["*"],"operations":["CREATE","UPDATE"],"resources":["services"]}
+      - {"apiGroups":["sparkoperator.k8s.io"],"apiVersions":["*"],"operations":["CREATE","UPDATE"],"resources":["sparkapplications"]}
+    namespaceSelector:
+      matchExpressions:
+        - {key: kubernetes.io/metadata.name, operator: NotIn, values: ["calico-system","cilium","dcgm-exporter","gke-managed-system","gpu-feature-discovery","gpu-operator","gpu-operator-resources","gpuwarden","habana-ai-operator","hami-system","inteldeviceplugins-system","kai-resource-reservation","kube-amd-gpu","kube-flannel","kube-system","node-feature-discovery","nvidia","nvidia-device-plugin","nvidia-dra-driver-gpu","nvidia-gpu-operator","nvidia-network-operator","tigera-operator"]}
+  - name: policy.gpuwarden.io
+    admissionReviewVersions: [v1]
+    sideEffects: None
+    failurePolicy: Ignore
+    timeoutSeconds: 5
+    clientConfig:
+      service: {namespace: "gpuwarden", name: gpuwarden, port: 443, path: /validate}
+    rules:
+      - {"apiGroups":[""],"apiVersions":["v1"],"operations":["CREATE","UPDATE"],"resources":["configmaps"]}
+    namespaceSelector:
+      matchExpressions:
+        - {key: kubernetes.io/metadata.name, operator: In, values: ["gpuwarden"]}
+    objectSelector: {"matchExpressions":[{"key":"gpuwarden.io/policy","operator":"Exists"}]}

@@ -1,0 +1,41 @@
+# promtool test rules manifests/monitoring/alerts.test.yaml
+rule_files: [../chart/files/alerts.yaml]
+tests:
+  - name: a healthy replica raises nothing
+    interval: 1m
+    input_series:
+      - {series: 'gpuwarden_policy_info{hash="a"}', values: 1x30}
+      - {series: 'gpuwarden_reload_failing{source="policy"}', values: 0x30}
+      - {series: gpuwarden_certificate_expiry_timestamp_seconds, values: 9000000x30}
+      - {series: gpuwarden_inventory_age_seconds, values: 60x30}
+      - {series: 'gpuwarden_reviews_total{outcome="error"}', values: 0x30}
+      - {series: 'gpuwarden_review_duration_seconds_bucket{le="0.1"}', values: 0+9x30}
+      - {series: 'gpuwarden_review_duration_seconds_bucket{le="+Inf"}', values: 0+9x30}
+    promql_expr_test:
+      - {expr: ALERTS, eval_time: 20m, exp_samples: []}
+  - name: each fault raises its alert
+    interval: 1m
+    input_series:
+      - {series: 'gpuwarden_policy_info{hash="a"}', values: 1x20}
+      - {series: 'gpuwarden_policy_info{hash="b"}', values: 1x20}
+      - {series: 'gpuwarden_reload_failing{source="policy"}', values: 1x20}
+      - {series: gpuwarden_certificate_expiry_timestamp_seconds, values: 900000x20}
+      - {series: gpuwarden_inventory_age_seconds, values: 200+60x20}
+      - {series: 'gpuwarden_reviews_total{outcome="error"}', values: 0+1x20}
+      - {series: 'gpuwarden_review_duration_seconds_bucket{le="0.5"}', values: 0x20}
+      - {series: 'gpuwarden_review_duration_seconds_bucket{le="2.5"}', values: 0+9x20}
+      - {series: 'gpuwarden_review_duration_seconds_bucket{le="+Inf"}', values: 0+9x20}
+    promql_expr_test:
+      - expr: count by (alertname) (ALERTS{alertstate="firing"})
+        eval_time: 20m
+        exp_samples:
+          - {labels: '{alertname="GpuwardenReloadFailing"}', value: 1}
+          - {labels: '{alertname="GpuwardenPoliciesDiffer"}', value: 1}
+          - {labels: '{alertname="GpuwardenCertificateExpiring"}', value: 1}
+          - {labels: '{alertname="GpuwardenInventoryStale"}', value: 1}
+          - {labels: '{alertname="GpuwardenRuleErrors"}', value: 1}
+          - {labels: '{alertname="GpuwardenSlow"}', value: 1}
+      - expr: count by (alertname) (ALERTS{alertstate="firing"})
+        eval_time: 40m
+        exp_samples:
+          - {labels: '{alertname="GpuwardenDown"}', value: 1}
