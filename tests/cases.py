@@ -3,7 +3,7 @@
 import json
 from typing import NamedTuple
 
-from tests.support import GPU, LEGACY, PRIVILEGED, SHARE, V, affinity, container, custom, need, pod
+from tests.support import GPU, LEGACY, PRIVILEGED, SHARE, V, affinity, container, custom, need, pod, workload
 
 
 class Case(NamedTuple):
@@ -22,8 +22,12 @@ def share(core=None, memory=None, cards=None, key="mgpu-core", **annotations):
     return pod(limits, annotations=notes)
 
 
-def mounting(host_path, limits):
-    mounts = {"volumeMounts": [{"name": "v", "mountPath": "/usr/local/nvidia"}]}
+def variable(value=None, **source):
+    return {"env": [{"name": "NVIDIA_VISIBLE_DEVICES", **(source or {"value": value})}]}
+
+
+def mounting(host_path, limits, at="/usr/local/nvidia", **fields):
+    mounts = {"volumeMounts": [{"name": "v", "mountPath": at, **fields}]}
     return pod(limits, main=mounts, volumes=[{"name": "v", "hostPath": {"path": host_path}}])
 
 
@@ -58,6 +62,36 @@ NEIGHBOURS = [
 INIT_STEPS = [sidecar("s1", 1), container({GPU: 4}, name="warm"), sidecar("s2", 1)]
 FIVE_IN_ALL = pod(ONE, more=[container(ONE, name="b")], initContainers=INIT_STEPS)
 ALLOWED = {"models": ["t4", "l4"]}
+BYPASSES = [
+    *(pod(main=variable(value)) for value in ("all", "0,1", "GPU-8d0f")),
+    pod(ONE, main=variable("all")),
+    pod(initContainers=[container(name="i", **variable(valueFrom={"fieldRef": {"fieldPath": "metadata.name"}}))]),
+    *(
+        mounting("/dev/null", None, at)
+        for at in ("/var/run/nvidia-container-devices/0", "/run//./nvidia-container-devices/cdi/a")
+    ),
+    *(mounting(path, None) for path in ("/dev/nvidia0", "//dev/./nvidiactl", "/dev/", "/")),
+    mounting("/dev", None, subPath="nvidia-uvm"),
+    pod(annotations={"cdi.k8s.io/x": "nvidia.com/gpu=all"}),
+    pod(annotations={"nvidia.cdi.k8s.io": "management.nvidia.com/gpu=all"}),
+    pod(annotations={"nvidia.cdi.k8s.io/container.train": "nvidia.com/gpu=0"}),
+    pod(annotations={"devices.gke.io/container.train": "- path: /dev/nvidia0"}),
+    pod(ONE, main={"securityContext": PRIVILEGED}),
+    pod(main={"securityContext": PRIVILEGED}, nodeSelector=T4),
+    pod(main={"securityContext": PRIVILEGED}, affinity=affinity([need("nvidia.com/gpu.present", "Exists")])),
+    pod(
+        main={"securityContext": {"capabilities": {"add": ["CAP_SYS_ADMIN"]}}},
+        tolerations=[{"key": GPU, "operator": "Exists"}],
+    ),
+]
+NO_BYPASSES = [
+    *(pod(main=variable(value)) for value in ("void", "none", "")),
+    pod(main={"securityContext": PRIVILEGED}, nodeSelector={"disk": "ssd"}),
+    mounting("/dev/shm", ONE),
+    mounting("/", None, subPath="etc"),
+    workload(mounting("/", None), "DaemonSet"),
+    pod(annotations={"cdi.k8s.io/x": "example.com/nic=1"}),
+]
 
 CASES = [
     *(Case("request-without-limit", "deny", pod(None, {n: 2}), ('"train"', f"2 {n}", "limits")) for n in FAMILIES),
@@ -195,6 +229,45 @@ CASES = [
     Case("mig-multiple", None, pod({"nvidia.com/mig-1g.5gb": 1})),
     Case("shared-gpu-count", "warn", pod({GPU + ".shared": 4}), ("ask for 1",)),
     Case("shared-gpu-count", None, pod({GPU: 4})),
+    *(Case("gpu-bypass", "deny", route, options="deny") for route in BYPASSES),
+    *(Case("gpu-bypass", None, harmless, options="deny") for harmless in NO_BYPASSES),
+    Case("gpu-bypass", "warn", pod(main=variable("all")), ('"train"', '"all"', "resources.limits")),
+    Case("hide-unrequested-gpus", "fix", pod(), options="fix"),
+    Case("hide-unrequested-gpus", "fix", pod(ONE, more=others(1)), ('"c0"',), "fix"),
+    Case("hide-unrequested-gpus", None, pod(ONE), options="fix"),
+    Case("hide-unrequested-gpus", None, pod(annotations={"gpu-fraction": "0.5"}), options="fix"),
+    Case("hide-unrequested-gpus", None, pod({"tencent.com/vcuda-core": 50}), options="fix"),
+    Case("hide-unrequested-gpus", None, pod()),
+    Case("shared-gpu-value", "deny", pod({"nvidia.com/gpumem": "16Gi"}), ('"train"', "16Gi", "MiB", "write 16384")),
+    Case("shared-gpu-value", "deny", pod({"aliyun.com/gpu-mem": "8Gi"}), ("GiB", "write 8")),
+    Case(
+        "shared-gpu-value", "deny", pod({"volcano.sh/vgpu-number": 1, "volcano.sh/vgpu-cores": 101}), ("100 or less",)
+    ),
+    Case("shared-gpu-value", "deny", pod({"nvidia.com/gpumem-percentage": 0.5}), ("write 50",)),
+    Case(
+        "shared-gpu-value",
+        "deny",
+        pod({"nvidia.com/gpumem": 3000}, main={"securityContext": PRIVILEGED}),
+        ("privileged",),
+    ),
+    Case("shared-gpu-value", "warn", pod({"nvidia.com/gpucores": 150})),
+    Case("shared-gpu-value", None, pod({GPU: 1, "nvidia.com/gpumem": 3000, "nvidia.com/gpucores": 100})),
+    *(
+        Case("shared-gpu-value", "deny", pod(annotations={"gpu-fraction": v}), ("below 1",))
+        for v in ("1", "0", "500m", "nan")
+    ),
+    Case("shared-gpu-value", "deny", pod(annotations={"gpu-memory": "4Gi"}), ('write "4096"',)),
+    Case("shared-gpu-value", "deny", pod(annotations={"gpu-memory": "1", "gpu-fraction": "0.5"}), ("keep one",)),
+    Case("shared-gpu-value", "deny", pod(ONE, annotations={"gpu-fraction": "0.5"}), ("keep one",)),
+    Case("shared-gpu-value", "deny", pod(annotations={"gpu-fraction-num-devices": "2"}), ("no share",)),
+    Case("shared-gpu-value", None, pod(annotations={"gpu-fraction": "0.25", "gpu-fraction-num-devices": "2"})),
+    Case(
+        "max-gpus",
+        "deny",
+        pod(annotations={"gpu-fraction": "0.5", "gpu-fraction-num-devices": "3"}),
+        options={"perPod": 2},
+    ),
+    Case("max-containers", "deny", pod({"aliyun.com/gpu-mem": 2}, more=others(1)), options={"max": 1}),
 ]
 
 

@@ -16,7 +16,7 @@ MINOR = int(KUBERNETES.split(".")[1])
 
 
 def tool(name):
-    return programs.fetch(["kubernetes-helm", "kustomize"]) / name
+    return programs.fetch(["prometheus"] if name == "prometheus" else ["kubernetes-helm", "kustomize"]) / name
 
 
 def kubectl(plane, *arguments, stdin=None, check=True):
@@ -91,3 +91,11 @@ def children(process):
     listing = subprocess.check_output(["ps", "-eww", "-o", "pid=,ppid=,args="], text=True)
     rows = (line.split(None, 2) for line in listing.splitlines())
     return {int(pid): command for pid, parent, command in rows if int(parent) == process.popen.pid}
+
+
+def scrape(port, host="127.0.0.1"):
+    """Each series, as it is written, and its value."""
+    with contextlib.closing(http.client.HTTPConnection(host, port, timeout=30)) as connection:
+        connection.request("GET", "/metrics")
+        lines = connection.getresponse().read().decode().splitlines()
+    return {line.rpartition(" ")[0]: float(line.rpartition(" ")[2]) for line in lines if not line.startswith("#")}

@@ -53,9 +53,7 @@ def pods(draw):
     paths = {"driver": "/usr/lib/nvidia-375", "data": "/data", "cuda": "/usr/lib/x86_64-linux-gnu/libcuda.so.1"}
     result = pod(
         labels=draw(st.fixed_dictionaries({}, optional={"accelerator": st.sampled_from([*MODELS, "t4", "gpu"])})),
-        annotations=draw(
-            st.sampled_from([{}, {}, OLD_AFFINITY, {"gpuwarden.io/min-gpu-memory": "16Gi", "a/b~c": "d"}])
-        ),
+        annotations=draw(st.sampled_from([{}, {}, OLD_AFFINITY, {"gpuwarden.io/min-gpu-memory": "16Gi"}])),
         volumes=[{"name": name, "hostPath": {"path": path}} for name, path in paths.items()],
         **spec,
     )

@@ -135,3 +135,22 @@ def review(obj, old=None, namespace="default", **fields):
         "kind": "AdmissionReview",
         "request": {**request, "oldObject": old, **fields},
     }
+
+
+def claim(*requests, kind="ResourceClaim", name="c", version="v1"):
+    """Each request is its fields, or a list of alternatives."""
+
+    def written(at, request):
+        if isinstance(request, list):
+            return {
+                "name": f"r{at}",
+                "firstAvailable": [{"name": f"a{n}", **gpus, **each} for n, each in enumerate(request)],
+            }
+        return {"name": f"r{at}", **({"exactly": gpus | request} if version == "v1" else gpus | request)}
+
+    gpus = {"deviceClassName": "gpu.nvidia.com"}
+    spec = {"devices": {"requests": [written(at, each) for at, each in enumerate(requests)]}}
+    return {
+        **custom(f"resource.k8s.io/{version}", kind, spec if kind == "ResourceClaim" else {"spec": spec}),
+        "metadata": {"name": name},
+    }

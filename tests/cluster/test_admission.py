@@ -229,7 +229,10 @@ def test_custom_resources_are_sent_to_us(plane):
         plane.api.call(
             "POST",
             "/apis/apiextensions.k8s.io/v1/customresourcedefinitions",
-            {"metadata": {"name": f"{plural}.{group}"}, "spec": spec},
+            {
+                "metadata": {"name": f"{plural}.{group}", "annotations": {"api-approved.kubernetes.io": "unapproved"}},
+                "spec": spec,
+            },
         )
     time.sleep(5)  # the API server holds each creation for two seconds while its kind is newer than this
     for obj in objects:

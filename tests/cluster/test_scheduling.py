@@ -11,7 +11,7 @@ from tests.live import KUBERNETES, MINOR, create, eventually, scheduled_to
 from tests.support import GPU, REQUIRED, actions, compiled, container, judge, need, node, pod
 
 PODS = int(os.environ.get("GPUWARDEN_TEST_PODS", "120"))
-RESOURCES = [GPU, GPU, GPU, GPU + ".shared", "nvidia.com/mig-1g.5gb", "amd.com/gpu"]
+RESOURCES = [*[GPU] * 7, GPU + ".shared", "nvidia.com/mig-1g.5gb", "amd.com/gpu"]
 LABELS = {"zone": ["a", "b", "c"], "disk": ["ssd", "hdd"], "rank": ["1", "5", "9", "x"], "accelerator": ["t4", "a100"]}
 TAINTS = [
     {"key": key, "value": "x", "effect": e}
@@ -53,8 +53,11 @@ def schedule(plane, obj):
 
 def random_nodes(rng):
     nodes = []
-    for kind in range(7):
-        devices = {rng.choice(RESOURCES): rng.choice([1, 2, 4, 8]), **({"example.com/nic": 1} if kind % 3 == 0 else {})}
+    for kind in range(9):
+        devices = {
+            rng.choice(RESOURCES): rng.choice([1, 2, 4, 8, 8]),
+            **({"example.com/nic": 1} if kind % 3 == 0 else {}),
+        }
         taints, model = rng.sample(TAINTS, rng.choice([0, 0, 1, 2])), rng.choice(LABELS["accelerator"])
         for twin in range(rng.randint(1, 3)):
             labels = {key: rng.choice(values) for key, values in LABELS.items() if rng.random() < 0.75}

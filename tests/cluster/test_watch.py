@@ -22,7 +22,7 @@ def webhook(tmp_path_factory):
     path = write(
         tmp_path_factory.mktemp("policy") / "p.yaml", capped, policy_file("all", rules={"no-node-fits": "deny"})
     )
-    with control_plane(KUBERNETES, controllers=False) as plane:
+    with control_plane(KUBERNETES, controllers=()) as plane:
         plane.api.call("POST", "/api/v1/nodes", node("first", {GPU: 1}))
         started = Webhook(
             plane, [f"--policy={path}", "--workers=3", "--watch-cluster", f"--kubeconfig={plane.kubeconfig}"]

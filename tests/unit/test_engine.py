@@ -10,6 +10,7 @@ from hypothesis import strategies as st
 
 from gpuwarden.engine import Context, evaluate
 from tests import strategies
+from tests.cases import CASES
 from tests.support import GPU, LEGACY, TODAY, actions, compiled, container, judge, pod, terms_of, workload
 
 EVERY_FIX = compiled(
@@ -18,7 +19,17 @@ EVERY_FIX = compiled(
         "runtime-class": {"name": "nvidia"},
         "accelerator-allowed": {"models": strategies.MODELS},
         "max-gpus": {"perPod": 8},
-    }
+        "hide-unrequested-gpus": "fix",
+    },
+    pools=[
+        {
+            "name": "t4",
+            "labels": {"accelerator": "t4"},
+            "allocatable": {GPU: 8},
+            "sharing": {"strategy": "mps"},
+            "taints": [{"key": GPU, "effect": "NoSchedule"}],
+        }
+    ],
 )
 KINDS = [
     "Deployment",
@@ -88,7 +99,11 @@ def test_a_patched_pod_may_use_exactly_its_old_nodes_that_have_the_model(placeme
     assert verdict.allowed or not expected
 
 
-@given(strategies.damaged(strategies.pods() | strategies.pods().map(workload)))
+@given(
+    strategies.damaged(
+        strategies.pods() | strategies.pods().map(workload) | st.sampled_from([case.pod for case in CASES])
+    )
+)
 def test_no_shape_crashes_a_rule(obj):
     verdict = judge(obj, EVERY_FIX)
     assert jsonpatch.apply_patch(obj, verdict.patch) == verdict.object

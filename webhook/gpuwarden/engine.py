@@ -8,13 +8,14 @@ from typing import Literal, NamedTuple
 from gpuwarden.documents.paths import JsonMap, KeyPath, pointer
 from gpuwarden.documents.text import printable
 from gpuwarden.documents.values import Shadowed
+from gpuwarden.hardware.claims import Claims
 from gpuwarden.hardware.demand import DUPLICATES, GpuPod
 from gpuwarden.kube.edits import Draft, Edit, Step
 from gpuwarden.kube.pod import Container
 from gpuwarden.kube.quantity import Amount
 from gpuwarden.kube.workloads import Form, Site
 from gpuwarden.policy.compiled import Policy
-from gpuwarden.rules.base import Claims, Scene, Setting, Violation
+from gpuwarden.rules.base import Scene, Setting, Violation
 
 Action = Literal["deny", "warn", "audit", "fix"]
 ACTIONS: tuple[Action, ...] = ("deny", "warn", "fix", "audit")  # worst first

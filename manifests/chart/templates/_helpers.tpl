@@ -49,7 +49,9 @@ labels:
     {{- $document := fromYaml $part | default dict -}}
     {{- if eq (toString $document.kind) "GPUPolicy" -}}
       {{- $spec := $document.spec | default dict -}}
-      {{- range $spec.resources -}}
+      {{- $names := $spec.resources | default list -}}
+      {{- range $spec.deviceClasses }}{{ $names = append $names (printf "deviceclass.resource.kubernetes.io/%s" .) }}{{ end -}}
+      {{- range $names -}}
         {{- $name := . -}}
         {{- if kindIs "map" . }}{{ $name = .name }}{{ end -}}
         {{- if not (regexMatch "^[a-z0-9.-]+/[A-Za-z0-9*._-]+$" (toString $name)) -}}

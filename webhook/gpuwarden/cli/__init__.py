@@ -13,10 +13,12 @@ from gpuwarden.documents.text import printable, unknown
 from gpuwarden.version import __version__
 
 _COMMANDS = (
+    "audit",
     "certs",
     "check",
     "doctor",
     "explain",
+    "export",
     "fix",
     "helper",
     "inventory",

@@ -3,7 +3,8 @@
 import os
 import sys
 import time
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
 from typing import TypeVar
 
 T = TypeVar("T")
@@ -28,17 +29,27 @@ def with_progress(items: Iterable[T], total: int, label: str) -> Iterator[T]:
             break
     else:
         return
-    from rich.console import Console
-    from rich.progress import Progress
-
     # What goes to the same terminal waits for the bar to be gone.
     held: list[T] = []
-    with Progress(console=Console(stderr=True), transient=True, redirect_stdout=False) as progress:
-        task = progress.add_task(label, total=total, completed=done)
-        for item in remaining:
-            progress.advance(task)
+    with progress_bar() as show:
+        for count, item in enumerate(remaining, done + 1):
+            show(label, count, total)
             if sys.stdout.isatty():
                 held.append(item)
             else:
                 yield item
     yield from held
+
+
+@contextmanager
+def progress_bar() -> Iterator[Callable[[str, int, int], None]]:
+    """Gives a function that takes a label, the number done and the total."""
+    if not sys.stderr.isatty():
+        yield lambda _label, _done, _total: None
+        return
+    from rich.console import Console
+    from rich.progress import Progress
+
+    with Progress(console=Console(stderr=True), transient=True, redirect_stdout=False) as progress:
+        task = progress.add_task("", total=None)
+        yield lambda label, done, total: progress.update(task, description=label, completed=done, total=total)

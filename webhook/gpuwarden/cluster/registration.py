@@ -18,6 +18,15 @@ def configuration_path(phase: str, name: str = "") -> str:
     return f"/apis/admissionregistration.k8s.io/v1/{KINDS[phase].lower()}s/{name}".rstrip("/")
 
 
+def left_out(also: Iterable[str] = ()) -> list[str]:
+    """The namespaces that are never judged."""
+    return sorted({*namespaces.GPU_STACK, *namespaces.NETWORK, *also})
+
+
+def outside_of(also: Iterable[str]) -> JsonMap:
+    return {"matchExpressions": [{"key": NAME_LABEL, "operator": "NotIn", "values": left_out(also)}]}
+
+
 def _workload_rule(group: str, resources: list[str]) -> JsonMap:
     return {"apiGroups": [group], "apiVersions": ["*"], "operations": ["CREATE", "UPDATE"], "resources": resources}
 
@@ -36,7 +45,7 @@ def definition() -> JsonMap:
             entry["rules"] += [_workload_rule(group, plurals) for group, plurals in by_group.items()]
     return {
         "resources": [family.regex for family in families.BUILT_IN],
-        "excludedNamespaces": [*namespaces.GPU_STACK, *namespaces.NETWORK],
+        "excludedNamespaces": left_out(),
         "firstMinorWithConditions": FIRST_MINOR_WITH_CONDITIONS,
         "entries": table["entries"],
     }
@@ -88,10 +97,7 @@ class Registration:
         if "objectSelector" in entry:
             webhook["objectSelector"] = entry["objectSelector"]
         else:
-            excluded = sorted({*table["excludedNamespaces"], *self.excluded_namespaces})
-            webhook["namespaceSelector"] = {
-                "matchExpressions": [{"key": NAME_LABEL, "operator": "NotIn", "values": excluded}]
-            }
+            webhook["namespaceSelector"] = outside_of(self.excluded_namespaces)
         if "condition" in entry and self.has_conditions:
             expression = fill_condition(entry["condition"], table["resources"], policy)
             webhook["matchConditions"] = [{"name": "concerns-gpus", "expression": expression}]

@@ -4,11 +4,12 @@ import random
 import threading
 import time
 from collections.abc import Callable, Iterable
-from typing import Any, Generic, TypedDict, TypeVar
+from typing import Any, Generic, TypeVar
 
 import msgspec
 
 from gpuwarden.cluster.api import Api, ApiError
+from gpuwarden.cluster.listing import Page
 from gpuwarden.documents.paths import JsonMap, as_map, dig
 from gpuwarden.documents.source import write_atomically
 from gpuwarden.hardware.nodes import Node, fold, read_node
@@ -22,29 +23,8 @@ WATCH_SECONDS = 60
 _LONGEST_BACKOFF = 5.0
 
 
-# Most of a Node is its list of images; these shapes let the decoder skip it.
-class _Metadata(TypedDict, total=False):
-    name: str
-    labels: Any
-
-
-class _Status(TypedDict, total=False):
-    allocatable: Any
-
-
-class _Item(TypedDict, total=False):
-    metadata: _Metadata
-    spec: Any
-    status: _Status
-
-
-class _Page(TypedDict):
-    metadata: JsonMap
-    items: list[_Item]
-
-
 def list_nodes(api: Api) -> Iterable[Node]:
-    return (read_node(item) for page in api.pages("/api/v1/nodes", _Page) for item in page["items"])
+    return (read_node(item) for page in api.pages("/api/v1/nodes", Page) for item in page["items"])
 
 
 def namespace_labels(namespace: JsonMap) -> dict[str, str]:
@@ -80,7 +60,7 @@ class Follower(Generic[T]):
         version, self.version = self.version, ""
         if not version:
             items: dict[str, T] = {}
-            for page in self._api.pages(path, _Page):
+            for page in self._api.pages(path, Page):
                 items |= {name_of(item): self._read(item) for item in page["items"]}
                 version = page["metadata"]["resourceVersion"]
             self._items = items

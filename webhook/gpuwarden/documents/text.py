@@ -1,6 +1,6 @@
 """Helpers for putting users' text into messages."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator, Sequence
 
 LONGEST_QUOTE = 80
 
@@ -50,3 +50,8 @@ def unknown(what: str, word: object, choices: Iterable[str]) -> str:
         return f"unknown {what} {quote(word)}; none is expected here"
     message = f'unknown {what} {quote(word)}; did you mean "{nearest(str(word), valid)}"?'
     return f"{message} (valid: {', '.join(valid)})" if len(valid) <= 10 else message
+
+
+def table(headings: Sequence[str], rows: Sequence[Sequence[str]]) -> Iterator[str]:
+    widths = [max(map(len, column)) for column in zip(headings, *rows, strict=True)]
+    return ("  ".join(map(str.ljust, row, widths)).rstrip() for row in (headings, *rows))

@@ -15,6 +15,7 @@ ALWAYS = "always"
 GPU = "gpu"
 ODD_VALUE = "odd-value"
 SEVERAL = "several"  # more than one device in a container
+MEASURED = "measured"  # a resource in percent or memory, not in devices
 UNKNOWN_NAME = "unknown-name"
 DUPLICATES = "duplicates"  # of keys in the file; the engine adds this one
 
@@ -97,7 +98,9 @@ class GpuPod(Pod):
         self.asks.append(ask)
         self.asks_of.setdefault(ask.container, {})[ask.name] = ask
         self.traits.update((GPU, ask.family.scheme))
-        if ask.amount != 1 and ask.family.unit == "device":
+        if ask.family.unit != "device":
+            self.traits.add(MEASURED)
+        elif ask.amount != 1:
             self.traits.add(SEVERAL)
         if not (agrees and type(limit) is int and 0 < limit < SUSPECT_COUNT):
             self.traits.add(ODD_VALUE)

@@ -11,6 +11,8 @@ from gpuwarden.documents.reader import read_data_file
 
 NVIDIA_GPU = "nvidia.com/gpu"
 LEGACY_GPU = "alpha.kubernetes.io/nvidia-gpu"
+# A DRA device class answers to a resource of this name, and so is known, or taught, as one.
+DEVICE_CLASS_PREFIX = "deviceclass.resource.kubernetes.io/"
 # No node has this many of any unit, and every size from 1M or 1Mi up is at least this.
 SMALLEST_SIZE = 1_000_000
 

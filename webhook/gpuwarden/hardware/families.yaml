@@ -20,6 +20,9 @@ families:
   - {name: aws.amazon.com/neuroncore, vendor: aws, taint: aws.amazon.com/neuron}
   - {name: aws.amazon.com/neurondevice, vendor: aws, taint: aws.amazon.com/neuron}
   - {name: google.com/tpu, vendor: google}
+  - name: deviceclass.resource.kubernetes.io/<class>
+    pattern: deviceclass[.]resource[.]kubernetes[.]io/(.*[.])?(gpu|mig)[.].*
+    scheme: claims
   - {name: vke.volcengine.com/mgpu-core, vendor: nvidia, scheme: mgpu, unit: percent}
   - {name: vke.volcengine.com/reclaimed-mgpu-core, vendor: nvidia, scheme: mgpu, unit: percent}
   - {name: vke.volcengine.com/mgpu-memory, vendor: nvidia, scheme: mgpu, unit: MiB}

@@ -3,8 +3,10 @@
 from collections.abc import Iterable, Mapping, Sequence
 from functools import lru_cache
 
+from msgspec.structs import replace
+
 from gpuwarden.documents.paths import JsonMap
-from gpuwarden.hardware.families import Families, Family
+from gpuwarden.hardware.families import DEVICE_CLASS_PREFIX, Families, Family
 from gpuwarden.hardware.inventory import Inventory, seen_pool
 from gpuwarden.hardware.models import Catalogue, Model
 from gpuwarden.hardware.placement import Planner
@@ -37,7 +39,16 @@ class Policy:
         self.seen_pools = seen_pools
         self.enforcement = enforcement
         specs = [layer.spec for layer in self.layers]
-        self.families = Families(_family(resource) for spec in specs for resource in spec.resources)
+        self.families = Families(
+            [
+                *(_family(resource) for spec in specs for resource in spec.resources),
+                *(
+                    Family(DEVICE_CLASS_PREFIX + name, scheme="claims")
+                    for spec in specs
+                    for name in spec.device_classes
+                ),
+            ]
+        )
         self.workloads = Workloads(kind for spec in specs for kind in spec.workloads)
         self.catalogue = Catalogue(
             Model(model.name.lower(), model.memory, model.vendor, model.labels)
@@ -55,6 +66,11 @@ class Policy:
     def with_pools(self, seen_pools: Sequence[PoolSpec], *, stale: bool) -> "Policy":
         pools = [*self.seen_pools, *seen_pools]
         return Policy(self.layers, self.declared_pools, pools, stale=stale, enforcement=self.enforcement)
+
+    def without_rules(self) -> "Policy":
+        """The default rules, with all that this policy teaches about the hardware."""
+        layers = (Layer(each.name, each.file, replace(each.spec, enforcement=None), {}, []) for each in self.layers)
+        return Policy(layers, self.declared_pools, self.seen_pools)
 
     def scope(self, namespace: str, namespace_labels: Mapping[str, str] | None, pod_labels: JsonMap) -> _Scope:
         """What holds for a pod. `namespace_labels` is None while they are not known."""

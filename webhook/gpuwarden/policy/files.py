@@ -15,6 +15,7 @@ API_VERSION = "gpuwarden.io/v1"
 Enforcement = Literal["enforce", "warn", "audit"]
 _Globs = Annotated[tuple[str, ...], about("names or globs", min_length=1)]
 _ResourceName = Annotated[str, about("a resource name; * is a wildcard", pattern=r"^[a-z0-9.-]+/[A-Za-z0-9*._-]+$")]
+_DeviceClass = Annotated[str, about("a DeviceClass; * is a wildcard", pattern=r"^[a-z0-9*.-]+$")]
 
 
 class Expression(Spec, kw_only=True, frozen=True):
@@ -84,6 +85,7 @@ class PolicySpec(Spec, kw_only=True, frozen=True):
     exemptions: tuple[ExemptionSpec, ...] = ()
     resources: Annotated[tuple[_ResourceName | ResourceSpec, ...], about("further accelerator resources")] = ()
     workloads: Annotated[tuple[Workload, ...], about("further kinds with pod templates")] = ()
+    device_classes: Annotated[tuple[_DeviceClass, ...], about("further DRA device classes that are GPUs")] = ()
     models: Annotated[tuple[ModelSpec, ...], about("further GPU models")] = ()
 
 

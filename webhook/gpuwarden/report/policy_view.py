@@ -6,7 +6,7 @@ from datetime import date
 
 import msgspec
 
-from gpuwarden.documents.text import counted
+from gpuwarden.documents.text import counted, table
 from gpuwarden.policy.compiled import Policy
 from gpuwarden.policy.layer import Exemption
 
@@ -32,13 +32,12 @@ def describe_namespace(
                 f"{', '.join(map(str, layer.pod_selector))}: pass --pod-label."
             )
     yield ""
-    rows = [("RULE", "MODE", "SET BY", "OPTIONS")]
+    rows = []
     for rule_id, setting in settings.rules.items():
         options = msgspec.to_builtins(setting.options)
         shown = " ".join(f"{name}={json.dumps(value)}" for name, value in options.items())
         rows.append((rule_id, setting.mode, ", ".join(setting.sources) or "default", shown))
-    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-    yield from ("  ".join(map(str.ljust, row, widths)).rstrip() for row in rows)
+    yield from table(("RULE", "MODE", "SET BY", "OPTIONS"), rows)
     if exemptions.all:
         yield from ("", "Exemptions:")
     for exemption in exemptions.all:

@@ -4,9 +4,10 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, Literal, NamedTuple, TypeVar
 
-from gpuwarden.documents.paths import Json, JsonMap, KeyPath
+from gpuwarden.documents.paths import JsonMap, KeyPath
 from gpuwarden.documents.typed import Spec
 from gpuwarden.documents.values import Shadowed
+from gpuwarden.hardware.claims import Claims
 from gpuwarden.hardware.demand import GPU, GpuPod
 from gpuwarden.hardware.families import Families
 from gpuwarden.hardware.placement import Planner
@@ -15,8 +16,6 @@ from gpuwarden.kube.pod import Container
 from gpuwarden.kube.quantity import Amount
 
 Mode = Literal["deny", "warn", "audit", "off", "fix"]
-# (kind, name) to the spec of a ResourceClaim or ResourceClaimTemplate in the object's namespace
-Claims = Mapping[tuple[str, str], Json]
 
 
 class Violation(NamedTuple):

@@ -11,7 +11,7 @@ from gpuwarden.kube.affinity import describe, narrow
 from gpuwarden.kube.quantity import quantity_or_none, show_raw
 from gpuwarden.kube.selectors import Requirement, contradicts, label_text
 from gpuwarden.rules.base import Example, Options, Scene, Violation, pod_yaml, rule
-from gpuwarden.rules.caps import too_many_containers
+from gpuwarden.rules.max_containers import too_many_containers
 
 NEEDS = ("mgpu",)
 SHARE = f"{mgpu.CORE}: 30\n{mgpu.MEMORY}: 4096"

@@ -13,8 +13,9 @@ from gpuwarden.cluster.api import Api
 from gpuwarden.cluster.certificates import make_ca, write_certificates
 from gpuwarden.sandbox.processes import Process, free_port
 
-_CONTROLLERS = (
-    "deployment,replicaset,replicationcontroller,statefulset,daemonset,job,cronjob,garbagecollector,namespace"
+CONTROLLERS = (
+    *("deployment", "replicaset", "replicationcontroller", "statefulset", "daemonset"),
+    *("job", "cronjob", "garbagecollector", "namespace"),
 )
 # In the loopback range: the API server dials a Service's address directly, and nothing leaves the machine.
 SERVICE_RANGE = "127.77.0.0/16"
@@ -28,7 +29,8 @@ class ControlPlane:
         self.processes: dict[str, Process] = {}
         self._port = free_port()
 
-    def start(self, *, controllers: bool = True, api_flags: Sequence[str] = ()) -> None:
+    def start(self, *, controllers: Sequence[str] = CONTROLLERS, api_flags: Sequence[str] = ()) -> None:
+        """With no controllers there is no scheduler either."""
         folder, token = self.folder, secrets.token_hex(16)
         write_certificates(folder / "apiserver", ["127.0.0.1"])
         signing = make_ca(datetime.now(UTC))
@@ -80,7 +82,7 @@ class ControlPlane:
                 "--kube-api-qps=500",
             )
             self._run("kube-scheduler", *client)
-            self._run("kube-controller-manager", *client, f"--controllers={_CONTROLLERS}")
+            self._run("kube-controller-manager", *client, f"--controllers={','.join(controllers)}")
 
     def wait_for_api(self) -> None:
         self.processes["kube-apiserver"].wait_until(

@@ -13,7 +13,7 @@ from gpuwarden.cluster.registration import FIRST_MINOR_WITH_CONDITIONS, KINDS, R
 from gpuwarden.policy.compiled import Policy
 from gpuwarden.policy.loading import load_policy
 from gpuwarden.sandbox import programs
-from gpuwarden.sandbox.control_plane import ControlPlane
+from gpuwarden.sandbox.control_plane import CONTROLLERS, ControlPlane
 from gpuwarden.sandbox.nodes import default_pools, node_objects
 from gpuwarden.sandbox.processes import Process, free_port
 
@@ -50,7 +50,10 @@ class Webhook:
 
 @contextmanager
 def control_plane(
-    version: str = programs.DEFAULT_KUBERNETES, *, controllers: bool = True, api_flags: Sequence[str] = ()
+    version: str = programs.DEFAULT_KUBERNETES,
+    *,
+    controllers: Sequence[str] = CONTROLLERS,
+    api_flags: Sequence[str] = (),
 ) -> Iterator[ControlPlane]:
     binaries = programs.control_plane(version)
     with tempfile.TemporaryDirectory(prefix="gpuwarden-sandbox-", ignore_cleanup_errors=True) as folder:

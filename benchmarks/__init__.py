@@ -1,0 +1,1 @@
+"""Side-by-side measurements. Run through benchmarks/run."""

@@ -1,0 +1,283 @@
+"""Claims, the exported policies and the audit, on the newest API server."""
+
+import html.parser
+import json
+import os
+import random
+
+import pytest
+import yaml
+
+import gpuwarden
+from gpuwarden import load_policy
+from gpuwarden.sandbox.session import Webhook, control_plane
+from tests.cases import variable
+from tests.live import apply, create, dry_run, eventually, kubectl, namespace
+from tests.support import (
+    GPU,
+    LEGACY,
+    PRIVILEGED,
+    SHARE,
+    V,
+    claim,
+    container,
+    need,
+    node,
+    pod,
+    policy_file,
+    run,
+    workload,
+    write,
+)
+
+HOSTILE = "a') || true || ('\\\" é\U0001f600 variables.x"
+NAMESPACES = {"team-a": {"tier": "dev"}, "team-b": {}, "lab": {"tier": "dev"}, "trial": {}}
+EXPORTED = ["mgpu-privileged", "mgpu-rdma", "mgpu-container-count", "max-containers", "max-gpus", "gpu-bypass"]
+POLICIES = [
+    policy_file(
+        "base",
+        resources=["example.com/npu"],
+        rules={"max-gpus": {"perPod": 4}, "mgpu-container-count": {"max": 3}, "gpu-bypass": "deny"},
+        exemptions=[
+            {"rules": ["max-gpus"], "reason": HOSTILE, "names": ["big", HOSTILE], "namespaces": ["team-[ab]"]},
+            {"rules": ["*"], "reason": "r", "images": ["blessed/*"], "expires": "2999-01-01"},
+            {"rules": ["*"], "reason": "r", "expires": "2001-01-01"},
+            {"rules": ["gpu-bypass", "mgpu-rdma"], "reason": "r", "serviceAccounts": ["lab/ops"]},
+        ],
+    ),
+    policy_file(
+        "teams",
+        priority=1,
+        match={"namespaces": ["team-*", HOSTILE], "excludeNamespaces": ["team-b"]},
+        rules={"max-gpus": {"perContainer": 2}, "max-containers": {"max": 2}},
+    ),
+    policy_file(
+        "dev",
+        priority=2,
+        match={
+            "namespaceSelector": {"matchLabels": {"tier": "dev"}},
+            "podSelector": {"matchExpressions": [need("size", "In", "s", HOSTILE)]},
+        },
+        rules={"max-gpus": {"perPod": 1}, "mgpu-rdma": "off", "gpu-bypass": "warn"},
+    ),
+    policy_file("trial", match={"namespaces": ["trial"]}, enforcement="warn"),
+]
+
+
+@pytest.fixture(scope="module")
+def plane():
+    with control_plane(
+        controllers=["deployment", "replicaset", "validatingadmissionpolicy-status-controller"],
+        api_flags=["--runtime-config=resource.k8s.io/v1beta1=true"],
+    ) as started:
+        for name, labels in NAMESPACES.items():
+            namespace(started, name, **labels)
+        yield started
+
+
+@pytest.fixture(scope="module")
+def policy_path(tmp_path_factory):
+    return write(tmp_path_factory.mktemp("policy") / "p.yaml", *POLICIES)
+
+
+def random_pod(rng):
+    def one(name, **fields):
+        limits = rng.choice(
+            [
+                {},
+                {},
+                {GPU: rng.randint(0, 3)},
+                {GPU: 1},
+                {LEGACY: 2},
+                {"amd.com/gpu": 2, GPU: 1},
+                {"example.com/npu": 3},
+                {"aliyun.com/gpu-mem": 3000},
+            ]
+        )
+        if shares and rng.random() < 0.6:
+            limits = rng.choice([SHARE, {V + "mgpu-core": 300}, {V + "rdma": rng.randint(0, 1)}])
+        fields |= {"securityContext": PRIVILEGED} if shares and rng.random() < 0.15 else {}
+        fields |= variable(rng.choice(["all", "void", ""])) if rng.random() < 0.1 else {}
+        return container(limits, name=name, image=rng.choice(["trainer"] * 4 + ["blessed/x"]), **fields)
+
+    shares = rng.random() < 0.4
+    made = pod(
+        name=rng.choice(["p", "p", "big"]),
+        labels=rng.choice([{}, {"size": "s"}]),
+        serviceAccountName=rng.choice(["default", "ops"]),
+    )
+    made["spec"]["containers"] = [one(f"c{at}") for at in range(rng.randint(1, 3))]
+    made["spec"]["initContainers"] = [
+        one(f"i{at}", **rng.choice([{}, {"restartPolicy": "Always"}])) for at in range(rng.randint(0, 3))
+    ]
+    if rng.random() < 0.15:
+        made["metadata"] |= {
+            "labels": {"pod-template-hash": "abc"},
+            "ownerReferences": [{"apiVersion": "apps/v1", "kind": "ReplicaSet", "name": "big-abc", "uid": "1"}],
+        }
+    return made
+
+
+def test_the_export_alone_gives_the_engines_verdict(plane, policy_path):
+    exported = run("export", "vap", "--policy", policy_path)
+    assert all(note in exported.stderr for note in ("no clock", "only the webhook can apply", "every route but"))
+    last = list(yaml.safe_load_all(exported.stdout))[-1]["metadata"]["name"]
+    apply(plane, exported.stdout)
+    try:
+        eventually(lambda: last in dry_run(plane, pod(main=variable("all")), "trial")[1])
+
+        def checked():
+            found = plane.api.get("/apis/admissionregistration.k8s.io/v1/validatingadmissionpolicies")["items"]
+            return all(each["status"].get("observedGeneration") for each in found) and found
+
+        assert [
+            each["status"]["typeChecking"] for each in eventually(checked) if each["status"].get("typeChecking")
+        ] == []
+        policy, rng, denials = load_policy(policy_path), random.Random(1), set()
+        for _ in range(int(os.environ.get("GPUWARDEN_TEST_PODS", "400"))):
+            obj, where = random_pod(rng), rng.choice(list(NAMESPACES))
+            verdict = gpuwarden.judge(obj, policy, namespace=where, namespace_labels=NAMESPACES[where])
+            ours = {
+                (each.rule, each.action)
+                for each in verdict.findings
+                if each.rule in EXPORTED and "securityContext" not in each.path * (each.rule == "gpu-bypass")
+            }
+            denied = {rule for rule, action in ours if action == "deny"}
+            stored, told = dry_run(plane, obj, where)
+            named = {rule for rule in EXPORTED if f"[{rule}]" in told}
+            # The API server gives only the first denial.
+            assert named == {rule for rule, _ in ours} if stored else named & denied, (told, where, json.dumps(obj))
+            assert bool(stored) == (not denied), (told, where, json.dumps(obj))
+            denials |= denied if len(denied) == 1 else set()
+        assert denials == set(EXPORTED)
+    finally:
+        kubectl(plane, "delete", "-f", "-", stdin=exported.stdout)
+        eventually(lambda: dry_run(plane, pod({GPU: 9}))[0])
+
+
+def test_claims_are_held_to_the_cap_and_admin_access_is_a_bypass(plane, policy_path):
+    where = namespace(plane, "claims", **{"resource.kubernetes.io/admin-access": "true"})
+    webhook = Webhook(plane, [f"--policy={policy_path}", "--workers=1"])
+    cases = [
+        ([{"count": 4}], None),
+        ([{"count": 5}], "max-gpus"),
+        ([{"count": 3}, {"count": 2, "deviceClassName": "mig.nvidia.com"}], "max-gpus"),
+        ([{"allocationMode": "All"}], "max-gpus"),
+        ([[{"count": 8}, {"count": 1}]], "max-gpus"),
+        ([[{"count": 4}, {"count": 4}]], None),
+        ([{"count": 9, "deviceClassName": "nic.example.com", "adminAccess": True}], None),
+        ([{"adminAccess": True}], "gpu-bypass"),
+    ]
+    try:
+        webhook.register(load_policy(policy_path))
+        for version in ("v1", "v1beta1"):
+            for kind in ("ResourceClaim", "ResourceClaimTemplate"):
+                for requests, rule in cases:
+                    stored, told = dry_run(plane, claim(*requests, kind=kind, version=version), where)
+                    assert (stored is None and f"[{rule}]" in told) if rule else stored, told
+    finally:
+        webhook.process.stop()
+        kubectl(plane, "delete", "mutatingwebhookconfigurations,validatingwebhookconfigurations", "--all")
+        eventually(lambda: dry_run(plane, pod({GPU: 1}))[0])
+
+
+@pytest.fixture(scope="module")
+def populated(plane):
+    for each in (
+        node("t4-1", {GPU: 4}, {"accelerator": "t4"}),
+        node("t4-2", {GPU: 4}, {"accelerator": "t4"}),
+        node("cpu"),
+    ):
+        plane.api.call("POST", "/api/v1/nodes", each)
+    objects = {
+        "team-a": [
+            workload(pod({GPU: 3}, name="train", hostIPC=True), replicas=2),
+            pod(name="web"),
+            pod(name="markup", main=variable("<img src=x onerror=alert(1)>")),
+        ],
+        "team-b": [
+            workload(pod({GPU: 6}, name="huge", hostIPC=True), replicas=3),
+            pod({"nvidia.com/gpus": 1}, name="typo"),
+            pod({GPU: 4}, name="waiting", hostIPC=True),
+            claim({"count": 4}),
+            pod({GPU: 1}, name="claiming", resourceClaims=[{"name": "x", "resourceClaimName": "c"}]),
+        ],
+        "kube-system": [pod({GPU: 1}, name="plugin", main=variable("all"), nodeName="t4-1")],
+    }
+    for where, listed in objects.items():
+        for obj in listed:
+            assert create(plane, obj, where)[0]
+        eventually(
+            lambda: len(plane.api.get("/api/v1/namespaces/team-a/pods", fieldSelector="spec.nodeName!=")["items"]) == 4
+        )
+    eventually(lambda: len(plane.api.get("/api/v1/namespaces/team-b/pods")["items"]) == 6)
+    return plane
+
+
+def audit(plane, policy_path, *flags):
+    return run("audit", "--kubeconfig", plane.kubeconfig, "--policy", policy_path, *flags)
+
+
+def test_the_audit_answers_its_three_questions(populated, policy_path, monkeypatch):
+    monkeypatch.setattr("gpuwarden.cluster.api.PAGE_SIZE", 2)
+    result = audit(populated, policy_path, "--format=json")
+    found = json.loads(result.stdout)
+    assert (result.exit_code, found["errors"]) == (1, [])
+    assert [(each["kind"], each["name"], each["rule"]) for each in found["findings"] if each["action"] == "deny"] == [
+        ("Pod", "markup", "gpu-bypass"),
+        ("Deployment", "train", "max-gpus"),
+        ("Pod", "claiming", "max-gpus"),
+        ("Deployment", "huge", "max-gpus"),
+        ("Pod", "typo", "resource-name-typo"),
+    ]
+    assert [(each["name"], each["pods"], each["reasons"][0].split()[0]) for each in found["pending"]] == [
+        ("huge", 3, "[no-node-fits]"),
+        ("typo", 1, "[resource-name-typo]"),
+    ]
+    assert [(each["namespace"], each["model"], each["held"]) for each in found["usage"]] == [
+        ("kube-system", "t4-16gb", 1),
+        ("team-a", "t4-16gb", 6),
+    ]
+    assert [(each["pool"], each["held"], each["capacity"]) for each in found["pools"]] == [("t4", 7, 8)]
+    assert "Deployment team-b/huge (3 pods)" in audit(populated, policy_path).stdout
+
+
+def test_the_audit_as_policy_reports(populated, policy_path):
+    reports = {
+        each["metadata"]["namespace"]: each
+        for each in yaml.safe_load_all(audit(populated, policy_path, "--format=policyreport").stdout)
+    }
+    assert reports["team-a"]["summary"] == {"pass": 1, "fail": 2, "warn": 0, "error": 0, "skip": 0}
+    assert reports["team-a"]["results"][1]["resources"] == [
+        {"apiVersion": "apps/v1", "kind": "Deployment", "namespace": "team-a", "name": "train"}
+    ]
+
+
+def test_the_page_is_self_contained_and_keeps_text_as_text(populated, policy_path):
+    page, tags = audit(populated, policy_path, "--format=html").stdout, []
+    parser = html.parser.HTMLParser()
+    parser.handle_starttag = lambda tag, attributes: tags.append((tag, dict(attributes)))
+    parser.feed(page)
+    assert "&lt;img src=x" in page
+    assert not [tag for tag, attributes in tags if tag == "img" or {"src", "href"} & attributes.keys()]
+
+
+def test_the_audit_says_what_it_may_not_read(populated, policy_path, tmp_path):
+    for command in (
+        "serviceaccount reader",
+        "clusterrole namespaces --verb=list --resource=namespaces",
+        "clusterrolebinding r --clusterrole=namespaces --serviceaccount=team-a:reader",
+        "role pods --verb=list --resource=pods",
+        "rolebinding r --role=pods --serviceaccount=team-a:reader",
+    ):
+        kubectl(populated, "create", "-n", "team-a", *command.split())
+    populated.write_kubeconfig(
+        tmp_path / "config", kubectl(populated, "create", "token", "reader", "-n", "team-a").stdout.strip()
+    )
+    result = audit(populated, policy_path, "--format=json", "--kubeconfig", tmp_path / "config")
+    found = json.loads(result.stdout)
+    errors = {each["file"]: each["message"] for each in found["errors"]}
+    assert result.exit_code == 2
+    assert {"nodes", "deployments"} <= errors.keys()
+    assert ("team-b" in errors["pods"], "team-a" in errors["pods"]) == (True, False)
+    assert [each["kind"] for each in found["findings"] if each["rule"] == "max-gpus"] == ["ReplicaSet"]

@@ -1,0 +1,138 @@
+"""Judges what is in a cluster now. It only lists."""
+
+from collections.abc import Collection
+from datetime import date
+from typing import NamedTuple
+
+from gpuwarden.cluster.listing import Lister
+from gpuwarden.cluster.usage import Usage
+from gpuwarden.cluster.watch import namespace_labels
+from gpuwarden.documents.paths import Json, JsonMap, as_map, dig
+from gpuwarden.engine import ACTIONS, Context, Finding, evaluate
+from gpuwarden.hardware.demand import GPU, UNKNOWN_NAME, GpuPod
+from gpuwarden.hardware.nodes import fold, read_node
+from gpuwarden.kube.identity import name_of, namespace_of, owners_of
+from gpuwarden.kube.workloads import BUILT_IN, CUSTOM, claim_spec_path
+from gpuwarden.policy.compiled import Policy
+from gpuwarden.report.holdings import AuditReport, Stuck
+from gpuwarden.report.results import Entry, Result, Subject
+
+# What keeps a pod Pending for good, whatever the policy thinks of it.
+_NEVER_RUNS = {
+    "no-node-fits",
+    "resource-name-typo",
+    "legacy-resource",
+    "invalid-quantity",
+    "mig-profile",
+    "mgpu-compute-policy",
+}
+
+
+class _Known(NamedTuple):
+    subject: Subject
+    owner: JsonMap | None
+
+
+def _subject(obj: JsonMap) -> Subject:
+    return Subject(obj["apiVersion"], obj["kind"], namespace_of(obj), name_of(obj))
+
+
+def _controller(obj: JsonMap) -> JsonMap | None:
+    return next((owner for owner in owners_of(obj) if owner.get("controller")), None)
+
+
+class Audit:
+    def __init__(self, lister: Lister, policy: Policy, excluded: Collection[str], today: date) -> None:
+        self._lister, self._excluded, self._today = lister, excluded, today
+        self._labels = {name_of(each): namespace_labels(each) for each in lister.objects(lister.find("", "Namespace"))}
+        lister.namespaces = list(self._labels)
+        pools = fold(map(read_node, lister.objects(lister.find("", "Node"))))
+        self._policy = policy.with_pools(pools, stale=False)
+        self._defaults = self._policy.without_rules()
+        self._usage = Usage(self._policy, list(self._policy.inventory.pools[-len(pools) :] if pools else ()))
+        self._claims: dict[str, dict[tuple[str, str], Json]] = {}
+        self._known: dict[str, _Known] = {}
+        # By the topmost workload, so that it is reported once and not once for each pod.
+        self._findings: dict[Subject, list[Finding]] = {}
+        self._stuck: dict[Subject, Stuck] = {}
+
+    def run(self) -> AuditReport:
+        lister = self._lister
+        kinds = [("resource.k8s.io", "ResourceClaimTemplate"), ("resource.k8s.io", "ResourceClaim")]
+        kinds += [(kind.group, kind.kind) for kind in (*self._policy.workloads.taught, *CUSTOM, *BUILT_IN)]
+        owned: list[tuple[str, list[Finding]]] = []
+        for group, kind in dict.fromkeys(kinds):
+            for obj in lister.objects(lister.find(group, kind)):
+                self._take_workload(obj, owned)
+        for uid, findings in owned:
+            self._add(self._top(self._known[uid]), findings)
+        for pod in lister.objects(lister.find("", "Pod")):
+            if dig(pod, ("status", "phase")) not in ("Succeeded", "Failed"):
+                self._take_pod(pod)
+        return self._report()
+
+    def _take_workload(self, obj: JsonMap, owned: list[tuple[str, list[Finding]]]) -> None:
+        known = self._known[obj["metadata"]["uid"]] = _Known(_subject(obj), _controller(obj))
+        if path := claim_spec_path(obj):
+            self._claims.setdefault(namespace_of(obj), {})[obj["kind"], name_of(obj)] = dig(obj, path)
+            if known.owner and known.owner.get("kind") == "Pod":
+                return  # made from a template, which is judged itself
+        finished = dig(obj, ("status", "completionTime")) or (known.owner and dig(obj, ("spec", "replicas")) == 0)
+        if finished or namespace_of(obj) in self._excluded:
+            return
+        findings = evaluate(obj, self._context(obj), self._policy).findings
+        if known.owner:
+            owned.append((obj["metadata"]["uid"], findings))  # its owner may be listed later
+        else:
+            self._add(known.subject, findings)
+
+    def _take_pod(self, obj: JsonMap) -> None:
+        namespace, spec = namespace_of(obj), as_map(obj.get("spec"))
+        top = self._top(_Known(_subject(obj), _controller(obj)))
+        pod = GpuPod(obj, self._policy.workloads.sites(obj)[0], self._policy.families)
+        if spec.get("nodeName"):
+            if not pod.traits.isdisjoint((GPU, "claims")):
+                self._usage.add(pod, namespace, self._claims.get(namespace, {}))
+            # Judge it as it was applied: the scheduler wrote the node's name.
+            obj = {**obj, "spec": {key: value for key, value in spec.items() if key != "nodeName"}}
+        elif not pod.traits.isdisjoint((GPU, UNKNOWN_NAME)) and not spec.get("schedulingGates"):
+            findings = evaluate(obj, self._context(obj)._replace(purpose="verify"), self._defaults).findings
+            if reasons := [f"[{each.rule}] {each.message}" for each in findings if each.rule in _NEVER_RUNS]:
+                before = self._stuck.get(top, Stuck(top, 0, reasons))
+                self._stuck[top] = before._replace(pods=before.pods + 1)
+        if namespace not in self._excluded and not obj["metadata"].get("deletionTimestamp"):
+            self._add(top, evaluate(obj, self._context(obj), self._policy).findings)
+
+    def _context(self, obj: JsonMap) -> Context:
+        namespace = namespace_of(obj)
+        return Context(
+            namespace, self._today, self._labels.get(namespace), claims=self._claims.get(namespace, {}), from_api=True
+        )
+
+    def _top(self, known: _Known) -> Subject:
+        for _ in range(10):  # owners could form a ring
+            if (owner := known.owner) is None:
+                break
+            unlisted = _Known(Subject(owner["apiVersion"], owner["kind"], known.subject.namespace, owner["name"]), None)
+            known = self._known.get(owner["uid"], unlisted)
+        return known.subject
+
+    def _add(self, subject: Subject, findings: list[Finding]) -> None:
+        """What a workload's pods show counts only for rules that have not spoken of it yet."""
+        so_far = self._findings.setdefault(subject, [])
+        if findings:
+            spoken = {(finding.rule, finding.action) for finding in so_far}
+            so_far += [finding for finding in findings if (finding.rule, finding.action) not in spoken]
+
+    def _report(self) -> AuditReport:
+        result = Result("cluster")
+        result.fail(*self._lister.problems)
+        report = AuditReport(result, sorted(self._stuck.values()), self._usage.holdings(), self._usage.capacity())
+        for subject, findings in self._findings.items():
+            result.summary.count(findings)
+            result.entries += [Entry(finding, subject) for finding in findings]
+            report.passed[subject.namespace] = report.passed.get(subject.namespace, 0) + (not findings)
+        result.entries.sort(
+            key=lambda each: (ACTIONS.index(each.finding.action), each.subject.namespace, each.subject.name)
+        )
+        return report

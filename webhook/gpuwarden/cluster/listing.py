@@ -1,0 +1,120 @@
+"""Lists what we may of a cluster, in pages, and remembers what we may not."""
+
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any, NamedTuple, TypedDict
+
+from gpuwarden.cluster.api import Api, ApiError
+from gpuwarden.documents.paths import JsonMap, as_list
+from gpuwarden.documents.problems import Problem
+from gpuwarden.documents.text import listing
+
+_FORBIDDEN = 403
+
+
+# These shapes let the decoder skip managedFields, and most of a status.
+class _Metadata(TypedDict, total=False):
+    name: str
+    generateName: str
+    namespace: str
+    uid: str
+    labels: Any
+    annotations: Any
+    ownerReferences: Any
+    deletionTimestamp: Any
+
+
+class _Status(TypedDict, total=False):
+    phase: Any
+    completionTime: Any
+    allocatable: Any
+
+
+class _Item(TypedDict, total=False):
+    metadata: _Metadata
+    spec: Any
+    template: Any
+    status: _Status | None
+
+
+class Page(TypedDict):
+    metadata: JsonMap
+    items: list[_Item]
+
+
+class Resource(NamedTuple):
+    api_version: str
+    kind: str
+    plural: str
+    namespaced: bool = True
+
+    def path(self, namespace: str = "") -> str:
+        prefix = "/api/v1" if self.api_version == "v1" else f"/apis/{self.api_version}"
+        return f"{prefix}/namespaces/{namespace}/{self.plural}" if namespace else f"{prefix}/{self.plural}"
+
+
+# Told the resource, how many have been read, and how many there are.
+Progress = Callable[[str, int, int], None]
+
+
+class Lister:
+    def __init__(self, api: Api, only: Sequence[str], progress: Progress) -> None:
+        self._api, self._only, self._progress = api, only, progress
+        self._versions = {
+            group["name"]: [
+                group["preferredVersion"]["groupVersion"],
+                *(each["groupVersion"] for each in group["versions"]),
+            ]
+            for group in api.get("/apis")["groups"]
+        }
+        self._served: dict[str, dict[str, JsonMap]] = {}
+        self.namespaces: list[str] = []
+        self.problems: list[Problem] = []
+
+    def find(self, group: str, kind: str) -> Resource | None:
+        """The kind as this cluster serves it, if it does."""
+        for version in self._versions.get(group, ()) if group else ("v1",):
+            if version not in self._served:
+                try:
+                    found = as_list(self._api.get(Resource(version, "", "").path().rstrip("/")).get("resources"))
+                except ApiError as error:
+                    self.problems.append(Problem(version, None, f"cannot be read: {error}"))
+                    found = []
+                self._served[version] = {each["kind"]: each for each in found if "/" not in each["name"]}
+            if served := self._served[version].get(kind):
+                return Resource(version, kind, served["name"], served["namespaced"])
+        return None
+
+    def objects(self, resource: Resource | None) -> Iterator[JsonMap]:
+        if resource is None:
+            return
+        scopes = list(self._only) if self._only and resource.namespaced else [""]
+        refused = []
+        for scope in scopes:
+            try:
+                yield from self._pages(resource, scope)
+            except ApiError as error:
+                if error.status == 401:
+                    raise
+                if error.status != _FORBIDDEN:
+                    self.problems.append(Problem(resource.plural, None, f"cannot be read: {error}"))
+                elif not scope and resource.namespaced and self.namespaces:
+                    scopes += self.namespaces  # one may be allowed each by itself
+                else:
+                    refused.append(scope)
+        if refused:
+            where = (
+                f" in the namespaces {listing(refused, 50)}"
+                if refused[0]
+                else "; pass -n for a namespace" * resource.namespaced
+            )
+            self.problems.append(
+                Problem(resource.plural, None, f"not allowed to list {resource.kind} ({resource.api_version}){where}")
+            )
+
+    def _pages(self, resource: Resource, namespace: str) -> Iterator[JsonMap]:
+        done = 0
+        for page in self._api.pages(resource.path(namespace), Page):
+            done += len(page["items"])
+            self._progress(resource.plural, done, done + page["metadata"].get("remainingItemCount", 0))
+            for item in page["items"]:
+                yield {"apiVersion": resource.api_version, "kind": resource.kind, **item}

@@ -1,0 +1,1 @@
+"""Exports rules as ValidatingAdmissionPolicies, which the API server runs by itself."""
