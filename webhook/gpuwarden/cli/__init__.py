@@ -1,5 +1,6 @@
 """The command line. A command's module is imported only when it is run."""
 
+import gc
 import io
 import os
 import sys
@@ -63,6 +64,7 @@ def cli() -> None:
 
 
 def main() -> None:
+    gc.set_threshold(20_000)  # judging makes many small objects and no cycles
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
     cli(prog_name="gpuwarden")

@@ -101,11 +101,9 @@ def _routes(pod: GpuPod, scene: Scene) -> Iterator[Violation]:
 
 def visible_devices(container: Container) -> tuple[int, JsonMap] | None:
     """The entry that counts, which is the last."""
-    found = None
-    for at, entry in enumerate(as_list(container.raw.get("env"))):
-        if type(entry) is dict and entry.get("name") == VARIABLE:
-            found = at, entry
-    return found
+    entries = as_list(container.raw.get("env"))
+    found = [entry for entry in entries if type(entry) is dict and entry.get("name") == VARIABLE]
+    return (len(entries) - 1 - entries[::-1].index(found[-1]), found[-1]) if found else None
 
 
 def _variable(pod: GpuPod, container: Container) -> Violation | None:

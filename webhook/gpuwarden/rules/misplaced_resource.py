@@ -67,15 +67,18 @@ def _strays(pod: GpuPod, scene: Scene) -> Iterator[tuple[KeyPath, Container | No
         if families.find(key) and quantity_or_none(value):
             yield pod.annotation_path(key), None, not pod.partial
     # What the API server sends has no unknown fields.
-    fields = {"resources": pod.spec.get("resources")} if scene.from_api and not pod.partial else pod.spec
+    if scene.from_api and not pod.partial:
+        if "resources" in pod.spec:
+            yield from (
+                (path, None, True) for path in _search(pod.spec["resources"], (*pod.path, "resources"), families)
+            )
+        return
     is_template = pod.path[-1:] == ("spec",) and not pod.site.substitutes
     inline = {path[len(pod.path)] for path in pod.site.container_paths}
-    for key in sorted(fields.keys() - _SPEC_FIELDS - inline):
+    for key in sorted(pod.spec.keys() - _SPEC_FIELDS - inline):
         if not pod.partial or key in ("resources", *_SECTIONS) or families.find(key):
-            for path in _search({key: fields[key]}, pod.path, families):
+            for path in _search({key: pod.spec[key]}, pod.path, families):
                 yield path, None, is_template
-    if scene.from_api and not pod.partial:
-        return
     for container in pod.containers:
         for path in _search(_unplaced(container.raw, _CONTAINER_FIELDS), container.path, families):
             yield path, container, is_template

@@ -9,6 +9,7 @@ from werkzeug.exceptions import HTTPException, RequestEntityTooLarge
 from gpuwarden.documents.limits import MAX_REVIEW_BYTES, MIB
 from gpuwarden.server.admission import Phase, decide
 from gpuwarden.server.envelope import BadReviewError, read_request, write_response
+from gpuwarden.server.lean import JsonAnswer, LeanFlask, request_body
 from gpuwarden.server.metrics import Metrics
 from gpuwarden.server.reloader import Loaded
 
@@ -18,13 +19,12 @@ def _text(message: str, status: int = 200) -> flask.Response:
 
 
 def create_app(current: Callable[[], Loaded], metrics: Metrics | None = None) -> flask.Flask:
-    app = flask.Flask(__name__, static_folder=None)
-    app.config["MAX_CONTENT_LENGTH"] = MAX_REVIEW_BYTES
+    app = LeanFlask(__name__)
 
     def review(phase: Phase) -> flask.Response:
         started = perf_counter()
         try:
-            request = read_request(flask.request.get_data(cache=False))
+            request = read_request(request_body(MAX_REVIEW_BYTES))
         except BadReviewError as error:
             refusal = _text(str(error), 400)
         except RequestEntityTooLarge:
@@ -34,7 +34,7 @@ def create_app(current: Callable[[], Loaded], metrics: Metrics | None = None) ->
             body = write_response(response)
             if metrics:
                 metrics.review(phase, outcome, findings, perf_counter() - started)
-            return flask.Response(body, content_type="application/json")
+            return JsonAnswer(body)
         if metrics:
             metrics.review(phase, "invalid", (), perf_counter() - started)
         return refusal

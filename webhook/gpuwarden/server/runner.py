@@ -90,6 +90,7 @@ class Server(BaseApplication):  # type: ignore[misc]
             "preload_app": True,
             # Longer than the API server's 90 s, so that it is never we who close an idle connection.
             "keepalive": 120,
+            "forwarded_allow_ips": "",
             "max_requests": 0,
             "graceful_timeout": 5,
             "worker_tmp_dir": str(self._reloader.inputs.state.root),
