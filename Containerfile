@@ -2,10 +2,6 @@
 ARG BASE=python:3.13-slim
 
 FROM ${BASE} AS build
-# gunicorn's fast HTTP parser is compiled from source.
-# Debian's own Python keeps its headers in a package.
-RUN apt-get update && apt-get install --yes --no-install-recommends gcc libc6-dev \
-    $([ "$(command -v python3)" = /usr/bin/python3 ] && echo python3-dev)
 WORKDIR /source
 COPY requirements-image.lock .
 RUN python3 -m venv /tools && python3 -m venv --without-pip /opt/gpuwarden \

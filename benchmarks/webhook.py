@@ -89,7 +89,8 @@ def containers(folder):
 def memory(folder):
     bodies = write_bodies(folder)
     with servers.gpuwarden(folder) as server:
-        server.load(bodies)
+        for _ in range(4):
+            server.load(bodies, 1)
         worker = family(server.process.popen.pid)[-1]
         warm, done = memory_mb(worker), 0
         while done < 200_000:

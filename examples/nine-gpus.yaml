@@ -7,6 +7,10 @@ spec:
   containers:
     - name: train
       image: pytorch/pytorch
+      volumeMounts:
+        - {name: shm, mountPath: /dev/shm}
       resources:
         limits:
           nvidia.com/gpu: 9
+  volumes:
+    - {name: shm, emptyDir: {medium: Memory}}

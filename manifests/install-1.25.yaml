@@ -198,7 +198,7 @@ spec:
               drop: [ALL]
           args:
             - serve
-            - --host=$(POD_IP)
+            - "--host=0.0.0.0"
             - --port=10250
             - --workers=1
             - --policy=/etc/gpuwarden/policy
@@ -207,11 +207,6 @@ spec:
             - --cert-secret=gpuwarden/gpuwarden-tls
             - --cert-host=gpuwarden.gpuwarden.svc
             - --registration=gpuwarden
-          env:
-            # Its own address, so that IPv6 clusters work too.
-            - name: POD_IP
-              valueFrom:
-                fieldRef: {fieldPath: status.podIP}
           ports:
             - {name: https, containerPort: 10250}
             - {name: metrics, containerPort: 9090}

@@ -85,6 +85,7 @@ BYPASSES = [
     ),
 ]
 NO_BYPASSES = [
+    pod(main={"securityContext": PRIVILEGED}, nodeSelector={"nvidia.com/gpu.present": "false"}),
     *(pod(main=variable(value)) for value in ("void", "none", "")),
     pod(main={"securityContext": PRIVILEGED}, nodeSelector={"disk": "ssd"}),
     mounting("/dev/shm", ONE),
@@ -186,6 +187,13 @@ CASES = [
     Case("accelerator-affinity", "warn", pod(ONE, annotations={"gpuwarden.io/min-gpu-memory": "40"}), ("40Gi",)),
     Case("accelerator-affinity", "warn", pod(ONE, annotations={"gpuwarden.io/accelerators": "t4"}), ("no effect",)),
     Case("accelerator-affinity", None, pod(labels=T4)),
+    Case(
+        "accelerator-affinity",
+        "warn",
+        {**workload(pod(ONE)), "metadata": {"name": "p", "annotations": {"gpuwarden.io/accelerator": "t4"}}},
+        ("move it",),
+    ),
+    Case("request-without-limit", "warn", pod(None, {"deviceclass.resource.kubernetes.io/gpu.nvidia.com": 1})),
     Case("accelerator-affinity", None, pod(ONE, labels=T4, nodeSelector={"accelerator": "Tesla-T4"})),
     Case("accelerator-affinity", None, pod({"google.com/tpu": 4}), options={"default": ["t4"]}),
     Case("accelerator-affinity", None, pod(ONE, nodeSelector=K80), options={"default": ["t4"]}),

@@ -121,7 +121,7 @@ class Installation:
         deployment = self.plane.api.get("/apis/apps/v1/namespaces/gpuwarden/deployments/gpuwarden")
         for address in addresses:
             arguments = [
-                each.replace("$(POD_IP)", address).replace("/etc/gpuwarden/policy", str(self.policy_folder))
+                each.replace("0.0.0.0", address).replace("/etc/gpuwarden/policy", str(self.policy_folder))
                 for each in deployment["spec"]["template"]["spec"]["containers"][0]["args"]
             ]
             env = {**self.plane.environment(), "KUBECONFIG": str(self.kubeconfig), "TMPDIR": str(self.plane.folder)}

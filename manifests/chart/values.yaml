@@ -33,6 +33,7 @@ webhook:
 
 replicas: 2
 workers: 1
+host: 0.0.0.0   # "::" in an IPv6 cluster
 # Private GKE clusters reach pods only on 443 and 10250. With hostNetwork the kubelet has 10250.
 port: 10250
 hostNetwork: false

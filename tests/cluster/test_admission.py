@@ -67,6 +67,7 @@ def plane(policy_path):
                 "kind": "RuntimeClass",
                 "metadata": {"name": "nvidia"},
                 "handler": "nvidia",
+                "overhead": {"podFixed": {"cpu": "1"}},
             },
         )
         webhook = Webhook(started, [f"--policy={policy_path}", "--workers=1"])

@@ -5,14 +5,36 @@ import json
 import pytest
 
 from gpuwarden.sandbox.session import Webhook, control_plane
-from tests.live import KUBERNETES, MINOR, apply, dry_run, eventually, kubectl, namespace
-from tests.support import GPU, LEGACY, PRIVILEGED, SHARE, compiled, container, need, pod, workload
+from tests.live import KUBERNETES, MINOR, apply, dry_run, eventually, kubectl, namespace, scheduled_to
+from tests.support import (
+    GPU,
+    LEGACY,
+    PRIVILEGED,
+    SHARE,
+    affinity,
+    compiled,
+    container,
+    inventory_file,
+    need,
+    node,
+    pod,
+    policy_file,
+    workload,
+    write,
+)
 
 TYPO = {"nvidia.com/gpus": 1}
+T4, TAINTS = {"accelerator": "t4"}, [{"key": GPU, "effect": "NoSchedule"}]
+POLICIES = [
+    policy_file(match={"namespaces": ["placed"]}, rules={"accelerator-affinity": {"default": ["t4"]}}),
+    policy_file("trial", match={"namespaces": ["trial"]}, enforcement="warn"),
+    inventory_file({"name": "t4", "labels": T4, "taints": TAINTS, "allocatable": {GPU: 4}}),
+]
 
 
 @pytest.fixture(scope="module")
-def webhook():
+def webhook(tmp_path_factory):
+    policy = write(tmp_path_factory.mktemp("policy") / "p.yaml", *POLICIES)
     with control_plane(KUBERNETES) as plane:
         for offender in (
             pod(SHARE, name="bare", main={"securityContext": PRIVILEGED}),
@@ -21,7 +43,7 @@ def webhook():
             offender["metadata"]["finalizers"] = ["example.com/hold"]
             apply(plane, offender)
         eventually(lambda: len(old_pods(plane)) == 3)
-        started = Webhook(plane, ["--workers=1"])
+        started = Webhook(plane, ["--workers=1", f"--policy={policy}"])
         try:
             started.register(compiled())
             yield started
@@ -56,6 +78,28 @@ def test_a_warning_reaches_the_user_once_though_both_phases_give_it(webhook):
         )
         == 1
     )
+
+
+def test_a_trial_tells_the_user_once_what_would_happen(webhook):
+    stored, told = dry_run(webhook.plane, pod({LEGACY: "1Gi"}), namespace(webhook.plane, "trial"))
+    assert LEGACY in stored["spec"]["containers"][0]["resources"]["limits"]
+    assert [line.rpartition("(")[2] for line in told.splitlines()] == [
+        "trial: would be refused)",
+        "trial: would be fixed)",
+    ]
+
+
+def test_a_bound_pod_with_our_toleration_and_default_model_can_be_applied_again(webhook):
+    plane, where = webhook.plane, namespace(webhook.plane, "placed")
+    plane.api.call("POST", "/api/v1/nodes", node("t4", {GPU: 4}, T4, TAINTS))
+    own = {"tolerations": [{"key": "own", "operator": "Exists"}]}
+    for obj in (
+        pod({GPU: 1}, name="one", **own, nodeSelector=T4),
+        pod({GPU: 1}, name="two", **own, affinity=affinity([need("a", "DoesNotExist")])),
+    ):
+        assert "[gpu-toleration]" in apply(plane, obj, "-n", where).stderr
+        eventually(lambda obj=obj: scheduled_to(plane, obj["metadata"]["name"], where))
+        apply(plane, obj, "-n", where)
 
 
 def test_validation_refuses_what_gets_past_the_mutating_phase(webhook):

@@ -1,5 +1,7 @@
 """`gpuwarden serve` as a real process."""
 
+import contextlib
+import itertools
 import json
 import os
 import signal
@@ -115,6 +117,15 @@ def test_clients_that_stall_or_hang_up_hold_up_nobody(served):
         each.close()
     assert served.allows(1) == {True}
     assert all(json.loads(line)["event"] for line in served.process.log.read_text().splitlines())
+
+
+def test_endless_headers_and_a_request_that_never_ends_are_cut_off(served):
+    slow, wordy = connect(served.port, served.ca), connect(served.port, served.ca)
+    slow.send(b"POST /mutate HTTP/1.1\r\nContent-Length: 9\r\n\r\n{")
+    with pytest.raises(OSError):  # noqa: PT011 - a reset or a TLS error
+        wordy.send(itertools.chain([b"POST /mutate HTTP/1.1\r\nA: "], [b"x" * 65536] * 2000))
+    with contextlib.suppress(ConnectionResetError):
+        assert slow.sock.recv(1) == b""
 
 
 def test_metrics_add_up_over_workers(served):

@@ -81,7 +81,9 @@ def test_a_case_passes_fails_or_is_an_error(tmp_path, expect, status, says):
 
 def test_a_case_may_name_a_file_and_no_tests_is_an_error(tmp_path):
     assert run("policy", "test", tmp_path).exit_code == 2
-    path = suite(tmp_path, object=None, file=str(ROOT / "examples/misspelt.yaml"), expect={"verdict": "deny"})
+    write(tmp_path / "pod.yaml", pod({GPU: 0.5}))
+    assert "unknown kind" in run("policy", "validate", tmp_path).stderr
+    path = suite(tmp_path, object=None, file="pod.yaml", expect={"verdict": "deny"})
     assert run("policy", "test", path).exit_code == 0
 
 

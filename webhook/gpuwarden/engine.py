@@ -159,7 +159,8 @@ class _SiteReview:
         if violation.edits:
             purpose = self.context.purpose
             if setting.fixes and (purpose == "rewrite" or not violation.breaks_template):
-                owed = purpose == "verify" and self.pod.form is Form.POD
+                # A trial says the same in both phases, so that the API server shows it once.
+                owed = purpose == "verify" and self.pod.form is Form.POD and self.settings.enforcement == "enforce"
                 return "fix" if not owed and all(map(self.draft.can_apply, violation.edits)) else "warn"
             # What a fix would add, a custom resource's controller may add too.
             only_adds = all(edit.op in ("set", "append") for edit in violation.edits)

@@ -46,7 +46,7 @@ spec:
           {{- include "gpuwarden.container" . | nindent 10 }}
           args:
             - serve
-            - --host=$(POD_IP)
+            - {{ printf "--host=%s" .Values.host | quote }}
             - --port={{ .Values.port }}
             - --workers={{ .Values.workers }}
             - --policy=/etc/gpuwarden/policy
@@ -67,11 +67,6 @@ spec:
             - --tls-cert=/etc/gpuwarden/tls/tls.crt
             - --tls-key=/etc/gpuwarden/tls/tls.key
             {{- end }}
-          env:
-            # Its own address, so that IPv6 clusters work too.
-            - name: POD_IP
-              valueFrom:
-                fieldRef: {fieldPath: status.podIP}
           ports:
             - {name: https, containerPort: {{ .Values.port }}}
             {{- if .Values.metrics.enabled }}

@@ -6,7 +6,7 @@ from gpuwarden.hardware import mgpu
 from gpuwarden.hardware.claims import ALL_DEVICES, Claims, pod_claims
 from gpuwarden.hardware.demand import KAI_FRACTION, GpuPod
 from gpuwarden.hardware.families import Family
-from gpuwarden.hardware.fit import requested
+from gpuwarden.hardware.fit import requests_of
 from gpuwarden.hardware.pools import Pool
 from gpuwarden.kube.quantity import Amount, quantity_or_none
 from gpuwarden.policy.compiled import Policy
@@ -31,7 +31,8 @@ class Usage:
 
     def add(self, pod: GpuPod, namespace: str, claims: Claims) -> None:
         pool = self._pool_of.get(pod.spec["nodeName"])
-        held = {ask.name: _in_devices(ask.family, pod.effective(requested, ask.name)) for ask in pod.asks}
+        amounts = pod.effective(requests_of)
+        held = {ask.name: _in_devices(ask.family, amounts.get(ask.name, 0)) for ask in pod.asks}
         if not any(held.values()):  # a share that is given only in memory, or by annotation
             fraction = quantity_or_none(pod.annotations.get(KAI_FRACTION)) or 1
             held = {name: float(cards * fraction) for name, cards in pod.total_cards().items()}

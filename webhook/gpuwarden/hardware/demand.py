@@ -130,9 +130,7 @@ class GpuPod(Pod):
 
     def total_cards(self) -> dict[str, Amount]:
         """The pod's effective request in devices, by resource."""
-        each = {container: self.cards(container) for container in self.asks_of}
-        names = {name: None for cards in each.values() for name in cards}
-        totals = {name: self.effective(lambda of, key: each.get(of, {}).get(key, 0), name) for name in names}
+        totals = self.effective(self.cards)
         if "kai" in self.traits and GPU in self.traits and not totals:
             totals[KAI_FRACTION] = max(quantity_or_none(self.annotations.get(KAI_DEVICES)) or 1, 1)
         return totals

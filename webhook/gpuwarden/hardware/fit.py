@@ -15,9 +15,9 @@ from gpuwarden.kube.taints import Taint
 _OWN_BOOKS = {"hami", "volcano", "aliyun", "kai"}
 
 
-def requested(container: Container, name: str) -> Amount:
+def requests_of(container: Container) -> dict[str, Amount]:
     """A limit alone is also the request."""
-    return max(quantity_or_none(container.requests.get(name, container.limits.get(name))) or 0, 0)
+    return {name: max(quantity_or_none(raw) or 0, 0) for name, raw in (container.limits | container.requests).items()}
 
 
 def can_be_weighed(pod: GpuPod, inventory: Inventory) -> bool:
@@ -33,10 +33,10 @@ class Need:
         self.amounts = _effective_requests(pod)
         self.accelerators = [name for name in {ask.name: None for ask in pod.asks} if name in self.amounts]
         if "claims" in pod.traits:  # a device class may stand behind the resource
-            self._forget(self.accelerators)
+            self._forget(set(self.accelerators))
         if pod.spec.get("schedulerName") not in (None, "", "default-scheduler"):
-            foreign = (name for name in self.amounts if "/" in name and name not in self.accelerators)
-            self._forget([name for name in foreign if name not in inventory.offering])
+            foreign = (name for name in self.amounts if "/" in name)
+            self._forget({name for name in foreign if name not in inventory.offering} - set(self.accelerators))
         self.placements = pod.placements()
         self._effects: tuple[str, ...] = ("NoSchedule", "NoExecute")
         if node_name := as_text(pod.spec.get("nodeName")):
@@ -93,13 +93,11 @@ def meeting_all(pool: Pool, term: Term) -> int:
 
 def _effective_requests(pod: GpuPod) -> dict[str, Amount]:
     """Accelerators first, since a message is about the first thing that is short."""
-    names = dict.fromkeys(ask.name for ask in pod.asks)
-    for container in pod.containers:
-        names |= container.limits | container.requests
-    amounts = {name: pod.effective(requested, name) for name in names}
+    amounts: dict[str, Amount] = dict.fromkeys((ask.name for ask in pod.asks), 0)
+    amounts |= pod.effective(requests_of)
     own = as_map(pod.spec.get("resources"))
     for name in ("cpu", "memory") if own else ():
-        if name in as_map(own.get("requests")) or (name not in names and name in as_map(own.get("limits"))):
+        if name in as_map(own.get("requests")) or (name not in amounts and name in as_map(own.get("limits"))):
             amounts[name] = (
                 quantity_or_none(as_map(own.get("requests")).get(name) or as_map(own.get("limits")).get(name)) or 0
             )

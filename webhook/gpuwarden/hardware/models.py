@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterable
-from functools import lru_cache
+from functools import cached_property, lru_cache
 
 import msgspec
 
@@ -80,16 +80,26 @@ class Catalogue:
         on GKE, nvidia-tesla-a100 is the 40 GB card.
         """
         words = _words(text)
-        exact_source = LABELS.get(label, "hand") != "hand"
-        if exact_source and (exact := [m for m in self.models if words in map(_words, m.spellings(label))]):
+        if LABELS.get(label, "hand") != "hand" and (exact := self._index.get((label, words))):
             return frozenset(exact)
         sizes = {int(match[1]) for word in words if (match := _MEMORY.fullmatch(word))}
-        core = [word for word in words if not _FILLER.fullmatch(word) and not _MEMORY.fullmatch(word)]
-        named = [m for m in self.models if core in (list(_words(m.name)), [m.vendor, *_words(m.name)])]
-        spelt = [m for m in self.models if any(words == _words(v) for vs in m.labels.values() for v in vs)]
+        core = tuple(word for word in words if not _FILLER.fullmatch(word) and not _MEMORY.fullmatch(word))
+        named, spelt = self._index.get(("name", core), []), self._index.get(("any label", words))
         if spelt and (not named or {"nvl", "pcie"} & set(words)):
             return frozenset(spelt)
         return frozenset(model for model in named if sizes <= {model.memory})
+
+    @cached_property
+    def _index(self) -> dict[tuple[str, tuple[str, ...]], list[Model]]:
+        """By where a model is named, and in which words."""
+        index: dict[tuple[str, tuple[str, ...]], list[Model]] = {}
+        for model in self.models:
+            names = [("name", model.name), ("name", f"{model.vendor} {model.name}")]
+            names += [("any label", value) for values in model.labels.values() for value in values]
+            names += [(label, value) for label in LABELS for value in model.spellings(label)]
+            for where, text in names:
+                index.setdefault((where, _words(text)), []).append(model)
+        return index
 
     def names(self) -> list[str]:
         return [name for model in self.models for name in (model.name, *model.spellings(HAND_LABEL))]

@@ -1,6 +1,6 @@
 """A read-only view of a pod, wherever it sits and however malformed it is."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 
 from gpuwarden.documents.paths import Json, JsonMap, KeyPath, as_list, as_map, as_text, dig, dotted
 from gpuwarden.documents.text import clip, quote
@@ -88,16 +88,17 @@ class Pod:
         """The containers that run at once when the pod is up."""
         return [container for container in self.containers if container.role in (APP, SIDECAR)]
 
-    def effective(self, amount_of: Callable[[Container, str], Amount], name: str) -> Amount:
-        """What the scheduler reserves: the larger of the running pod and any init step."""
-        running: Amount = 0
-        peak: Amount = 0
+    def effective(self, amounts_of: Callable[[Container], Mapping[str, Amount]]) -> dict[str, Amount]:
+        """What the scheduler reserves of each resource: the larger of the running pod and any init step."""
+        running: dict[str, Amount] = {}
+        peaks: dict[str, Amount] = {}
         for container in self.containers:  # init containers come first, in their order
-            if container.role is INIT:
-                peak = max(peak, running + amount_of(container, name))
-            elif container.role is not EPHEMERAL:
-                running += amount_of(container, name)
-        return max(running, peak)
+            for name, amount in amounts_of(container).items() if container.role is not EPHEMERAL else ():
+                total = running.get(name, 0) + amount
+                peaks[name] = max(peaks.get(name, 0), total)
+                if container.role is not INIT:
+                    running[name] = total
+        return peaks
 
     def node_selector(self) -> Term:
         return from_labels(self.spec["nodeSelector"]) if "nodeSelector" in self.spec else ()

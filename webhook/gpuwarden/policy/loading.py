@@ -4,6 +4,7 @@ import base64
 import os
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
+from pathlib import Path
 
 from gpuwarden.documents.folders import is_document, walk
 from gpuwarden.documents.limits import MAX_NODE_LIST_BYTES
@@ -67,6 +68,7 @@ def compile_policy(
         else:
             loader.read(source)
     loader.check_options_are_given()
+    loader.problems += [each for each in loader.strangers if os.path.normpath(each.file) not in loader.fixtures]
     seen: list[PoolSpec] = []
     try:
         seen = pools_from_node_list(nodes) if nodes else []
@@ -83,6 +85,9 @@ class _Loader:
     pools: list[PoolSpec] = field(default_factory=list)
     problems: list[Problem] = field(default_factory=list)
     changes: list[tuple[Rule, RuleChange]] = field(default_factory=list)
+    # Other objects are errors, unless a policy test beside them names their file.
+    strangers: list[Problem] = field(default_factory=list)
+    fixtures: set[str] = field(default_factory=set)
     files_by_name: dict[tuple[str, str], str] = field(default_factory=dict)
 
     def read(self, source: Source) -> None:
@@ -99,11 +104,17 @@ class _Loader:
         converter = Converter(document, self.problems)
         value = as_map(document.value)
         kind = value.get("kind")
+        if kind == TEST_KIND:
+            folder = Path(document.source.name).parent
+            named = [dig(case, ("file",)) for case in as_list(dig(value, ("spec", "cases")))] + [
+                dig(value, ("spec", "nodes"))
+            ]
+            self.fixtures |= {os.path.normpath(folder / name) for name in named if as_text(name)}
         if kind in (TEST_KIND, "Kustomization") or "$schema" in value:
             return  # these lie beside policies
         if kind not in _KINDS:
             missing = "is no GPUPolicy or GPUInventory: it has no kind"
-            converter.fail(("kind",) if kind else (), unknown("kind", kind, _KINDS) if kind else missing)
+            self.strangers.append(document.problem(("kind",), unknown("kind", kind, _KINDS) if kind else missing))
             return
         converter.refuse_duplicates()
         name = str(dig(value, ("metadata", "name"), ""))

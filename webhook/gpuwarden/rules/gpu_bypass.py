@@ -45,7 +45,7 @@ class StackOptions(Options, kw_only=True, frozen=True):
     options=StackOptions,
     example=Example(pod_yaml(container=f"env:\n  - {{name: {VARIABLE}, value: all}}"), pod_yaml()),
 )
-def gpu_bypass(pod: GpuPod, options: StackOptions, scene: Scene) -> Iterator[Violation]:
+def gpu_bypass(pod: GpuPod, options: StackOptions, scene: Scene) -> list[Violation]:
     """A cap means little while a pod can see cards that it never asked for. The routes are:
 
     - `NVIDIA_VISIBLE_DEVICES` with any value but `void`, `none` or nothing, or with a hidden one;
@@ -60,8 +60,7 @@ def gpu_bypass(pod: GpuPod, options: StackOptions, scene: Scene) -> Iterator[Vio
     [what admission cannot see](shared-cluster.md#what-admission-cannot-see).
     """
     violations = list(_admin_access(pod, scene) if pod.form is Form.CLAIM else _routes(pod, scene))
-    if violations and not options.exempts(scene.namespace):
-        yield from violations
+    return violations if violations and not options.exempts(scene.namespace) else []
 
 
 def _admin_access(pod: GpuPod, scene: Scene) -> Iterator[Violation]:
@@ -161,7 +160,8 @@ def _concerns_gpus(pod: GpuPod, scene: Scene) -> bool:
         if any(map(_GPU_DEVICE.search, names)):
             return True
     needs = [need for term in pod.placements() for need in term if need.operator in ("In", "Exists", "Gt")]
-    if any(need.key in scene.planner.catalogue.labels or _GPU_LABEL.match(need.key) for need in needs):
+    keys = (need.key for need in needs if need.values != ("false",))
+    if any(key in scene.planner.catalogue.labels or _GPU_LABEL.match(key) for key in keys):
         return True
     # A node agent tolerates every taint and is pinned to each node in turn; that is no aim.
     if is_daemon(pod.object):

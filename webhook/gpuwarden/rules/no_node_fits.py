@@ -7,7 +7,7 @@ from gpuwarden.documents.paths import KeyPath
 from gpuwarden.documents.text import clip, counted, listing, nearest, quote
 from gpuwarden.hardware.demand import GpuPod
 from gpuwarden.hardware.families import NVIDIA_GPU
-from gpuwarden.hardware.fit import Need, can_be_weighed, meeting_all, requested
+from gpuwarden.hardware.fit import Need, can_be_weighed, meeting_all, requests_of
 from gpuwarden.hardware.inventory import Inventory
 from gpuwarden.hardware.nodes import PCI_LABELS
 from gpuwarden.hardware.pools import Pool, slice_memory
@@ -149,11 +149,11 @@ def _other_label(need: Requirement, inventory: Inventory, scene: Scene) -> str:
 def _too_much(pod: GpuPod, need: Need, name: str, pools: list[Pool], *, narrowed: bool) -> _Reason:
     largest = max(pools, key=lambda pool: pool.most(name))
     most, wanted = show_size(largest.most(name)), show_size(need.amounts[name])
-    askers = [container for container in pod.containers if requested(container, name)]
-    if len(askers) == 1 and requested(askers[0], name) == need.amounts[name]:
+    askers = [container for container in pod.containers if requests_of(container).get(name)]
+    if len(askers) == 1 and requests_of(askers[0])[name] == need.amounts[name]:
         asking = f"{askers[0]} asks for {wanted} {clip(name)}"
     else:
-        parts = " + ".join(show_size(requested(container, name)) for container in askers[:4]) + " + ..." * (
+        parts = " + ".join(show_size(requests_of(container)[name]) for container in askers[:4]) + " + ..." * (
             len(askers) > 4
         )
         asking = f"{counted(len(askers), 'container')} ask for {parts} {clip(name)}, which adds up to {wanted}"

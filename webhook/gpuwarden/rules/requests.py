@@ -52,7 +52,7 @@ def request_without_limit(pod: GpuPod, options: Options, scene: Scene) -> Iterat
             ask.path,
             ask.container,
             edits=[Edit("set", limit, ask.raw_request)] if ask.usable and pod.form is not Form.BLOCK else (),
-            unsure=pod.partial,
+            unsure=pod.partial or ask.family.scheme == "claims",  # a device class needs no limit
             breaks_template=pod.form is Form.TEMPLATE and not _was_legacy(ask, scene),
         )
 
@@ -84,6 +84,7 @@ def request_limit_mismatch(pod: GpuPod, options: Options, scene: Scene) -> Itera
                 "make them equal, or drop the request",
                 ask.container.resource_path("requests", ask.name),
                 ask.container,
+                unsure=ask.family.scheme == "claims",
             )
 
 

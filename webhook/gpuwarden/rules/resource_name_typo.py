@@ -62,6 +62,7 @@ def intended_name(name: str, families: Families) -> str | None:
     return NVIDIA_GPU if found == LEGACY_GPU else found
 
 
+@lru_cache(maxsize=256)
 def _squashed_forms(name: str) -> set[str]:
     domain, _, leaf = name.lower().partition("/")
     forms = (name.lower(), domain.rpartition(".")[0] + leaf)

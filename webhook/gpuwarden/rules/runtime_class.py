@@ -30,8 +30,7 @@ def runtime_class(pod: GpuPod, options: RuntimeOptions, scene: Scene) -> Iterato
 
     The fix sets `runtimeClassName`. A pod that chose another class is never changed: it is refused in
     `deny` mode and warned in `fix` mode. A class named after a vendor is not forced on pods that ask
-    for another's devices. Use the fix only with a class that has no `overhead` or `scheduling`: the
-    API server applies those before it calls any webhook.
+    for another's devices.
     """
     owners = {vendor for vendor in _VENDORS if vendor in options.name}
     chosen = pod.spec.get("runtimeClassName")

@@ -4,7 +4,7 @@ import math
 from collections.abc import Iterable
 from typing import Annotated, NamedTuple
 
-from gpuwarden.documents.paths import KeyPath
+from gpuwarden.documents.paths import KeyPath, as_map, dig
 from gpuwarden.documents.text import listing, nearest, quote
 from gpuwarden.documents.typed import about
 from gpuwarden.hardware.demand import GpuPod
@@ -13,11 +13,13 @@ from gpuwarden.hardware.placement import Wish, label_safe
 from gpuwarden.kube.affinity import describe, narrow
 from gpuwarden.kube.quantity import quantity_or_none
 from gpuwarden.kube.selectors import LABEL_VALUE, QUALIFIED_NAME, Term, label_text
+from gpuwarden.kube.workloads import Form
 from gpuwarden.rules.base import Scene, Violation
 
 MODEL_LABEL = "accelerator"
 MODEL_ANNOTATION = "gpuwarden.io/accelerator"
 MEMORY_ANNOTATION = "gpuwarden.io/min-gpu-memory"
+_OWN_ANNOTATIONS = ("metadata", "annotations")
 _MIB = 1 << 20
 _MOST_NAMES = 64
 
@@ -39,7 +41,9 @@ class Stated(NamedTuple):
 def stated_wish(pod: GpuPod, scene: Scene) -> Stated | None:
     """The pod's label and annotations, and what is unusable in them. None when it has none."""
     ours = [key for key in pod.annotations if key.startswith("gpuwarden")]
-    if not ours and MODEL_LABEL not in pod.labels:
+    on_workload = as_map(dig(pod.object, _OWN_ANNOTATIONS)) if pod.form is Form.TEMPLATE else {}
+    stranded = [key for key in (MODEL_ANNOTATION, MEMORY_ANNOTATION) if key in on_workload and key not in ours]
+    if not ours and not stranded and MODEL_LABEL not in pod.labels:
         return None
     complaints: list[Violation] = []
 
@@ -47,11 +51,14 @@ def stated_wish(pod: GpuPod, scene: Scene) -> Stated | None:
         where = f"the {str(path[-2]).removesuffix('s')} {quote(path[-1])}"
         complaints.append(Violation(f"{where} {problem}", remedy, path, unsure=True))
 
-    for key in ours:
+    for key in ours[:_MOST_NAMES]:
         if key not in (MODEL_ANNOTATION, MEMORY_ANNOTATION) and (
             meant := nearest(key, (MODEL_ANNOTATION, MEMORY_ANNOTATION), 0.75)
         ):
             complain(pod.annotation_path(key), "has no effect", f"write {meant}")
+
+    for key in stranded:
+        complain((*_OWN_ANNOTATIONS, key), "has no effect on the workload itself", "move it to the pod template")
 
     names: tuple[str, ...] = ()
     path = pod.annotation_path(MEMORY_ANNOTATION)

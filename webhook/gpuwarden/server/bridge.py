@@ -1,4 +1,4 @@
-"""Calls the Flask app inline from gunicorn's ASGI worker.
+"""Calls the Flask app inline from the worker's event loop.
 
 The event loop does all the waiting, so a client that stalls holds up nobody. A review takes well under
 a millisecond of pure computation, for which handing over to a thread would only add time.
@@ -18,7 +18,6 @@ Message = dict[str, Any]
 Receive = Callable[[], Awaitable[Message]]
 Send = Callable[[Message], Awaitable[None]]
 
-_BODY_SECONDS = 10
 # Closing on a client that is still sending would reset the connection before it reads our 413.
 _DISCARD_SECONDS = 1.5
 _ENVIRON = {
@@ -40,9 +39,11 @@ def inline(app: WSGIApplication) -> Callable[[Message, Receive, Send], Awaitable
     async def call(scope: Message, receive: Receive, send: Send) -> None:
         if scope["type"] != "http":
             return
-        declared = next((int(value) for name, value in scope["headers"] if name == b"content-length"), 0)
-        body = await _read_body(receive) if declared <= MAX_REVIEW_BYTES else None
-        if body is None and not any(name == b"expect" and declared for name, _ in scope["headers"]):
+        given = dict(scope["headers"])
+        body = None
+        if int(given.get(b"content-length", 0)) <= MAX_REVIEW_BYTES:
+            body = await _read_body(receive)
+        elif b"expect" not in given:
             await _discard(receive)
         start: Message = {"type": "http.response.start"}
 
@@ -66,19 +67,18 @@ def inline(app: WSGIApplication) -> Callable[[Message, Receive, Send], Awaitable
 
 
 async def _read_body(receive: Receive) -> bytes | None:
-    """None past the limit. A body that stalls or breaks off is returned as far as it came."""
+    """None past the limit. A body that breaks off is returned as far as it came."""
     message = await receive()
     if not message.get("more_body"):
         whole: bytes = message.get("body", b"")
         return whole
     body = bytearray(message["body"])
-    with contextlib.suppress(TimeoutError):
-        async with asyncio.timeout(_BODY_SECONDS):
-            while message.get("more_body"):
-                if len(body) > MAX_REVIEW_BYTES:
-                    return None
-                message = await receive()
-                body += message.get("body", b"")
+    while message.get("more_body"):
+        if len(body) > MAX_REVIEW_BYTES:
+            await _discard(receive)
+            return None
+        message = await receive()
+        body += message.get("body", b"")
     return bytes(body)
 
 

@@ -23,8 +23,8 @@ class _NoSessions(SessionInterface):
 
 class _Request(flask.Request):
     # Only blueprints need these, and working them out for each hook is slow.
-    blueprints: list[str] = []  # type: ignore[assignment]
-    host = "gpuwarden"  # type: ignore[assignment]
+    blueprints: list[str] = []
+    host = "gpuwarden"
 
 
 class _Route(MapAdapter):

@@ -6,7 +6,7 @@ is patched when, and only when, our fixes give back what is stored. It is never 
 
 import jsonpatch
 
-from gpuwarden.documents.paths import Json, JsonMap, as_map
+from gpuwarden.documents.paths import Json, JsonMap, as_list, as_map, dig
 from gpuwarden.engine import Context, evaluate
 from gpuwarden.policy.compiled import Policy
 
@@ -16,18 +16,22 @@ _MUTABLE = {"image", "tolerations", "activeDeadlineSeconds", "terminationGracePe
 def patch_for_reapply(pod: JsonMap, stored: JsonMap, context: Context, policy: Policy) -> list[JsonMap]:
     if pod.get("spec") == stored.get("spec"):
         return []
-    verdict = evaluate(pod, context._replace(old=None), policy)
-    if not verdict.steps or _immutable(verdict.object.get("spec")) != _immutable(stored.get("spec")):
-        return []
-    fixed = verdict.object
-    if _immutable(pod.get("spec")) == _immutable(stored.get("spec")):
-        # Only tolerations can be at stake: put back ours if it was lost, but add none that is new.
-        had = as_map(stored.get("spec")).get("tolerations") or []
-        own = as_map(pod.get("spec")).get("tolerations") or []
-        if any(each not in had and each not in own for each in fixed["spec"].get("tolerations") or []):
-            return []
-    patch: list[JsonMap] = jsonpatch.make_patch(pod, fixed).patch
-    return patch
+    # The node's name may be the scheduler's, written after our fixes, or the author's own.
+    spec = as_map(pod.get("spec"))
+    unbound = {**pod, "spec": {key: value for key, value in spec.items() if key != "nodeName"}}
+    for applied in (unbound, pod) if "nodeName" in spec else (pod,):
+        verdict = evaluate(applied, context._replace(old=None), policy)
+        if verdict.steps:
+            fixed = jsonpatch.apply_patch(pod, verdict.patch)
+            if _immutable(fixed["spec"]) == _immutable(stored.get("spec")) and _adds_no_toleration(pod, fixed, stored):
+                return verdict.patch
+    return []
+
+
+def _adds_no_toleration(pod: JsonMap, fixed: JsonMap, stored: JsonMap) -> bool:
+    """Tolerations may grow on an update, so the comparison of specs does not cover them."""
+    given, wanted, had = (as_list(dig(each, ("spec", "tolerations"))) for each in (pod, fixed, stored))
+    return all(each in given or each in had for each in wanted)
 
 
 def _immutable(value: Json) -> Json:

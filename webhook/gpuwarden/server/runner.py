@@ -22,6 +22,7 @@ from gpuwarden.server.app import create_app
 from gpuwarden.server.bridge import inline
 from gpuwarden.server.metrics import Metrics
 from gpuwarden.server.reloader import Inputs, Reloader, describe_failure
+from gpuwarden.server.worker import WebhookWorker
 
 POLL_SECONDS = 1.0
 _HELPER_WAIT_SECONDS = 60
@@ -85,20 +86,13 @@ class Server(BaseApplication):  # type: ignore[misc]
         settings = {
             "bind": self._bind,
             "workers": self._workers,
-            "worker_class": "asgi",
-            "asgi_lifespan": "off",
+            "worker_class": WebhookWorker,
             "preload_app": True,
-            # Longer than the API server's 90 s, so that it is never we who close an idle connection.
-            "keepalive": 120,
-            "forwarded_allow_ips": "",
             "max_requests": 0,
             "graceful_timeout": 5,
             "worker_tmp_dir": str(self._reloader.inputs.state.root),
             "control_socket_disable": True,
             "logger_class": _JsonLogger,
-            # Only switches TLS on: the context comes from the hook, as the files may be bad by now.
-            "certfile": __file__,
-            "ssl_context": lambda _config, _default: self._tls_context(),
             "post_worker_init": lambda _worker: threading.Thread(target=self._follow_files, daemon=True).start(),
             "child_exit": lambda _master, worker: self._metrics.forget_worker(worker.pid) if self._metrics else None,
             "when_ready": lambda _master: log("serving", address=self._bind, policy=self._reloader.loaded.digest),
@@ -153,7 +147,7 @@ class Server(BaseApplication):  # type: ignore[misc]
                 raise UserError("the cluster could not be used; the log above says why")
             time.sleep(0.02)
 
-    def _tls_context(self) -> ssl.SSLContext:
+    def tls_context(self) -> ssl.SSLContext:
         tls = self._reloader.load_tls()
 
         def use_newest(connection: Any, _name: str | None, _context: Any) -> None:

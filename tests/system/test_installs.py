@@ -1,0 +1,74 @@
+"""Installs of the last commit from outside the checkout: as a commit hook, from git, and as an image."""
+
+import json
+import os
+import shutil
+import subprocess
+import sys
+
+from tests.support import GPU, ROOT, write
+
+
+def test_the_commit_hooks_in_the_real_pre_commit(tmp_path):
+    revision = subprocess.check_output(["git", "rev-parse", "HEAD"], cwd=ROOT, text=True).strip()
+    hooks = [{"id": "gpuwarden-fix"}, {"id": "gpuwarden-check"}]
+    work = write(
+        tmp_path / "work/.pre-commit-config.yaml", {"repos": [{"repo": str(ROOT), "rev": revision, "hooks": hooks}]}
+    ).parent
+    subprocess.run(["git", "init", "--quiet"], cwd=work, check=True)
+
+    def commit(example):
+        shutil.copy(ROOT / "examples" / example, work / "it.yaml")
+        subprocess.run(["git", "add", "."], cwd=work, check=True)
+        env = {**os.environ, "PRE_COMMIT_HOME": str(tmp_path / "cache")}
+        return subprocess.run(
+            [sys.executable, "-m", "pre_commit", "run"], cwd=work, env=env, capture_output=True, text=True, check=False
+        )
+
+    assert commit("good-pod.yaml").returncode == 0
+    assert "it.yaml:12:11: deny [fractional-gpu]" in commit("half-a-gpu.yaml").stdout
+    assert commit("legacy-deployment.yaml").returncode == 1
+    assert f" {GPU}: 1" in (work / "it.yaml").read_text()
+
+
+def test_the_demo_runs_from_a_git_url(tmp_path):
+    subprocess.run([sys.executable, "-m", "venv", tmp_path / "venv"], check=True)
+    subprocess.run(
+        [tmp_path / "venv/bin/pip", "install", "--quiet", f"gpuwarden[sandbox] @ git+{ROOT.as_uri()}"], check=True
+    )
+    tour = subprocess.check_output(
+        [tmp_path / "venv/bin/gpuwarden", "sandbox", "--", "sh", ROOT / "examples/tour.sh"], cwd=tmp_path, text=True
+    )
+    assert "[fractional-gpu]" in tour
+
+
+def test_the_image(tmp_path):
+    """GPUWARDEN_TEST_BASE names a local base image, where none can be pulled."""
+
+    def buildah(*arguments, **options):
+        return subprocess.run(["buildah", *map(str, arguments)], capture_output=True, text=True, check=False, **options)
+
+    base = os.environ.get("GPUWARDEN_TEST_BASE")
+    built = buildah(
+        "build", "--tag=gpuwarden-test", *([f"--build-arg=BASE={base}", "--pull-never"] if base else []), ROOT
+    )
+    assert built.returncode == 0, built.stderr
+    container = buildah("from", "--pull-never", "gpuwarden-test").stdout.strip()
+    try:
+        assert buildah("run", container, "id", "-u").stdout.strip() == "65532"
+        assert (
+            buildah("run", container, "sh", "-c", "command -v cc || command -v pip || command -v pytest").stdout == ""
+        )
+        checked = buildah(
+            "run",
+            container,
+            "gpuwarden",
+            "check",
+            "--format=json",
+            "-",
+            input=(ROOT / "examples/misspelt.yaml").read_text(),
+        )
+        assert json.loads(checked.stdout)["summary"]["denied"] == 1
+    finally:
+        buildah("rm", container)
+        buildah("rmi", "gpuwarden-test")

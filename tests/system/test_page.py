@@ -1,0 +1,49 @@
+"""The audit page in a real browser."""
+
+import os
+import re
+import subprocess
+from datetime import UTC, datetime
+
+from gpuwarden.report.holdings import AuditReport, Capacity
+from gpuwarden.report.html_page import audit_page
+from gpuwarden.report.results import Entry, Result, Subject
+from tests.support import GPU, LEGACY, judge, pod
+
+MARKUP = '"><img src=x onerror="document.title=\'broken\'"></script>'
+DRIVER = """<script>
+const seen = [];
+const lines = [...document.querySelectorAll("#findings tbody tr")];
+const look = () => seen.push(lines.filter(row => row.offsetHeight).length);
+const choose = (id, at) => {
+  const box = document.getElementById(id);
+  box.selectedIndex = at; box.dispatchEvent(new Event("change")); look();
+};
+look(); choose("namespace", 1); choose("action", 1); choose("rule", 2); choose("action", 0);
+const bar = document.querySelector(".track div");
+const filled = Math.round(100 * bar.offsetWidth / bar.parentNode.offsetWidth);
+document.body.dataset.seen = [...seen, document.images.length, filled];
+</script>"""
+
+
+def test_filters_and_bars_work_and_names_stay_text(tmp_path):
+    findings = judge(pod({LEGACY: 0.5}, main={"name": MARKUP})).findings
+    entries = [Entry(each, Subject("v1", "Pod", where, MARKUP)) for where in (MARKUP, "ml") for each in findings]
+    report = AuditReport(Result("cluster", entries), capacity=[Capacity(MARKUP, "t4", GPU, 6.0, 8.0)])
+    page = tmp_path / "audit.html"
+    page.write_text(audit_page(report, datetime.now(UTC)) + DRIVER)
+    flags = [
+        "--headless",
+        "--disable-gpu",
+        "--disable-quic",
+        "--no-first-run",
+        "--disable-background-networking",
+        "--disable-component-update",
+        "--disable-sync",
+    ]
+    flags += [f"--user-data-dir={tmp_path}/profile", *["--no-sandbox"] * (os.geteuid() == 0)]
+    dom = subprocess.run(
+        ["chromium", *flags, "--dump-dom", page.as_uri()], capture_output=True, text=True, check=True
+    ).stdout
+    assert re.search(r'data-seen="([^"]*)"', dom)[1] == "4,2,1,0,1,0,75"
+    assert "<title>GPU audit" in dom
