@@ -1,7 +1,6 @@
 """`gpuwarden serve` as a real process."""
 
 import contextlib
-import itertools
 import json
 import os
 import signal
@@ -122,8 +121,8 @@ def test_clients_that_stall_or_hang_up_hold_up_nobody(served):
 def test_endless_headers_and_a_request_that_never_ends_are_cut_off(served):
     slow, wordy = connect(served.port, served.ca), connect(served.port, served.ca)
     slow.send(b"POST /mutate HTTP/1.1\r\nContent-Length: 9\r\n\r\n{")
-    with pytest.raises(OSError):  # noqa: PT011 - a reset or a TLS error
-        wordy.send(itertools.chain([b"POST /mutate HTTP/1.1\r\nA: "], [b"x" * 65536] * 2000))
+    wordy.send(b"POST /mutate HTTP/1.1\r\nA: " + b"x" * (1 << 20))
+    assert b"limit of 64 KiB" in wordy.sock.recv(4096)
     with contextlib.suppress(ConnectionResetError):
         assert slow.sock.recv(1) == b""
 

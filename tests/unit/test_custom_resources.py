@@ -76,6 +76,8 @@ def test_a_policy_teaches_exact_paths():
         (pod(main={"resources": {"limits": [{GPU: 1}]}}), "deny", "resources.limits[0]"),
         (pod(main={"resources": {"requests": {"limits": {GPU: 1}}}}), "deny", "resources.requests.limits"),
         (pod(main={"resource": {"limits": {GPU: 1}}}), "deny", "resource.limits"),
+        (pod(main={"resources": {"limits": "nvidia.com/gpu:1"}}), "deny", "space after the colon"),
+        (pod(main={"resources": {"limits": "nvidia.com/gpu:\xa01"}}), "deny", "space after the colon"),
         (pod(annotations={GPU: "1"}), "deny", "annotation"),
         (pod({GPU: 1}, annotations={GPU: "1"}), "warn", "annotation"),
         (

@@ -107,6 +107,9 @@ HOSTILE = {
     "dashes": ("- " * 200_000, "limit of 200"),
     "binary": ("\x7fELF\0\0\0\0\0", "binary"),
     "escape": ("a: \x1b[31m", "control characters"),
+    "fence": ("```yaml\na: b\n```", "Markdown fence"),
+    "nbsp": ("a:\xa0b\nc: d", "non-breaking space"),
+    "comment": ('{\n  // note\n  "a": 1}', "// comments"),
     "infinity": ("a: .inf", "not a number"),
     "placeholder": ("a: {{ gpus }}", "unrendered"),
 }

@@ -87,6 +87,12 @@ def test_a_case_may_name_a_file_and_no_tests_is_an_error(tmp_path):
     assert run("policy", "test", path).exit_code == 0
 
 
+def test_a_test_file_with_a_misspelt_kind_is_not_passed_over(tmp_path):
+    suite(tmp_path, expect={"verdict": "allow"})
+    write(tmp_path / "other.yaml", {**policy_file(), "kind": "GPUPolicyTests"})
+    assert 'did you mean "GPUPolicyTest"' in run("policy", "test", tmp_path).stderr
+
+
 def test_show_names_the_file_of_each_rule_and_flags_expiries(tmp_path):
     today = datetime.now(UTC).date()
     exemptions = [

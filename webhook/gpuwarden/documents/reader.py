@@ -21,6 +21,12 @@ _SEPARATOR = re.compile(r"---(?<![^\r\n\ufeff]---)(?=\s|#|$)")
 _PREAMBLE = re.compile(r"(?:\s+|[#%][^\r\n]*|\.\.\.(?=\s|$))*+")
 _BLANK = re.compile(r"\s*")
 _HELM_SOURCE = re.compile(r"\s*# Source: ([^\r\n]+)")
+_PASTED = re.compile(r"\xa0|^[ \t]*(?://|`)", re.MULTILINE)
+_PASTED_ADVICE = {
+    "\xa0": "replace the non-breaking space with a plain one",
+    "/": "neither JSON nor YAML has // comments",
+    "`": "remove the Markdown fence",
+}
 # Reading twice is slow and keeping events is large: keep them for documents of a usual size.
 _KEEP_EVENTS_BELOW = 200_000
 
@@ -146,8 +152,8 @@ def _explain(error: yaml.MarkedYAMLError, text: str) -> ParseError:
         return ParseError(TOO_DEEP, offset)
     if text[offset : offset + 1] == "\t" or "tab character" in str(cause):
         cause = "a tab is used to indent; use spaces"
-    elif text[offset : offset + 1] == "\xa0":
-        cause = "a non-breaking space is used to indent; use plain spaces"
+    elif pasted := _PASTED.search(text, max(text.rfind("\n", 0, max(text.rfind("\n", 0, offset), 0)), 0), offset + 3):
+        offset, cause = pasted.end() - 1, f"{cause}; {_PASTED_ADVICE[pasted[0][-1]]}"
     return ParseError(f"is not valid YAML: {cause}", offset)
 
 

@@ -102,7 +102,7 @@ def _pool(members: list[Node], taken: Counter[str]) -> PoolSpec:
         name=name if taken[name] == 1 else f"{name}-{taken[name]}",
         labels=labels,
         taints=first.taints,
-        allocatable=dict(amounts),
+        allocatable=dict(sorted(amounts.items())),
         sharing=_sharing(first),
         nodes=tuple(
             NodeSpec(

@@ -10,14 +10,15 @@ from gpuwarden.documents.paths import MISSING, Json, KeyPath, as_map, dotted
 from gpuwarden.documents.problems import InputError, Problem
 from gpuwarden.documents.reader import Document, read_documents
 from gpuwarden.documents.source import Source
-from gpuwarden.documents.text import clip, printable
+from gpuwarden.documents.text import clip, printable, unknown
 from gpuwarden.documents.typed import Converter
 from gpuwarden.engine import Verdict
 from gpuwarden.offline.checking import Checker
 from gpuwarden.offline.manifests import Manifest, Target, read_manifests
 from gpuwarden.policy.cases import Case, Expectation, PolicyTestFile, PolicyTestSpec
 from gpuwarden.policy.compiled import Policy
-from gpuwarden.policy.loading import TEST_KIND, load_policy
+from gpuwarden.policy.files import API_VERSION
+from gpuwarden.policy.loading import KINDS, TEST_KIND, load_policy
 
 
 class Suite(NamedTuple):
@@ -35,7 +36,10 @@ def read_suites(sources: Iterable[Source | Problem], problems: list[Problem]) ->
         for document in [source] if isinstance(source, Problem) else read_documents(source):
             if isinstance(document, Problem):
                 problems.append(document)
-            elif as_map(document.value).get("kind") == TEST_KIND:
+            elif (kind := as_map(document.value).get("kind")) not in KINDS:
+                if as_map(document.value).get("apiVersion") == API_VERSION:
+                    problems.append(document.problem(("kind",), unknown("kind", kind, KINDS)))
+            elif kind == TEST_KIND:
                 converter = Converter(document, problems)
                 converter.refuse_duplicates()
                 if (file := converter.convert(document.value, PolicyTestFile)) is not MISSING:

@@ -23,7 +23,7 @@ from gpuwarden.rules import RULES
 from gpuwarden.rules.base import Rule
 
 TEST_KIND = "GPUPolicyTest"
-_KINDS = ("GPUPolicy", "GPUInventory", TEST_KIND)
+KINDS = ("GPUPolicy", "GPUInventory", TEST_KIND)
 
 StrPath = str | os.PathLike[str]
 
@@ -112,9 +112,9 @@ class _Loader:
             self.fixtures |= {os.path.normpath(folder / name) for name in named if as_text(name)}
         if kind in (TEST_KIND, "Kustomization") or "$schema" in value:
             return  # these lie beside policies
-        if kind not in _KINDS:
+        if kind not in KINDS:
             missing = "is no GPUPolicy or GPUInventory: it has no kind"
-            self.strangers.append(document.problem(("kind",), unknown("kind", kind, _KINDS) if kind else missing))
+            self.strangers.append(document.problem(("kind",), unknown("kind", kind, KINDS) if kind else missing))
             return
         converter.refuse_duplicates()
         name = str(dig(value, ("metadata", "name"), ""))

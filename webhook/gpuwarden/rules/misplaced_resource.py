@@ -2,8 +2,8 @@
 
 from collections.abc import Iterator
 
-from gpuwarden.documents.paths import Json, JsonMap, KeyPath, as_map, dig, dotted
-from gpuwarden.documents.text import clip
+from gpuwarden.documents.paths import Json, JsonMap, KeyPath, as_map, as_text, dig, dotted
+from gpuwarden.documents.text import clip, quote
 from gpuwarden.hardware.demand import ALWAYS, GPU, GpuPod
 from gpuwarden.hardware.families import Families
 from gpuwarden.kube.pod import Container
@@ -40,6 +40,8 @@ def misplaced_resource(pod: GpuPod, options: Options, scene: Scene) -> Iterator[
     """
     if pod.form is Form.BLOCK:
         return
+    if not scene.from_api:
+        yield from _run_together(pod, scene)
     for path, container, certain in _strays(pod, scene):
         name, value = str(path[-1]), dig(pod.object, path)
         if quantity_or_none(value) == 0:
@@ -59,6 +61,20 @@ def misplaced_resource(pod: GpuPod, options: Options, scene: Scene) -> Iterator[
             unsure=not certain
             or (container in pod.asks_of if container else GPU in pod.traits and "resources" not in path),
         )
+
+
+def _run_together(pod: GpuPod, scene: Scene) -> Iterator[Violation]:
+    """Without a plain space after its colon, YAML reads an entry as one piece of text."""
+    for container in pod.containers:
+        for section in _SECTIONS:
+            value = container.resources.get(section)
+            for text in value if type(value) is dict else as_text(value).split(" "):
+                name, colon, _ = text.partition(":")
+                if colon and scene.families.find(name):
+                    problem = f"{container} has {quote(text)} under {section}, which is text and not a request"
+                    yield Violation(
+                        problem, "put a plain space after the colon", (*container.resources_path, section), container
+                    )
 
 
 def _strays(pod: GpuPod, scene: Scene) -> Iterator[tuple[KeyPath, Container | None, bool]]:
