@@ -1,5 +1,6 @@
 """An inventory, as a file or as a table."""
 
+import sys
 from collections.abc import Sequence
 
 import msgspec
@@ -46,4 +47,4 @@ def print_table(inventory: Inventory) -> None:
             [str(taint) for taint in pool.spec.taints],
         )
         table.add_row(*(Text("\n".join(map(printable, lines)) or "-") for lines in cells))
-    Console().print(table)
+    Console(width=None if sys.stdout.isatty() else 500).print(table)
