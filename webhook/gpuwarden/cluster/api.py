@@ -37,13 +37,15 @@ class Api:
         self._configuration = client.Configuration()
         file = kubeconfig or os.environ.get("KUBECONFIG") or str(Path("~/.kube/config").expanduser())
         in_cluster = not (kubeconfig or context or "KUBECONFIG" in os.environ or Path(file).exists())
+        in_cluster = in_cluster and "KUBERNETES_SERVICE_HOST" in os.environ
         try:
-            if in_cluster and "KUBERNETES_SERVICE_HOST" in os.environ:
+            if in_cluster:
                 config.load_incluster_config(client_configuration=self._configuration)
             else:
                 config.load_kube_config(file, context, self._configuration, persist_config=False)
         except Exception as error:  # the loader lets YAML, type and plugin errors through
-            raise UserError(f"cannot use the kubeconfig {file}: {error}") from None
+            source = "the pod's service account" if in_cluster else f"the kubeconfig {file}"
+            raise UserError(f"cannot use {source}: {error}") from None
         self._configuration.proxy = None if _is_loopback(self._configuration.host) else self._configuration.proxy
         self.host: str = self._configuration.host
         self._pool = client.ApiClient(self._configuration).rest_client.pool_manager
