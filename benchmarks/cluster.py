@@ -129,7 +129,7 @@ def audit(folder):
             lambda: timed(
                 plane.programs / "kubectl", "get", "pods", "-A", "-o", "json", env=plane.environment(), expected=[0]
             ),
-            rounds=3,
+            rounds=1,
         )
     yield Row(
         "Time of an audit of 20,000 pods, against `kubectl get pods -A -o json`",

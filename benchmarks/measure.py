@@ -12,7 +12,7 @@ from gpuwarden.sandbox import programs
 
 HERE = Path(__file__).parent
 GPUWARDEN = Path(sys.executable).with_name("gpuwarden")
-ROUNDS = int(os.environ.get("ROUNDS", "5"))
+ROUNDS = int(os.environ.get("ROUNDS", "15"))
 
 
 class Row(NamedTuple):

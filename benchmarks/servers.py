@@ -41,7 +41,7 @@ class Server:
                 connection.request("POST", self.route, body.encode(), {"Content-Type": "application/json"})
                 yield json.load(connection.getresponse())["response"]
 
-    def load(self, bodies, seconds=4):
+    def load(self, bodies, seconds=1):
         """Reviews a second, and the 99th percentile in ms."""
         wrk = [
             "taskset",

@@ -4,6 +4,8 @@ import base64
 import json
 import random
 import re
+import time
+from concurrent.futures import ThreadPoolExecutor
 
 import jsonpatch
 
@@ -82,21 +84,27 @@ def containers(folder):
         return lambda: [stopwatch(lambda: list(server.answers(bodies))) / len(bodies) * 1000]
 
     with servers.gpuwarden(folder) as server:
-        (large,), (small,) = in_turns(timer(server, 1000), timer(server, 100))
+        (large,), (small,) = in_turns(timer(server, 1000), timer(server, 100), rounds=5)
     yield Row("A pod with 1,000 containers, against 100", f"{large:.1f} and {small:.1f} ms", large / small, 11)
 
 
 def memory(folder):
     bodies = write_bodies(folder)
     with servers.gpuwarden(folder) as server:
-        for _ in range(4):
-            server.load(bodies, 1)
+        seconds = round(1.25 * 200_000 / server.load(bodies, 3)[0])
         worker = family(server.process.popen.pid)[-1]
-        warm, done = memory_mb(worker), 0
-        while done < 200_000:
-            done += server.load(bodies, 10)[0] * 10
-        after = memory_mb(worker)
+        # One run, so that the connections stay the same, as an API server's do.
+        with ThreadPoolExecutor() as pool:
+            running = pool.submit(server.load, bodies, seconds + 4)
+            time.sleep(3)
+            warm = memory_mb(worker)
+            time.sleep(seconds)
+            after = memory_mb(worker)
+        done = running.result()[0] * seconds
     yield Row("A worker's memory, against 100 MB", f"{after:.0f} MB resident", after / 100, 1)
     yield Row(
-        "A worker's memory after 200,000 reviews, against before", f"{after:.1f} and {warm:.1f} MB", after / warm, 1.05
+        "A worker's memory after a long run, against before",
+        f"{after:.1f} and {warm:.1f} MB, over {done:,.0f} reviews",
+        after / warm,
+        1.05,
     )

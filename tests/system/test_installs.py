@@ -34,7 +34,8 @@ def test_the_commit_hooks_in_the_real_pre_commit(tmp_path):
 def test_the_demo_runs_from_a_git_url(tmp_path):
     subprocess.run([sys.executable, "-m", "venv", tmp_path / "venv"], check=True)
     subprocess.run(
-        [tmp_path / "venv/bin/pip", "install", "--quiet", f"gpuwarden[sandbox] @ git+file://localhost{ROOT}"], check=True
+        [tmp_path / "venv/bin/pip", "install", "--quiet", f"gpuwarden[sandbox] @ git+file://localhost{ROOT}"],
+        check=True,
     )
     tour = subprocess.check_output(
         [tmp_path / "venv/bin/gpuwarden", "sandbox", "--", "sh", ROOT / "examples/tour.sh"], cwd=tmp_path, text=True

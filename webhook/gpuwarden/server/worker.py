@@ -53,6 +53,8 @@ class _Bounded(HttpToolsProtocol):
 
     def connection_lost(self, exc: Exception | None) -> None:
         super().connection_lost(exc)
+        if self.timeout_keep_alive_task:  # after a reset it would keep the connection's buffers for minutes
+            self.timeout_keep_alive_task.cancel()
         # A closed connection is a cycle of few objects and large buffers, which the collector would overlook.
         if next(_CLOSED) % _COLLECT_EVERY == 0:
             self.loop.call_soon(gc.collect)
