@@ -167,7 +167,13 @@ def test_a_new_certificate_is_served_and_half_of_one_is_not(served):
         lambda: scrape(served.metrics_port)["gpuwarden_certificate_expiry_timestamp_seconds"] < time.time() + 31 * 86400
     )
     eventually(lambda: scrape(served.metrics_port)['gpuwarden_reload_failing{source="tls"}'] == 0)
-    assert served.allows(1) == {True}
+
+    def every_worker_has_it():
+        with contextlib.suppress(ssl.SSLCertVerificationError):
+            return all(served.allows(1) == {True} for _ in range(5))
+
+    # The metrics show the first worker to switch, and the other may be a poll behind.
+    eventually(every_worker_has_it)
 
 
 def test_what_stops_serve_is_said_plainly(served, tmp_path):
