@@ -26,11 +26,11 @@ def capped(at):
 
 
 class Served:
-    def __init__(self, folder):
+    def __init__(self, folder, workers=WORKERS):
         self.folder, self.ca, self.port, self.metrics_port = folder, folder / "ca.crt", free_port(), free_port()
         write_certificates(folder, ["127.0.0.1"])
         mount(folder / "policy", capped(4))
-        flags = {"host": "127.0.0.1", "port": self.port, "metrics-port": self.metrics_port, "workers": WORKERS}
+        flags = {"host": "127.0.0.1", "port": self.port, "metrics-port": self.metrics_port, "workers": workers}
         flags |= {"tls-cert": folder / "tls.crt", "tls-key": folder / "tls.key", "policy": folder / "policy"}
         self.flags = [f"--{name}={value}" for name, value in flags.items()]
         self.process = Process(
@@ -39,7 +39,7 @@ class Served:
             folder,
             {**os.environ, "TMPDIR": str(folder)},
         )
-        self.process.wait_until(lambda: sum(self.policies().values()) == WORKERS)
+        self.process.wait_until(lambda: sum(self.policies().values()) == workers)
 
     def policies(self):
         return {
@@ -204,5 +204,33 @@ def test_a_stop_is_clean(tmp_path):
         assert (
             subprocess.run(["ps", "-p", ",".join(map(str, started))], capture_output=True, check=False).returncode == 1
         )
+    finally:
+        served.process.stop()
+
+
+def test_a_stop_fails_no_request_on_any_open_connection(tmp_path):
+    served = Served(tmp_path, workers=1)
+    body = json.dumps(review(pod({GPU: 1}))).encode()
+
+    def answer(connection):
+        response = connection.getresponse()
+        assert json.load(response)["response"]["allowed"]
+        return response.getheader("Connection")
+
+    def use(connection):
+        connection.request("POST", "/mutate", body)
+        return answer(connection)
+
+    try:
+        busy, idle, halfway, late = (connect(served.port, served.ca) for _ in range(4))
+        assert [use(each) for each in (busy, idle, halfway)] == [None] * 3
+        halfway.request("POST", "/mutate", body[:9], {"Content-Length": len(body)})
+        served.process.popen.terminate()
+        # Told to close, a client opens its next connection to another replica.
+        eventually(lambda: use(busy) == "close")
+        time.sleep(1.2)  # the sweep for stalled clients must have had a turn
+        halfway.send(body[9:])
+        assert [answer(halfway), use(idle), use(late)] == ["close"] * 3
+        assert served.process.popen.wait(30) == 0
     finally:
         served.process.stop()

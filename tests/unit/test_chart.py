@@ -4,6 +4,7 @@ import pytest
 import yaml
 
 import gpuwarden
+from gpuwarden.server.worker import STOP_SECONDS
 from tests.chart import CHART, ROOT, helm, of_kind, render, webhooks
 from tests.live import tool
 from tests.support import policy_file, run, write
@@ -82,7 +83,8 @@ def test_the_default_deployment():
     assert yaml.safe_load((CHART / "Chart.yaml").read_text())["version"] == gpuwarden.__version__
     assert "--port=10250" in main["args"]
     assert main["securityContext"]["readOnlyRootFilesystem"]
-    assert main["lifecycle"]["preStop"]
+    _, pause = main["lifecycle"]["preStop"]["exec"]["command"]
+    assert int(pause) + STOP_SECONDS < spec["template"]["spec"]["terminationGracePeriodSeconds"]
     assert (spec["replicas"], spec["strategy"]["rollingUpdate"]["maxUnavailable"]) == (2, 0)
     assert of_kind(objects, "PodDisruptionBudget")[0]["spec"]["selector"] == spec["selector"]
 

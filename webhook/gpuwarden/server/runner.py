@@ -22,7 +22,7 @@ from gpuwarden.server.app import create_app
 from gpuwarden.server.bridge import inline
 from gpuwarden.server.metrics import Metrics
 from gpuwarden.server.reloader import Inputs, Reloader, describe_failure
-from gpuwarden.server.worker import WebhookWorker
+from gpuwarden.server.worker import STOP_SECONDS, WebhookWorker
 
 POLL_SECONDS = 1.0
 _HELPER_WAIT_SECONDS = 60
@@ -89,7 +89,7 @@ class Server(BaseApplication):  # type: ignore[misc]
             "worker_class": WebhookWorker,
             "preload_app": True,
             "max_requests": 0,
-            "graceful_timeout": 5,
+            "graceful_timeout": STOP_SECONDS,
             "worker_tmp_dir": str(self._reloader.inputs.state.root),
             "control_socket_disable": True,
             "logger_class": _JsonLogger,

@@ -17,7 +17,9 @@ from gpuwarden.documents.limits import MAX_HEADER_BYTES, MAX_REQUEST_SECONDS
 # Longer than the API server's 90 s, so that it is never we who close an idle connection.
 IDLE_SECONDS = 120
 # After SIGTERM, answers say "Connection: close" for this long, so that no request meets a closed one.
-DRAIN_SECONDS = 2
+DRAIN_SECONDS = 4
+_FINISH_SECONDS = 2
+STOP_SECONDS = DRAIN_SECONDS + _FINISH_SECONDS + 2
 _COLLECT_EVERY = 16
 _CLOSED = itertools.count(1)
 
@@ -44,12 +46,12 @@ class _OneWrite:
 class _Bounded(HttpToolsProtocol):
     """uvicorn limits neither the time that a request takes to arrive nor the size of its head."""
 
-    deadline = float("inf")
+    cut_off_at = float("inf")
     _head_bytes: int | None = 0
 
     def connection_made(self, transport: asyncio.Transport) -> None:  # type: ignore[override]
         super().connection_made(cast(asyncio.Transport, _OneWrite(transport)))
-        self.deadline = time.monotonic() + IDLE_SECONDS
+        self.cut_off_at = time.monotonic() + IDLE_SECONDS
 
     def connection_lost(self, exc: Exception | None) -> None:
         super().connection_lost(exc)
@@ -68,7 +70,7 @@ class _Bounded(HttpToolsProtocol):
         super().data_received(data)
 
     def on_message_begin(self) -> None:
-        self.deadline = time.monotonic() + MAX_REQUEST_SECONDS
+        self.cut_off_at = time.monotonic() + MAX_REQUEST_SECONDS
         super().on_message_begin()
 
     def on_headers_complete(self) -> None:
@@ -76,7 +78,7 @@ class _Bounded(HttpToolsProtocol):
         super().on_headers_complete()
 
     def on_message_complete(self) -> None:
-        self.deadline, self._head_bytes = time.monotonic() + IDLE_SECONDS, 0
+        self.cut_off_at, self._head_bytes = time.monotonic() + IDLE_SECONDS, 0
         super().on_message_complete()
 
 
@@ -95,7 +97,7 @@ class WebhookWorker(Worker):  # type: ignore[misc]
             ssl_context_factory=lambda _config, _default: self.app.tls_context(),
             timeout_keep_alive=IDLE_SECONDS,
             timeout_lame_duck=DRAIN_SECONDS,
-            timeout_graceful_shutdown=DRAIN_SECONDS,
+            timeout_graceful_shutdown=_FINISH_SECONDS,
             timeout_notify=0,
             callback_notify=self._every_second,
             log_config=None,
@@ -114,5 +116,5 @@ class WebhookWorker(Worker):  # type: ignore[misc]
         now = time.monotonic()
         connection: Any
         for connection in list(self._server.server_state.connections):
-            if connection.deadline < now:
+            if connection.cut_off_at < now:
                 connection.transport.abort()
