@@ -47,13 +47,9 @@ def eventually(condition, seconds=60):
     return result
 
 
-_PREFIXES = {"v1": "/api/v1"}
-
-
 def create(plane, obj, where="default", **query):
     """Returns the stored object (None if refused), and all that the user would be told."""
-
-    prefix = _PREFIXES.get(obj["apiVersion"], f"/apis/{obj['apiVersion']}")
+    prefix = "/api/v1" if obj["apiVersion"] == "v1" else f"/apis/{obj['apiVersion']}"
     try:
         reply = plane.api.call("POST", f"{prefix}/namespaces/{where}/{obj['kind'].lower()}s", obj, **query)
     except ApiError as error:

@@ -88,6 +88,8 @@ class Stream:
                 outcome = "right" if admitted and LEGACY not in json.dumps(stored["spec"]) else "wrong"
             elif "denied the request" in told:
                 outcome = "wrong" if admitted else "right"
+            elif 'service "gpuwarden" not found' in told:  # it is starting, and has not yet read its Services
+                outcome = "api server down"
             else:
                 outcome = "failed" if "failed calling webhook" in told else "api server down"
             self.counts[outcome] += 1

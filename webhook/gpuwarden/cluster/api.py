@@ -13,6 +13,7 @@ from gpuwarden.documents.paths import Json, JsonMap, as_map, as_text
 from gpuwarden.documents.problems import UserError
 
 PAGE_SIZE = 500
+_WATCH_GRACE_SECONDS = 6
 
 
 class ApiError(UserError):
@@ -81,7 +82,7 @@ class Api:
     def watch(self, path: str, version: str, seconds: int) -> Iterator[JsonMap]:
         """Events until the server ends the watch, which it does after `seconds`; silence beyond that fails."""
         query = {"watch": "true", "resourceVersion": version, "allowWatchBookmarks": "true", "timeoutSeconds": seconds}
-        response = self._open("GET", path, None, query, timeout=seconds * 1.25, stream=True)
+        response = self._open("GET", path, None, query, timeout=seconds + _WATCH_GRACE_SECONDS, stream=True)
         try:
             for line in response:
                 event = self._decode(line, dict)
