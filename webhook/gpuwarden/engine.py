@@ -33,6 +33,7 @@ class Context(NamedTuple):
     claims: Claims = {}
     shadowed: Sequence[Shadowed] = ()
     from_api: bool = False  # decoded by the API server, so a built-in kind has no unknown fields
+    is_patch: bool = False  # it will be laid over another object, which may hold all that it lacks
 
 
 class Finding(NamedTuple):
@@ -77,7 +78,7 @@ class Verdict:
 def evaluate(obj: JsonMap, context: Context, policy: Policy) -> Verdict:
     verdict = Verdict(obj)
     for site in policy.workloads.sites(obj) or (_WHOLE_OBJECT if context.shadowed else ()):
-        _SiteReview(verdict, obj, site, context, policy).run()
+        _SiteReview(verdict, obj, site.as_partial() if context.is_patch else site, context, policy).run()
         if context.shadowed:  # they belong to the object, so are reported with its first pod alone
             context = context._replace(shadowed=())
     if context.old is not None and not verdict.allowed:
@@ -158,13 +159,15 @@ class _SiteReview:
         unsure = violation.unsure or setting.rule.id in self.settings.in_doubt
         if violation.edits:
             purpose = self.context.purpose
+            adds = [edit.op in ("set", "append") for edit in violation.edits]
+            if self.context.is_patch and any(adds):  # it could replace what the other object says
+                return "warn"
             if setting.fixes and (purpose == "rewrite" or not violation.breaks_template):
                 # A trial says the same in both phases, so that the API server shows it once.
                 owed = purpose == "verify" and self.pod.form is Form.POD and self.settings.enforcement == "enforce"
                 return "fix" if not owed and all(map(self.draft.can_apply, violation.edits)) else "warn"
             # What a fix would add, a custom resource's controller may add too.
-            only_adds = all(edit.op in ("set", "append") for edit in violation.edits)
-            unsure = unsure or (self.pod.partial and only_adds)
+            unsure = unsure or (self.pod.partial and all(adds))
         return "warn" if unsure else "deny"
 
 

@@ -48,13 +48,9 @@ def fix(
             changed.append(f"{'Would fix' if diff else 'Fixed'} {target.name}: {listing(repair.rules, 10)}")
         if repair.obstacle:
             obstacles.append(str(repair.obstacle))
-        result = checker.check_source(repair.source if diff else Source(target.name, repair.text), named=target.named)
-        if diff and repair.rules:
-            result.entries, result.summary = (
-                [],
-                checker.check_source(Source(target.name, repair.text), named=False).summary,
-            )
-        result.entries = [entry for entry in result.entries if entry.finding.action in ("deny", "fix")]
+        result = checker.check_source(Source(target.name, repair.text), named=target.named)
+        unwritten = diff and repair.rules  # so the lines of what remains are those of no file
+        result.entries = [each for each in result.entries if each.finding.action in ("deny", "fix") and not unwritten]
         return result
 
     summary, report = Summary(), TextReport(colour=False)

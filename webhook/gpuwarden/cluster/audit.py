@@ -12,6 +12,7 @@ from gpuwarden.engine import ACTIONS, Context, Finding, evaluate
 from gpuwarden.hardware.demand import GPU, UNKNOWN_NAME, GpuPod
 from gpuwarden.hardware.nodes import fold, read_node
 from gpuwarden.kube.identity import name_of, namespace_of, owners_of
+from gpuwarden.kube.pod import unbound
 from gpuwarden.kube.workloads import BUILT_IN, CUSTOM, claim_spec_path
 from gpuwarden.policy.compiled import Policy
 from gpuwarden.report.holdings import AuditReport, Stuck
@@ -93,8 +94,7 @@ class Audit:
         if spec.get("nodeName"):
             if not pod.traits.isdisjoint((GPU, "claims")):
                 self._usage.add(pod, namespace, self._claims.get(namespace, {}))
-            # Judge it as it was applied: the scheduler wrote the node's name.
-            obj = {**obj, "spec": {key: value for key, value in spec.items() if key != "nodeName"}}
+            obj = unbound(obj)
         elif not pod.traits.isdisjoint((GPU, UNKNOWN_NAME)) and not spec.get("schedulingGates"):
             findings = evaluate(obj, self._context(obj)._replace(purpose="verify"), self._defaults).findings
             if reasons := [f"[{each.rule}] {each.message}" for each in findings if each.rule in _NEVER_RUNS]:

@@ -124,6 +124,11 @@ class Pod:
         }
 
 
+def unbound(pod: JsonMap) -> JsonMap:
+    """A Pod as it was before the scheduler wrote a node's name into it."""
+    return {**pod, "spec": {key: value for key, value in as_map(pod.get("spec")).items() if key != "nodeName"}}
+
+
 def mounts(container: Container) -> Iterable[tuple[int, JsonMap]]:
     return enumerate(map(as_map, as_list(container.raw.get("volumeMounts"))))
 

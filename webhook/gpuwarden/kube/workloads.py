@@ -38,7 +38,7 @@ class Workload(Spec, kw_only=True, frozen=True):
 class Form(Enum):
     POD = "a Pod"
     TEMPLATE = "a built-in kind's template, which the API server validates"
-    PARTIAL = "a custom resource's pod spec, which its controller may complete"
+    PARTIAL = "a pod spec that something else may complete: a custom resource's, or a patch's"
     CONTAINER = "a container outside any pod spec"
     RESOURCES = "the limits and requests of a known kind's container"
     GPU_FIELD = "a resource name and a quantity"
@@ -53,6 +53,9 @@ class Site(NamedTuple):
     metadata_path: KeyPath | None = None
     container_paths: tuple[KeyPath, ...] = ()
     substitutes: bool = False  # the controller may fill in {{placeholders}}
+
+    def as_partial(self) -> "Site":
+        return self._replace(form=Form.PARTIAL) if self.form in (Form.POD, Form.TEMPLATE) else self
 
 
 _TABLE = read_data_file(__file__, "workloads.yaml")

@@ -17,6 +17,7 @@ from gpuwarden.engine import Context, Verdict, evaluate
 from gpuwarden.kube.identity import name_of, namespace_of
 from gpuwarden.kube.selectors import label_text
 from gpuwarden.kube.workloads import claim_spec_path
+from gpuwarden.offline.kustomize import Patches
 from gpuwarden.offline.manifests import Manifest, Target, read_manifests
 from gpuwarden.policy.compiled import Policy
 from gpuwarden.report.results import Entry, Place, Result, Subject
@@ -35,6 +36,7 @@ class Checker:
     today: date = field(default_factory=lambda: datetime.now(UTC).date())
     _labels: dict[str, Mapping[str, str]] = field(default_factory=dict)
     _claims: dict[str, dict[tuple[str, str], Json]] = field(default_factory=dict)
+    _patches: Patches = field(default_factory=Patches)
 
     def learn(self, targets: Iterable[Target]) -> None:
         """A first pass, for the Namespaces and claims that other objects' verdicts depend on."""
@@ -58,9 +60,8 @@ class Checker:
     def judge(self, manifest: Manifest, purpose: Literal["admit", "rewrite"] = "admit") -> Verdict:
         namespace = namespace_of(manifest.value) or self.namespace
         labels = self._labels.get(namespace, self.namespace_labels)
-        context = Context(
-            namespace, self.today, labels, purpose, None, self._claims.get(namespace, {}), manifest.shadowed
-        )
+        claims, is_patch = self._claims.get(namespace, {}), manifest.document.source.name in self._patches
+        context = Context(namespace, self.today, labels, purpose, None, claims, manifest.shadowed, is_patch=is_patch)
         return evaluate(manifest.value, context, self.policy)
 
     def check(self, target: Target) -> Result:

@@ -8,6 +8,7 @@ import jsonpatch
 
 from gpuwarden.documents.paths import Json, JsonMap, as_list, as_map, dig
 from gpuwarden.engine import Context, evaluate
+from gpuwarden.kube.pod import unbound
 from gpuwarden.policy.compiled import Policy
 
 _MUTABLE = {"image", "tolerations", "activeDeadlineSeconds", "terminationGracePeriodSeconds", "schedulingGates"}
@@ -17,9 +18,7 @@ def patch_for_reapply(pod: JsonMap, stored: JsonMap, context: Context, policy: P
     if pod.get("spec") == stored.get("spec"):
         return []
     # The node's name may be the scheduler's, written after our fixes, or the author's own.
-    spec = as_map(pod.get("spec"))
-    unbound = {**pod, "spec": {key: value for key, value in spec.items() if key != "nodeName"}}
-    for applied in (unbound, pod) if "nodeName" in spec else (pod,):
+    for applied in (unbound(pod), pod) if "nodeName" in as_map(pod.get("spec")) else (pod,):
         verdict = evaluate(applied, context._replace(old=None), policy)
         if verdict.steps:
             fixed = jsonpatch.apply_patch(pod, verdict.patch)
