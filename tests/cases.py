@@ -22,6 +22,12 @@ def share(core=None, memory=None, cards=None, key="mgpu-core", **annotations):
     return pod(limits, annotations=notes)
 
 
+def keeping_apart(weight=1, **term):
+    preferred = [{"weight": weight, "podAffinityTerm": {"topologyKey": "zone", **term}}]
+    old = {"podAntiAffinity": {"preferredDuringSchedulingIgnoredDuringExecution": preferred}}
+    return pod({LEGACY: 1}, annotations={OLD_ANNOTATION: json.dumps(old)})
+
+
 def variable(value=None, **source):
     return {"env": [{"name": "NVIDIA_VISIBLE_DEVICES", **(source or {"value": value})}]}
 
@@ -129,6 +135,13 @@ CASES = [
     Case("legacy-affinity", "fix", pod({LEGACY: 1}, nodeSelector={OLD_LABEL: "Tesla-K80"})),
     Case("legacy-affinity", "warn", pod(ONE, annotations=OLD_AFFINITY), (OLD_ANNOTATION,)),
     Case("legacy-affinity", "warn", pod({LEGACY: 1}, annotations={OLD_ANNOTATION: "{"}), (OLD_ANNOTATION, "JSON")),
+    Case("legacy-affinity", "fix", keeping_apart(labelSelector={"matchLabels": {"a": "b"}}, namespaces=["ml"])),
+    Case("legacy-affinity", "warn", keeping_apart(weight=0)),
+    Case("legacy-affinity", "warn", keeping_apart(weight="10")),
+    Case("legacy-affinity", "warn", keeping_apart(topologyKey="a zone")),
+    Case("legacy-affinity", "warn", keeping_apart(namespaces="ml")),
+    Case("legacy-affinity", "warn", keeping_apart(labelSelector={"matchExpressions": [need("a", "In")]})),
+    Case("legacy-affinity", "warn", keeping_apart(labelSelector={"matchLabels": {"a": "\ud800"}})),
     Case("legacy-affinity", None, pod({LEGACY: 1}, nodeSelector=K80)),
     Case(
         "mgpu-privileged", "deny", pod(SHARE, more=[container(name="b", securityContext=PRIVILEGED)]), ('"b"', "drop")

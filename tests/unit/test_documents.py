@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 
 from gpuwarden.documents import limits
 from gpuwarden.documents.problems import Problem
-from gpuwarden.documents.reader import Document, read_documents, read_value
+from gpuwarden.documents.reader import Document, read_all, read_documents, read_value
 from gpuwarden.documents.source import Source
 from gpuwarden.documents.writer import dump_yaml
 from gpuwarden.sandbox import programs
@@ -83,10 +83,20 @@ SCALARS = [
 ]
 
 
+def test_half_a_surrogate_pair_is_read_as_the_real_kubectl_reads_it():
+    halves = rb'"\ud800", "\uDC00\ud83d", "\\ud800", "\ud83d\ud83d\ude00", "' + b'caf\xe9"'
+    data = b'{"apiVersion": "x/v1", "kind": "X", "metadata": {"name": "a"}, "v": [%s]}' % halves
+    assert read_all(Source.decode("f", data))[0].value["v"] == kubectls_reading(data)
+
+
+def kubectls_reading(data):
+    command = [programs.control_plane() / "kubectl", "label", "--local", "-f", "-", "a=b", "-o", "json"]
+    return json.loads(subprocess.check_output(command, input=data))["v"]
+
+
 def test_scalars_are_read_as_the_real_kubectl_reads_them():
     text = "apiVersion: x/v1\nkind: X\nmetadata: {name: a}\nv:\n" + "".join(f"  - {each}\n" for each in SCALARS)
-    command = [programs.control_plane() / "kubectl", "label", "--local", "-f", "-", "a=b", "-o", "json"]
-    theirs = json.loads(subprocess.check_output(command, input=text, text=True))["v"]
+    theirs = kubectls_reading(text.encode())
     assert json.dumps(read_value(text)["v"], sort_keys=True) == json.dumps(theirs, sort_keys=True)
 
 

@@ -95,6 +95,15 @@ def test_an_invalid_bottlerocket_setting_names_its_line_and_the_valid_values(lin
     assert says in result.stderr
 
 
+def test_bytes_that_are_not_utf8_give_an_error_or_an_inventory():
+    result, _ = derive("bottlerocket", TABLE.encode() + b'pass-device-specs = "caf\xe9"')
+    assert result.stderr.startswith("error: <stdin>:2: ")
+    assert "KEY=VALUE" in derive("bottlerocket", TABLE, "t4", "--label", "a=\udce9")[0].stderr
+    assert "caf\ufffd" in str(
+        read_value(run("inventory", "nodes", "-", stdin=json.dumps(as_list([node("caf\ud800")]))).stdout)
+    )
+
+
 def test_what_settings_cannot_know_is_no_reason_not_to_fit():
     result, _ = derive("bottlerocket", TABLE + 'device-sharing-strategy = "time-slicing"', "t4")
     policy = compiled(read_value(result.stdout))

@@ -32,7 +32,7 @@ def cluster_options(command: F) -> F:
 
 def read_labels(_context: click.Context, _parameter: click.Parameter, given: Iterable[str]) -> dict[str, str] | None:
     pairs = [pair for text in given for pair in text.split(",")]
-    if bad := next((pair for pair in pairs if pair and "=" not in pair), None):
+    if bad := next((pair for pair in pairs if pair and not ("=" in pair and pair.isprintable())), None):
         raise click.BadParameter(f"{bad!r} is not KEY=VALUE")
     return dict(pair.split("=", 1) for pair in pairs if pair) if pairs else None
 

@@ -7,6 +7,8 @@ from typing import Any
 
 import yaml
 
+from gpuwarden.documents.text import encodable
+
 _Parser: Any = getattr(yaml, "CBaseLoader", yaml.BaseLoader)
 _JSON_TOKEN = re.compile(r'"[^"\\]*(?:\\.[^"\\]*)*"|[][{}]|[^][{}\s,:"]+')
 _BRACKETS: dict[str, Any] = {
@@ -15,12 +17,11 @@ _BRACKETS: dict[str, Any] = {
     "}": yaml.MappingEndEvent,
     "]": yaml.SequenceEndEvent,
 }
-UNDECODED = re.compile("[\ud800-\udfff]")
 
 
 def yaml_events(text: str) -> Iterator[Any]:
     """Events of the first document, starting at its root node. Like kubectl, ignores the rest."""
-    parser = _Parser(text if text.isascii() else UNDECODED.sub("\ufffd", text))
+    parser = _Parser(encodable(text))
     parser.get_event()
     if isinstance(parser.get_event(), yaml.StreamEndEvent):
         return iter(())
@@ -37,7 +38,7 @@ def json_events(text: str) -> Iterator[Any]:
         elif token in "}]":
             yield _BRACKETS[token](start, end)
         elif token[0] == '"':
-            value = json.loads(token) if "\\" in token else token[1:-1]
+            value = encodable(json.loads(token) if "\\" in token else token[1:-1])
             yield yaml.ScalarEvent(None, None, (False, True), value, start, end, '"')
         else:
             yield yaml.ScalarEvent(None, None, (True, False), token, start, end, None)

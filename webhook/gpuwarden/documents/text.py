@@ -1,8 +1,15 @@
 """Helpers for putting users' text into messages."""
 
+import re
 from collections.abc import Iterable, Iterator, Sequence
 
 LONGEST_QUOTE = 80
+_SURROGATE = re.compile("[\ud800-\udfff]")
+
+
+def encodable(text: str) -> str:
+    """With U+FFFD for each byte that was not UTF-8, and each half of a surrogate pair, as Go reads them."""
+    return text if text.isascii() else _SURROGATE.sub("\ufffd", text)
 
 
 def printable(text: str) -> str:

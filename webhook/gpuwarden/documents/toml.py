@@ -8,6 +8,7 @@ from gpuwarden.documents.paths import KeyPath
 from gpuwarden.documents.problems import InputError, Problem
 from gpuwarden.documents.reader import Document
 from gpuwarden.documents.source import LINE_BREAK, Source
+from gpuwarden.documents.text import encodable
 
 
 class _TomlDocument(Document):
@@ -23,7 +24,7 @@ class _TomlDocument(Document):
 
 def read_toml(source: Source) -> Document:
     try:
-        value = tomllib.loads(LINE_BREAK.sub("\n", source.text))
+        value = tomllib.loads(LINE_BREAK.sub("\n", encodable(source.text)))
     except RecursionError:
         raise InputError(Problem(source.name, None, TOO_DEEP)) from None
     except ValueError as error:

@@ -1,6 +1,5 @@
 """The affinity annotation and the GPU-name label of Kubernetes 1.6."""
 
-import json
 from collections.abc import Callable, Iterator
 from itertools import chain, product
 
@@ -9,6 +8,7 @@ from gpuwarden.hardware.demand import GpuPod
 from gpuwarden.hardware.models import HAND_LABEL, LEGACY_LABEL
 from gpuwarden.hardware.placement import label_safe
 from gpuwarden.kube.affinity import narrow
+from gpuwarden.kube.affinity_text import read_affinity
 from gpuwarden.kube.edits import Edit
 from gpuwarden.kube.pod import REQUIRED_AFFINITY
 from gpuwarden.kube.selectors import Requirement, Term, from_node_term, node_term
@@ -93,15 +93,9 @@ def _migrate(pod: GpuPod, scene: Scene, *, labelled: bool) -> list[Edit]:
 
 def _parse(text: Json) -> JsonMap:
     try:
-        affinity = json.loads(as_text(text))
-    except (ValueError, RecursionError):
-        raise _UnusableError("it is not valid JSON") from None
-    if type(affinity) is not dict or not affinity.keys() <= {"nodeAffinity", "podAffinity", "podAntiAffinity"}:
-        raise _UnusableError("it is not shaped like spec.affinity")
-    for part in affinity.values():
-        if part is not None and (type(part) is not dict or not part.keys() <= {_REQUIRED, _PREFERRED}):
-            raise _UnusableError("it is not shaped like spec.affinity")
-    return affinity
+        return read_affinity(as_text(text))
+    except ValueError as error:
+        raise _UnusableError(error) from None
 
 
 def _carry_over(pod: GpuPod, old: JsonMap, translate: Callable[[Term], list[Term]]) -> Iterator[Edit]:
@@ -111,10 +105,8 @@ def _carry_over(pod: GpuPod, old: JsonMap, translate: Callable[[Term], list[Term
             if kind == "nodeAffinity":
                 terms = translate(from_node_term(item.get("preference")))
                 items = [{"weight": item.get("weight", 1), "preference": node_term(term)} for term in terms]
-            elif as_text(as_map(item.get("podAffinityTerm", item)).get("topologyKey")):
-                items = [item]
             else:
-                raise _UnusableError(f"its {kind} has no topologyKey")
+                items = [item]
             path = ("affinity", kind, strength)
             present = as_list(dig(pod.spec, path))
             yield from (Edit("append", (*pod.path, *path), new) for new in items if new not in present)

@@ -1,0 +1,75 @@
+"""An affinity that was stored as JSON text, which the API server has therefore never validated."""
+
+from typing import Annotated, Any, Generic, Literal, TypeVar
+
+import msgspec
+
+from gpuwarden.documents.paths import JsonMap
+from gpuwarden.documents.text import clip
+from gpuwarden.kube.selectors import QUALIFIED_NAME, Requirement, from_labels
+
+_Required = TypeVar("_Required")
+_Preferred = TypeVar("_Preferred")
+_Weight = Annotated[int, msgspec.Meta(ge=1, le=100)]
+_Namespace = Annotated[str, msgspec.Meta(pattern=r"^[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?\Z")]
+
+
+class _Exact(msgspec.Struct, rename="camel", forbid_unknown_fields=True):
+    pass
+
+
+class _Expression(_Exact):
+    key: str
+    operator: Literal["In", "NotIn", "Exists", "DoesNotExist"]
+    values: tuple[str, ...] | None = None
+
+
+class _Selector(_Exact):
+    match_labels: dict[str, str] | None = None
+    match_expressions: list[_Expression] | None = None
+
+    def __post_init__(self) -> None:
+        needs = [Requirement(each.key, each.operator, each.values or ()) for each in self.match_expressions or ()]
+        for need in (*from_labels(self.match_labels), *needs):
+            if not need.is_legal():
+                raise ValueError(f"the requirement {need} is not valid")
+
+
+class _PodTerm(_Exact):
+    topology_key: Annotated[str, msgspec.Meta(pattern=QUALIFIED_NAME + r"\Z")]
+    label_selector: _Selector | None = None
+    namespaces: list[_Namespace] | None = None
+
+
+class _PodPreference(_Exact):
+    weight: _Weight
+    pod_affinity_term: _PodTerm
+
+
+class _NodePreference(_Exact):
+    preference: dict[str, Any]
+    weight: _Weight = 1
+
+
+class _Terms(_Exact, Generic[_Required, _Preferred]):
+    required_during_scheduling_ignored_during_execution: _Required | None = None
+    preferred_during_scheduling_ignored_during_execution: list[_Preferred] | None = None
+
+
+class _Affinity(_Exact):
+    node_affinity: _Terms[dict[str, Any], _NodePreference] | None = None
+    pod_affinity: _Terms[list[_PodTerm], _PodPreference] | None = None
+    pod_anti_affinity: _Terms[list[_PodTerm], _PodPreference] | None = None
+
+
+def read_affinity(text: str) -> JsonMap:
+    """Raises ValueError for what would make a pod invalid. Node terms are left to the caller, who rewrites them."""
+    try:
+        affinity: JsonMap = msgspec.json.decode(text)
+    except (ValueError, RecursionError):
+        raise ValueError("it is not valid JSON") from None
+    try:
+        msgspec.convert(affinity, _Affinity)
+    except msgspec.ValidationError as error:
+        raise ValueError(f"it is no valid spec.affinity ({clip(str(error), 160)})") from None
+    return affinity
