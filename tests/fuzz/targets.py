@@ -129,7 +129,7 @@ def reviews(text):
         assert reply.status_code in (200, 400)
         if reply.status_code == 400:
             continue
-        response, request = reply.json["response"], json.loads(text)["request"]
+        response, request = reply.json["response"], json.loads(text, parse_int=float)["request"]
         assert response["uid"] == request["uid"]
         assert all(len(each) <= 256 and each.isprintable() for each in response.get("warnings", []))
         assert_plain("".join([response.get("status", {}).get("message", ""), *response.get("warnings", [])]))

@@ -1,7 +1,7 @@
 import pytest
 
-from tests.cases import known_kinds
-from tests.support import GPU, LEGACY, V, actions, container, custom, judge, pod
+from tests.cases import CASES, known_kinds, rules_of
+from tests.support import GPU, LEGACY, V, actions, compiled, container, custom, judge, pod
 
 
 def template(*arguments, **options):
@@ -95,3 +95,12 @@ def test_misplaced_resources(obj, action, place):
 
 def test_a_resource_name_as_a_label_is_in_its_place():
     assert judge(pod(labels={GPU: "1"}, nodeSelector={GPU: "true"}, annotations={GPU: "true"})).findings == []
+
+
+def test_an_object_may_itself_be_the_container_or_the_pod_spec():
+    for case in CASES:
+        spec = case.pod.get("spec", {})
+        for body in (spec, *spec.get("containers", [])):
+            obj = {"apiVersion": "example.com/v1", "kind": "Run", **body}
+            policy = compiled(rules=rules_of(case) | {"max-gpus": {"perPod": 1}})
+            assert actions(judge(obj, policy)) == actions(judge(custom("example.com/v1", "Run", body), policy))

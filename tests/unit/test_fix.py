@@ -133,6 +133,9 @@ def test_a_file_that_cannot_be_fixed_safely_is_left_whole(tmp_path, text, status
         "  - resources: {limits: {nvidia.com/gpu: 1}}\n    args:\n    - |+\n      text\n\n",
         "  - resources: {limits: {nvidia.com/gpu: 1}}\n    args:\n    - |\n      text",
         "  - resources: {limits: {nvidia.com/gpu: 1}}\n  runtimeClassName:\n",
+        f"  - resources: {{limits: {{{GPU}: 1,  # new\n      {LEGACY}: 1}}}}\n",
+        f"  - resources: {{limits: {{{LEGACY}:  # old\n      1, {GPU}: 1}}}}\n",
+        f"  - resources: {{requests: {{{GPU}: 1}}, limits: {{  # none\n      }}}}\n",
     ],
 )
 def test_awkward_layouts(tail):
@@ -140,6 +143,12 @@ def test_awkward_layouts(tail):
     assert read_all(Source("f", repair.text))[0].value == judge(read_all(repair.source)[0].value, FIXING).object
     assert repair.rules
     assert repair.text.count("#") == tail.count("#")
+
+
+def test_json_with_a_trailing_comma_is_still_written_as_json():
+    text = json.dumps(pod({GPU: 1}), indent=2).replace('"p"', '"p",')
+    fixed = plan_repair(Source("f", text), Checker(FIXING)).text
+    assert json.loads(fixed.replace('"p",', '"p"')) == pod({GPU: 1}, runtimeClassName="nvidia")
 
 
 def test_fix_mends_a_template_that_the_api_server_would_refuse():

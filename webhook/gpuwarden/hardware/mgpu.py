@@ -25,7 +25,7 @@ def card_annotation(pod: Pod, container: Container) -> tuple[str, str] | None:
     key = CARDS_PREFIX + container.name
     if key in pod.annotations:
         return key, label_text(pod.annotations[key])
-    at = container.path[-1]
+    at = container.path[-1] if container.path else None  # a custom resource may itself be the container
     if CARDS_LIST in pod.annotations and container.role is APP and isinstance(at, int):
         counts = label_text(pod.annotations[CARDS_LIST]).split(",", at + 1)
         return CARDS_LIST, counts[at].strip() if at < len(counts) else ""

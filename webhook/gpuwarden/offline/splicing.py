@@ -105,7 +105,7 @@ class _Editor:
         gap = " " if node.start == node.end else ""  # nothing stood after the colon
         if parent.flow or node.key is None or self.style.fits_on_a_line(value):
             margin = re.sub(r"\S.*", "", self.text[line_start(self.text, _begin(node)) : node.start])
-            return Splice(node.start, node.end, gap + self.style.flow(value, margin))
+            return self._swap(parent, node, node.start, node.end, gap + self.style.flow(value, margin))
         after_colon, end = self.text.index(":", node.key.end) + 1, self._line_end(node)
         indent = column(self.text, node.key.start)
         comments = "".join(f" {comment}" for comment in self._comments(node, after_colon, end))
@@ -115,8 +115,13 @@ class _Editor:
         earlier = [child.end for child in parent.children.values() if parent.start < child.end <= _begin(node)]
         comma = _TO_NEXT_ITEM.match(self.text, node.end)
         if comma and (not earlier or self.text[comma.end()] not in "]}"):
-            return Splice(_begin(node), comma.end(), "")
-        return Splice(max(earlier, default=_begin(node)), node.end, "")
+            return self._swap(parent, node, _begin(node), comma.end(), "")
+        return self._swap(parent, node, max(earlier, default=_begin(node)), node.end, "")
+
+    def _swap(self, parent: Node, node: Node, start: int, end: int, text: str) -> Splice:
+        """The comments of the span follow the new text."""
+        line_end = self.style.newline + " " * column(self.text, _begin(node)) if parent.flow else ""
+        return Splice(start, end, text + "".join(f" {each}{line_end}" for each in self._comments(node, start, end)))
 
     def _remove_lines(self, parent: Node, node: Node) -> Splice:
         """Comments among the lines stay."""

@@ -43,6 +43,7 @@ class Style:
         scalar_lists = (node.flow for node in nodes if not node.is_map and node.children[0].text is not None)
         indent = " " * next(maps, 2)
         if root.flow:
+            is_json = is_json or text[root.opening] == '"'  # JSON with a comment or a trailing comma
             indent = text[line_start(text, root.opening) : root.opening]
             indent = indent[column(text, root.start) :] if indent.isspace() else ""
         line_break = LINE_BREAK.search(text)
