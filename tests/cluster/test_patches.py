@@ -3,6 +3,7 @@
 import json
 import os
 import random
+from itertools import islice
 
 import pytest
 
@@ -51,6 +52,6 @@ def patched_pods(chance):
 def test_no_patch_makes_a_valid_pod_invalid(plane):
     pods = patched_pods(random.Random(int(os.environ.get("GPUWARDEN_TEST_SEED", "1"))))
     valid = ((sent, patched) for sent, patched in pods if dry_run(plane, sent)[0])
-    for _, (sent, patched) in zip(range(PODS), valid, strict=False):
+    for sent, patched in islice(valid, PODS):
         stored, told = dry_run(plane, patched)
         assert stored, (told, json.dumps(sent))

@@ -100,7 +100,7 @@ def test_a_resource_name_as_a_label_is_in_its_place():
 def test_an_object_may_itself_be_the_container_or_the_pod_spec():
     for case in CASES:
         spec = case.pod.get("spec", {})
+        policy = compiled(rules=rules_of(case) | {"max-gpus": {"perPod": 1}})
         for body in (spec, *spec.get("containers", [])):
             obj = {"apiVersion": "example.com/v1", "kind": "Run", **body}
-            policy = compiled(rules=rules_of(case) | {"max-gpus": {"perPod": 1}})
             assert actions(judge(obj, policy)) == actions(judge(custom("example.com/v1", "Run", body), policy))

@@ -159,15 +159,14 @@ class _SiteReview:
         unsure = violation.unsure or setting.rule.id in self.settings.in_doubt
         if violation.edits:
             purpose = self.context.purpose
-            adds = [edit.op in ("set", "append") for edit in violation.edits]
-            if self.context.is_patch and any(adds):  # it could replace what the other object says
-                return "warn"
+            if self.context.is_patch and any(edit.adds for edit in violation.edits):
+                return "warn"  # it could replace what the other object says
             if setting.fixes and (purpose == "rewrite" or not violation.breaks_template):
                 # A trial says the same in both phases, so that the API server shows it once.
                 owed = purpose == "verify" and self.pod.form is Form.POD and self.settings.enforcement == "enforce"
                 return "fix" if not owed and all(map(self.draft.can_apply, violation.edits)) else "warn"
             # What a fix would add, a custom resource's controller may add too.
-            unsure = unsure or (self.pod.partial and all(adds))
+            unsure = unsure or (self.pod.partial and all(edit.adds for edit in violation.edits))
         return "warn" if unsure else "deny"
 
 

@@ -49,8 +49,9 @@ def fix(
         if repair.obstacle:
             obstacles.append(str(repair.obstacle))
         result = checker.check_source(Source(target.name, repair.text), named=target.named)
-        unwritten = diff and repair.rules  # so the lines of what remains are those of no file
-        result.entries = [each for each in result.entries if each.finding.action in ("deny", "fix") and not unwritten]
+        if diff and repair.rules:  # nothing was written, so the lines of what remains are those of no file
+            result.entries = []
+        result.entries = [each for each in result.entries if each.finding.action in ("deny", "fix")]
         return result
 
     summary, report = Summary(), TextReport(colour=False)

@@ -11,6 +11,7 @@ from gpuwarden.documents.text import encodable
 
 _Parser: Any = getattr(yaml, "CBaseLoader", yaml.BaseLoader)
 _JSON_TOKEN = re.compile(r'"[^"\\]*(?:\\.[^"\\]*)*"|[][{}]|[^][{}\s,:"]+')
+_ESCAPE = re.compile(r"\\\\|\\u[dD][89abAB]..\\u[dD][c-fC-F]..|(?P<half>\\u[dD][89a-fA-F][0-9a-fA-F]{2})")
 _BRACKETS: dict[str, Any] = {
     "{": yaml.MappingStartEvent,
     "[": yaml.SequenceStartEvent,
@@ -28,9 +29,16 @@ def yaml_events(text: str) -> Iterator[Any]:
     return iter(parser.get_event, None)
 
 
+def without_half_pairs(text: str) -> str:
+    """JSON of the same length, so that positions hold."""
+    if "\\ud" in text or "\\uD" in text:
+        text = _ESCAPE.sub(lambda escape: "\\ufffd" if escape["half"] else escape[0], text)
+    return encodable(text)
+
+
 def json_events(text: str) -> Iterator[Any]:
     """Events of text that is known to be valid JSON."""
-    for match in _JSON_TOKEN.finditer(text):
+    for match in _JSON_TOKEN.finditer(without_half_pairs(text)):
         token = match[0]
         start, end = (yaml.Mark("", index, 0, 0, None, 0) for index in match.span())
         if token in "{[":
@@ -38,7 +46,7 @@ def json_events(text: str) -> Iterator[Any]:
         elif token in "}]":
             yield _BRACKETS[token](start, end)
         elif token[0] == '"':
-            value = encodable(json.loads(token) if "\\" in token else token[1:-1])
+            value = json.loads(token) if "\\" in token else token[1:-1]
             yield yaml.ScalarEvent(None, None, (False, True), value, start, end, '"')
         else:
             yield yaml.ScalarEvent(None, None, (True, False), token, start, end, None)

@@ -9,20 +9,18 @@ from typing import Any
 
 import yaml
 
-from gpuwarden.documents.events import json_events, yaml_events
+from gpuwarden.documents.events import json_events, without_half_pairs, yaml_events
 from gpuwarden.documents.limits import MAX_DEPTH, TOO_DEEP
 from gpuwarden.documents.outline import Node, build_outline, find
 from gpuwarden.documents.paths import Json, JsonMap, KeyPath
 from gpuwarden.documents.problems import InputError, ParseError, Problem
 from gpuwarden.documents.source import Source
-from gpuwarden.documents.text import encodable
 from gpuwarden.documents.values import Shadowed, build_value
 
 _SEPARATOR = re.compile(r"---(?<![^\r\n\ufeff]---)(?=\s|#|$)")
 _PREAMBLE = re.compile(r"(?:\s+|[#%][^\r\n]*|\.\.\.(?=\s|$))*+")
 _BLANK = re.compile(r"\s*")
 _HELM_SOURCE = re.compile(r"\s*# Source: ([^\r\n]+)")
-_ESCAPE = re.compile(r"\\\\|\\u[dD][89abAB]..\\u[dD][c-fC-F]..|(?P<half>\\u[dD][89a-fA-F][0-9a-fA-F]{2})")
 _PASTED = re.compile(r"\xa0|^[ \t]*(?://|`)", re.MULTILINE)
 _PASTED_ADVICE = {
     "\xa0": "replace the non-breaking space with a plain one",
@@ -170,7 +168,7 @@ def _read_json(source: Source, start: int, end: int) -> list[Document] | None:
         return result
 
     decoder = json.JSONDecoder(object_pairs_hook=build_map, parse_constant=str)
-    text = _without_half_pairs(source.text[start:end])
+    text = without_half_pairs(source.text[start:end])
     documents = []
     at = 0
     while at < len(text):
@@ -184,13 +182,6 @@ def _read_json(source: Source, start: int, end: int) -> list[Document] | None:
         documents.append(Document(source, start + at, start + after, True, value, shadowed))
         at = _skip(_PREAMBLE, text, after, len(text))
     return documents
-
-
-def _without_half_pairs(text: str) -> str:
-    """Of the same length, so that positions hold."""
-    if "\\ud" in text or "\\uD" in text:
-        text = _ESCAPE.sub(lambda escape: "\\ufffd" if escape["half"] else escape[0], text)
-    return encodable(text)
 
 
 def _too_deep(value: Json) -> bool:

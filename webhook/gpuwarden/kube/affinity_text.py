@@ -6,6 +6,7 @@ import msgspec
 
 from gpuwarden.documents.paths import JsonMap
 from gpuwarden.documents.text import clip
+from gpuwarden.documents.typed import Spec
 from gpuwarden.kube.selectors import QUALIFIED_NAME, Requirement, from_labels
 
 _Required = TypeVar("_Required")
@@ -14,17 +15,13 @@ _Weight = Annotated[int, msgspec.Meta(ge=1, le=100)]
 _Namespace = Annotated[str, msgspec.Meta(pattern=r"^[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?\Z")]
 
 
-class _Exact(msgspec.Struct, rename="camel", forbid_unknown_fields=True):
-    pass
-
-
-class _Expression(_Exact):
+class _Expression(Spec, frozen=True):
     key: str
     operator: Literal["In", "NotIn", "Exists", "DoesNotExist"]
     values: tuple[str, ...] | None = None
 
 
-class _Selector(_Exact):
+class _Selector(Spec, frozen=True):
     match_labels: dict[str, str] | None = None
     match_expressions: list[_Expression] | None = None
 
@@ -35,28 +32,28 @@ class _Selector(_Exact):
                 raise ValueError(f"the requirement {need} is not valid")
 
 
-class _PodTerm(_Exact):
+class _PodTerm(Spec, frozen=True):
     topology_key: Annotated[str, msgspec.Meta(pattern=QUALIFIED_NAME + r"\Z")]
     label_selector: _Selector | None = None
     namespaces: list[_Namespace] | None = None
 
 
-class _PodPreference(_Exact):
+class _PodPreference(Spec, frozen=True):
     weight: _Weight
     pod_affinity_term: _PodTerm
 
 
-class _NodePreference(_Exact):
+class _NodePreference(Spec, frozen=True):
     preference: dict[str, Any]
     weight: _Weight = 1
 
 
-class _Terms(_Exact, Generic[_Required, _Preferred]):
+class _Terms(Spec, Generic[_Required, _Preferred], frozen=True):
     required_during_scheduling_ignored_during_execution: _Required | None = None
     preferred_during_scheduling_ignored_during_execution: list[_Preferred] | None = None
 
 
-class _Affinity(_Exact):
+class _Affinity(Spec, frozen=True):
     node_affinity: _Terms[dict[str, Any], _NodePreference] | None = None
     pod_affinity: _Terms[list[_PodTerm], _PodPreference] | None = None
     pod_anti_affinity: _Terms[list[_PodTerm], _PodPreference] | None = None

@@ -13,6 +13,10 @@ class Edit(NamedTuple):
     path: KeyPath
     value: Json = None
 
+    @property
+    def adds(self) -> bool:
+        return self.op in ("set", "append")
+
 
 class Step(NamedTuple):
     """What was done, on a parent that exists. For `move`, the value is the new key."""

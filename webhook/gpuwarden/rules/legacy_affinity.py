@@ -76,7 +76,7 @@ def _migrate(pod: GpuPod, scene: Scene, *, labelled: bool) -> list[Edit]:
         old = _parse(pod.annotations[ANNOTATION])
         edits += [Edit("remove", pod.annotation_path(ANNOTATION)), *_carry_over(pod, old, translate)]
         if (required := dig(old, REQUIRED_AFFINITY[1:])) is not None:
-            terms = map(from_node_term, as_list(as_map(required).get("nodeSelectorTerms")))
+            terms = map(from_node_term, as_list(required.get("nodeSelectorTerms")))
             extra = [new for term in terms if term for new in translate(term)]
     if labelled and (selected := tuple(need for need in pod.node_selector() if need.key == LEGACY_LABEL)):
         edits.append(Edit("remove", (*pod.path, "nodeSelector", LEGACY_LABEL)))
@@ -101,9 +101,9 @@ def _parse(text: Json) -> JsonMap:
 def _carry_over(pod: GpuPod, old: JsonMap, translate: Callable[[Term], list[Term]]) -> Iterator[Edit]:
     """The annotation's preferences, and its affinity to other pods."""
     for kind, strength in product(old, (_REQUIRED, _PREFERRED)):
-        for item in map(as_map, as_list(dig(old, (kind, strength)))):
+        for item in as_list(dig(old, (kind, strength))):
             if kind == "nodeAffinity":
-                terms = translate(from_node_term(item.get("preference")))
+                terms = translate(from_node_term(item["preference"]))
                 items = [{"weight": item.get("weight", 1), "preference": node_term(term)} for term in terms]
             else:
                 items = [item]
