@@ -53,8 +53,8 @@ def installed():
 class Stream:
     """Creates pods without pause, and counts what becomes of them."""
 
-    def __init__(self, plane, name):
-        self.plane, self.name, self.running = plane, name, True
+    def __init__(self, plane, name, *, restarting=False):
+        self.plane, self.name, self.restarting, self.running = plane, name, restarting, True
         self.counts, self.faults = collections.Counter(), []
         self.threads = [threading.Thread(target=self._run) for _ in range(CLIENTS)]
 
@@ -88,7 +88,7 @@ class Stream:
                 outcome = "right" if admitted and LEGACY not in json.dumps(stored["spec"]) else "wrong"
             elif "denied the request" in told:
                 outcome = "wrong" if admitted else "right"
-            elif 'service "gpuwarden" not found' in told:  # it is starting, and has not yet read its Services
+            elif self.restarting and 'service "gpuwarden" not found' in told:  # it has not yet read its Services
                 outcome = "api server down"
             else:
                 outcome = "failed" if "failed calling webhook" in told else "api server down"
@@ -270,7 +270,7 @@ def test_a_killed_worker_and_an_api_server_restart(installed):
     assert len(stream.faults) <= CLIENTS
     # Without matchConditions a call that fails admits the pod unjudged.
     assert stream.counts["wrong"] == 0 or MINOR < 28
-    with Stream(plane, "API server restart") as stream:
+    with Stream(plane, "API server restart", restarting=True) as stream:
         plane.processes["kube-apiserver"].stop()
         plane.processes["kube-apiserver"].start()
         plane.wait_for_api()

@@ -138,7 +138,7 @@ def test_a_policy_change_reaches_every_worker_and_a_bad_one_reaches_none(served)
     assert served.allows(3) == {True}
     first = served.policies()
     mount(served.folder / "policy", capped(2))
-    eventually(lambda: list(served.policies().values()) == [WORKERS] and served.policies() != first)
+    eventually(lambda: (now := served.policies()) != first and list(now.values()) == [WORKERS])
     assert served.allows(3) == {False}
     good = served.policies()
 
