@@ -11,11 +11,11 @@ import yaml
 from benchmarks import servers, workload
 from benchmarks.cluster import create_all
 from benchmarks.measure import HERE, Row, family, in_turns, memory_mb
-from gpuwarden.cluster.facts import served_as
-from gpuwarden.cluster.listing import Resource
-from gpuwarden.facts.table import fact_kind_of
+from gpuwarden.client.facts import served_as
+from gpuwarden.client.listing import Resource
+from gpuwarden.cluster.facts.table import fact_kind_of
+from gpuwarden.install.sandbox.session import control_plane
 from gpuwarden.kube.quantity import parse_quantity
-from gpuwarden.sandbox.session import control_plane
 
 SCALE = float(os.environ.get("SCALE", "1"))
 NODES, TEAMS, NODE_POOLS = round(5000 * SCALE), round(2000 * SCALE), 50

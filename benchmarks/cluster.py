@@ -13,10 +13,10 @@ from datetime import UTC, datetime
 from benchmarks import servers, workload
 from benchmarks.measure import GPUWARDEN, Row, family, in_turns, memory_mb, stopwatch, timed
 from gpuwarden import Policy
-from gpuwarden.cluster.api import Api, ApiError
-from gpuwarden.cluster.registration import Registration
-from gpuwarden.cluster.vap.export import Export
-from gpuwarden.sandbox.session import control_plane
+from gpuwarden.client.api import Api, ApiError
+from gpuwarden.install.registration import Registration
+from gpuwarden.install.sandbox.session import control_plane
+from gpuwarden.install.vap.export import Export
 
 CLIENTS = 50
 

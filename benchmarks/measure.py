@@ -8,7 +8,7 @@ import time
 from pathlib import Path
 from typing import NamedTuple
 
-from gpuwarden.sandbox import programs
+from gpuwarden.install.sandbox import programs
 
 HERE = Path(__file__).parent
 GPUWARDEN = Path(sys.executable).with_name("gpuwarden")

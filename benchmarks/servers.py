@@ -9,8 +9,8 @@ import subprocess
 from contextlib import closing, contextmanager
 
 from benchmarks.measure import GPUWARDEN, HERE, peer
-from gpuwarden.cluster.certificates import write_certificates
-from gpuwarden.sandbox.processes import Process, free_port
+from gpuwarden.install.certs.issuing import write_certificates
+from gpuwarden.install.sandbox.processes import Process, free_port
 
 SERVER_CORE, CLIENT_CORE = sorted(os.sched_getaffinity(0))[:2]
 _SERIALS = itertools.count(0, 10**7)

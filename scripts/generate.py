@@ -6,12 +6,12 @@ import sys
 from collections.abc import Callable
 from pathlib import Path
 
-from gpuwarden.cluster.registration import definition
-from gpuwarden.facts.rbac import chart_rules
+from gpuwarden.cluster.facts.rbac import chart_rules
+from gpuwarden.install.registration import definition
+from gpuwarden.install.sandbox.programs import fetch
 from gpuwarden.policy.schema import schema_text
 from gpuwarden.report.default_policy import default_policy
 from gpuwarden.report.rule_pages import reference
-from gpuwarden.sandbox.programs import fetch
 
 ROOT = Path(__file__).resolve().parent.parent
 NAMESPACE = """\

@@ -5,9 +5,9 @@ import contextlib
 import threading
 from datetime import UTC, datetime
 
-from gpuwarden.cluster.api import ApiError
-from gpuwarden.cluster.certificates import make_ca, make_leaf
-from gpuwarden.cluster.registration import KINDS, configuration_path
+from gpuwarden.client.api import ApiError
+from gpuwarden.install.certs.issuing import make_ca, make_leaf
+from gpuwarden.kube.well_known import CONFIGURATION_KINDS, configuration_path
 from tests.live import eventually
 
 GROUP = "/apis/cert-manager.io/v1"
@@ -51,7 +51,7 @@ class CertManager:
             namespace, spec = each["metadata"]["namespace"], each["spec"]
             if "dnsNames" in spec and not self.api.find(f"/api/v1/namespaces/{namespace}/secrets/{spec['secretName']}"):
                 create_tls_secret(self.api, namespace, spec["secretName"], new_tls_data(spec["dnsNames"][0], self.ca))
-        for phase in KINDS:
+        for phase in CONFIGURATION_KINDS:
             for each in self.api.get(configuration_path(phase))["items"]:
                 if "cert-manager.io/inject-ca-from" in each["metadata"].get("annotations", {}):
                     for hook in each["webhooks"]:

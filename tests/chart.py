@@ -9,8 +9,8 @@ import sys
 
 import yaml
 
-from gpuwarden.cluster.probe import answering_phases
-from gpuwarden.sandbox.processes import Process, free_port
+from gpuwarden.install.probe import answering_phases
+from gpuwarden.install.sandbox.processes import Process, free_port
 from tests.live import kubectl, scrape, tool
 from tests.support import ROOT
 

@@ -8,9 +8,10 @@ import ssl
 import subprocess
 import time
 
-from gpuwarden.cluster.api import ApiError
-from gpuwarden.cluster.registration import KINDS, Registration, configuration_path
-from gpuwarden.sandbox import programs
+from gpuwarden.client.api import ApiError
+from gpuwarden.install.registration import Registration
+from gpuwarden.install.sandbox import programs
+from gpuwarden.kube.well_known import CONFIGURATION_KINDS, configuration_path
 from tests.support import node, pod
 
 KUBERNETES = os.environ.get("GPUWARDEN_TEST_KUBERNETES", programs.DEFAULT_KUBERNETES)
@@ -91,7 +92,7 @@ def add_nodes(plane, nodes):
 
 
 def register_again(webhook, policy):
-    for at, phase in enumerate(KINDS):
+    for at, phase in enumerate(CONFIGURATION_KINDS):
         path = configuration_path(phase, "gpuwarden")
         stored = webhook.plane.api.get(path)
         bundle = stored["webhooks"][0]["clientConfig"]["caBundle"]

@@ -10,10 +10,10 @@ from pathlib import Path
 from click.testing import CliRunner
 
 from gpuwarden.cli import cli
+from gpuwarden.cluster.facts.snapshot import NO_CLUSTER, ClusterSnapshot, Facts
+from gpuwarden.cluster.facts.table import NODES
 from gpuwarden.documents.source import Source
 from gpuwarden.engine import Request, evaluate
-from gpuwarden.facts.snapshot import NO_CLUSTER, ClusterSnapshot, Facts
-from gpuwarden.facts.table import NODES
 from gpuwarden.kube.identity import namespace_of
 from gpuwarden.policy.loading import compile_policy
 from gpuwarden.rules import RULES

@@ -3,9 +3,9 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
+from gpuwarden.cluster.facts.snapshot import NO_CLUSTER
 from gpuwarden.documents.reader import read_documents
 from gpuwarden.documents.source import Source
-from gpuwarden.facts.snapshot import NO_CLUSTER
 from tests.support import judge
 
 

@@ -9,12 +9,12 @@ from hypothesis import assume, given, settings
 from hypothesis import strategies as st
 
 from gpuwarden import load_policy
-from gpuwarden.cluster.api import ApiError
+from gpuwarden.client.api import ApiError
 from gpuwarden.documents.reader import read_value
+from gpuwarden.install.sandbox.nodes import default_pools, node_objects
+from gpuwarden.install.sandbox.session import Webhook, control_plane
 from gpuwarden.kube.quantity import quantity_or_none
 from gpuwarden.rules import RULES
-from gpuwarden.sandbox.nodes import default_pools, node_objects
-from gpuwarden.sandbox.session import Webhook, control_plane
 from tests import strategies
 from tests.cases import CASES, IDS, OLD_AFFINITY, known_kinds, mounting, rules_of
 from tests.live import KUBERNETES, MINOR, apply, dry_run, eventually, kubectl, namespace, scheduled_to

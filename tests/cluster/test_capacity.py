@@ -6,9 +6,9 @@ from collections import Counter
 
 import pytest
 
-from gpuwarden.cluster.api import ApiError
-from gpuwarden.facts.snapshot import NO_CLUSTER
-from gpuwarden.sandbox.session import control_plane
+from gpuwarden.client.api import ApiError
+from gpuwarden.cluster.facts.snapshot import NO_CLUSTER
+from gpuwarden.install.sandbox.session import control_plane
 from tests.live import KUBERNETES, add_nodes, eventually, must_create, namespace
 from tests.support import GPU, compiled, custom, findings_of, judge, node, pod, workload
 

@@ -7,15 +7,15 @@ from datetime import UTC, datetime, timedelta
 
 import pytest
 
-from gpuwarden.cluster.api import Api
-from gpuwarden.cluster.certificate_bundles import Bundles
-from gpuwarden.cluster.certificate_keeper import CertificateKeeper
-from gpuwarden.cluster.certificate_secret import decoded
-from gpuwarden.cluster.certificates import read_certificates
-from gpuwarden.cluster.doctor.certificate import check_certificate
-from gpuwarden.cluster.registration import KINDS, configuration_path
-from gpuwarden.sandbox import programs
-from gpuwarden.sandbox.session import control_plane
+from gpuwarden.client.api import Api
+from gpuwarden.install.certs.bundles import Bundles
+from gpuwarden.install.certs.issuing import read_certificates
+from gpuwarden.install.certs.keeper import CertificateKeeper
+from gpuwarden.install.certs.secret import decoded
+from gpuwarden.install.doctor.certificate import check_certificate
+from gpuwarden.install.sandbox import programs
+from gpuwarden.install.sandbox.session import control_plane
+from gpuwarden.kube.well_known import CONFIGURATION_KINDS, configuration_path
 from tests.cert_manager import CertManager, create_tls_secret, new_tls_data
 from tests.chart import CHART
 from tests.live import KUBERNETES, namespace
@@ -113,7 +113,7 @@ class Release:
         assert len(self.authorities()) == 1
 
     def diagnosis(self):
-        configurations = {phase: self.api.get(configuration_path(phase, self.name)) for phase in KINDS}
+        configurations = {phase: self.api.get(configuration_path(phase, self.name)) for phase in CONFIGURATION_KINDS}
         return check_certificate(self.api, configurations, {"namespace": self.name, "name": self.name}, self.now)
 
 

@@ -7,12 +7,12 @@ import pytest
 from cryptography import x509
 from cryptography.x509.verification import PolicyBuilder, Store
 
-from gpuwarden.cluster.api import ApiError
-from gpuwarden.cluster.certificate_keeper import CertificateKeeper
-from gpuwarden.cluster.certificate_secret import decoded
-from gpuwarden.cluster.certificates import read_certificates
-from gpuwarden.cluster.registration import KINDS, configuration_path
-from gpuwarden.sandbox.session import control_plane
+from gpuwarden.client.api import ApiError
+from gpuwarden.install.certs.issuing import read_certificates
+from gpuwarden.install.certs.keeper import CertificateKeeper
+from gpuwarden.install.certs.secret import decoded
+from gpuwarden.install.sandbox.session import control_plane
+from gpuwarden.kube.well_known import CONFIGURATION_KINDS, configuration_path
 from tests.chart import render
 from tests.live import KUBERNETES, kubectl
 from tests.support import as_list, need
@@ -41,7 +41,11 @@ def replicas(plane, tmp_path):
 
 
 def hooks(plane):
-    return [hook for phase in KINDS for hook in plane.api.get(configuration_path(phase, "gpuwarden"))["webhooks"]]
+    return [
+        hook
+        for phase in CONFIGURATION_KINDS
+        for hook in plane.api.get(configuration_path(phase, "gpuwarden"))["webhooks"]
+    ]
 
 
 def assert_trusted(plane, files, now):

@@ -2,8 +2,8 @@
 
 import pytest
 
-from gpuwarden.facts.files import load_cluster
-from gpuwarden.sandbox.session import control_plane
+from gpuwarden.cluster.facts.files import load_cluster
+from gpuwarden.install.sandbox.session import control_plane
 from tests.cases.classes import AMD, CLASSES
 from tests.live import KUBERNETES, MINOR, apply, create, dry_run, eventually, kubectl, scheduled_to
 from tests.support import GPU, as_list, claim, findings_of, judge, node, pod, workload, write

@@ -6,7 +6,7 @@ from datetime import UTC, datetime, timedelta
 
 import pytest
 
-from gpuwarden.sandbox.session import sandbox
+from gpuwarden.install.sandbox.session import sandbox
 from tests.live import KUBERNETES, create, dry_run, eventually, kubectl, scheduled_to
 from tests.queues import QUEUE_LABEL
 from tests.support import GPU, ROOT, pod, run, workload

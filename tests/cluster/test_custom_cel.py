@@ -2,8 +2,8 @@
 
 import pytest
 
-from gpuwarden.rules.custom_cel import ExpressionError, compile_expression
-from gpuwarden.sandbox.session import control_plane
+from gpuwarden.install.sandbox.session import control_plane
+from gpuwarden.rules.custom.expression import ExpressionError, compile_expression
 from tests.live import MINOR, create, eventually
 
 pytestmark = pytest.mark.skipif(MINOR < 30, reason="ValidatingAdmissionPolicy is stable from 1.30")

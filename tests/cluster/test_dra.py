@@ -5,11 +5,11 @@ import json
 import pytest
 
 from gpuwarden import load_policy
-from gpuwarden.facts.files import load_cluster
-from gpuwarden.facts.snapshot import NO_CLUSTER
-from gpuwarden.sandbox import programs
-from gpuwarden.sandbox.control_plane import ControlPlane
-from gpuwarden.sandbox.session import Webhook
+from gpuwarden.cluster.facts.files import load_cluster
+from gpuwarden.cluster.facts.snapshot import NO_CLUSTER
+from gpuwarden.install.sandbox import programs
+from gpuwarden.install.sandbox.control_plane import ControlPlane
+from gpuwarden.install.sandbox.session import Webhook
 from tests.cases.devices import device_class, resource_slice
 from tests.live import KUBERNETES, MINOR, create, dry_run, eventually, kubectl, scheduled_to
 from tests.support import GPU, actions, container, judge, node, pod, policy_file, run, write

@@ -2,7 +2,7 @@
 
 import pytest
 
-from gpuwarden.sandbox.session import control_plane
+from gpuwarden.install.sandbox.session import control_plane
 from tests.live import KUBERNETES, dry_run
 from tests.support import judge, only, pod
 

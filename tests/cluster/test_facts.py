@@ -7,15 +7,15 @@ import pytest
 import yaml
 
 import gpuwarden
-from gpuwarden.cluster.api import Api
-from gpuwarden.cluster.facts import served_as, snapshot_lists
-from gpuwarden.cluster.reflector import Reflector, reflectors
-from gpuwarden.facts.kind import FactKind, LearntFrom
-from gpuwarden.facts.table import NAMESPACES, NODES, WATCHED_KINDS
+from gpuwarden.client.api import Api
+from gpuwarden.client.facts import served_as, snapshot_lists
+from gpuwarden.client.reflector import Reflector, reflectors
+from gpuwarden.cluster.facts.kind import FactKind, LearntFrom
+from gpuwarden.cluster.facts.table import NAMESPACES, NODES, WATCHED_KINDS
+from gpuwarden.install.sandbox.processes import free_port
+from gpuwarden.install.sandbox.session import Webhook, control_plane, sandbox
 from gpuwarden.replica.live_facts import LiveFacts
 from gpuwarden.replica.state import StateFolder
-from gpuwarden.sandbox.processes import free_port
-from gpuwarden.sandbox.session import Webhook, control_plane, sandbox
 from tests.chart import render
 from tests.live import KUBERNETES, apply, ask, create, dry_run, eventually, kubectl, namespace, scrape
 from tests.support import GPU, as_list, node, pod, policy_file, review, run, write
@@ -159,7 +159,7 @@ def test_a_forbidden_kind_is_unknown_until_it_is_allowed(plane, tmp_path, capfd)
 
 
 def test_one_row_follows_a_custom_resource_from_its_installation_to_its_removal(plane, tmp_path, capfd, monkeypatch):
-    monkeypatch.setattr("gpuwarden.cluster.facts.WATCHED_KINDS", [QUEUES])
+    monkeypatch.setattr("gpuwarden.client.facts.WATCHED_KINDS", [QUEUES])
     notes = []
     assert list(snapshot_lists(plane.api, notes.append)) == []
     assert notes == ["queues.example.org is left out: the cluster does not serve it as v2 or v1"]

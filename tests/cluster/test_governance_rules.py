@@ -2,8 +2,8 @@
 
 import pytest
 
+from gpuwarden.install.sandbox.session import Webhook, control_plane
 from gpuwarden.policy.loading import load_policy
-from gpuwarden.sandbox.session import Webhook, control_plane
 from tests.live import KUBERNETES, MINOR, apply, dry_run, eventually, namespace, register_again
 from tests.support import GPU, compiled, pod, policy_file, run, workload, write
 

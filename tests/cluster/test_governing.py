@@ -10,8 +10,8 @@ import yaml
 
 import gpuwarden
 from gpuwarden import load_policy
-from gpuwarden.cluster.registration import configuration_path
-from gpuwarden.sandbox.session import Webhook, control_plane
+from gpuwarden.install.sandbox.session import Webhook, control_plane
+from gpuwarden.kube.well_known import configuration_path
 from tests.cases import variable
 from tests.live import apply, create, dry_run, eventually, kubectl, namespace
 from tests.support import (
@@ -222,7 +222,7 @@ def audit(plane, policy_path, *flags):
 
 
 def test_the_audit_answers_its_three_questions(populated, policy_path, monkeypatch):
-    monkeypatch.setattr("gpuwarden.cluster.api.PAGE_SIZE", 2)
+    monkeypatch.setattr("gpuwarden.client.api.PAGE_SIZE", 2)
     result = audit(populated, policy_path, "--format=json")
     found = json.loads(result.stdout)
     assert (result.exit_code, found["errors"]) == (1, [])

@@ -5,8 +5,8 @@ import subprocess
 
 import pytest
 
-from gpuwarden.sandbox import programs
-from gpuwarden.sandbox.session import control_plane
+from gpuwarden.install.sandbox import programs
+from gpuwarden.install.sandbox.session import control_plane
 from tests.chart import CHART
 from tests.live import KUBERNETES, kubectl
 

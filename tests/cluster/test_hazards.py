@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from gpuwarden.sandbox.session import Webhook, control_plane
+from gpuwarden.install.sandbox.session import Webhook, control_plane
 from tests.live import KUBERNETES, MINOR, apply, dry_run, eventually, kubectl, namespace, scheduled_to
 from tests.support import (
     GPU,

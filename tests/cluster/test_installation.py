@@ -11,17 +11,17 @@ from datetime import UTC, datetime, timedelta
 import pytest
 import yaml
 
-from gpuwarden.cluster.api import Api, ApiError
-from gpuwarden.cluster.certificate_keeper import CertificateKeeper
-from gpuwarden.cluster.certificate_secret import Contents
-from gpuwarden.cluster.doctor import installation as examined
-from gpuwarden.cluster.doctor import replicas as replica_check
-from gpuwarden.cluster.doctor.examination import Doctor
-from gpuwarden.cluster.probe import answering_phases
-from gpuwarden.cluster.registration import configuration_path
+from gpuwarden.client.api import Api, ApiError
+from gpuwarden.install.certs.keeper import CertificateKeeper
+from gpuwarden.install.certs.secret import Contents
+from gpuwarden.install.doctor import installation as examined
+from gpuwarden.install.doctor import replicas as replica_check
+from gpuwarden.install.doctor.examination import Doctor
+from gpuwarden.install.probe import answering_phases
+from gpuwarden.install.sandbox.processes import Process, free_port
+from gpuwarden.install.sandbox.session import control_plane
+from gpuwarden.kube.well_known import configuration_path
 from gpuwarden.policy.loading import load_policy
-from gpuwarden.sandbox.processes import Process, free_port
-from gpuwarden.sandbox.session import control_plane
 from tests.chart import DEPLOYMENT, PODS, ROOT, Installation
 from tests.live import KUBERNETES, MINOR, dry_run, eventually, kubectl, namespace, tool
 from tests.support import GPU, LEGACY, pod, policy_file, run, write
@@ -162,7 +162,7 @@ def test_doctor_falls_back_on_probes_and_says_so(installed, tmp_path, monkeypatc
     def as_release_0_1(api, where):
         return {phase: ", ".join(text.split(", ")[:2]) for phase, text in answering_phases(api, where).items()}
 
-    monkeypatch.setattr("gpuwarden.cluster.probe.answering_phases", as_release_0_1)
+    monkeypatch.setattr("gpuwarden.install.probe.answering_phases", as_release_0_1)
     found = examine(installed)["replicas"]
     assert found.status == "warn"
     assert found.text.startswith("8 probes were answered with the installed policy; not checked: each replica (")

@@ -2,7 +2,7 @@
 
 import pytest
 
-from gpuwarden.sandbox.session import control_plane
+from gpuwarden.install.sandbox.session import control_plane
 from tests.live import KUBERNETES
 from tests.support import GPU, inventory_file, node, run, write
 

@@ -2,7 +2,7 @@
 
 import pytest
 
-from gpuwarden.sandbox.session import Webhook, control_plane
+from gpuwarden.install.sandbox.session import Webhook, control_plane
 from tests.cases.model_servers import NIM, VLLM, bare_server
 from tests.cluster.test_tenants import long_names, near_every_limit
 from tests.live import KUBERNETES, dry_run

@@ -12,7 +12,7 @@ from typing import NamedTuple
 
 import pytest
 
-from gpuwarden.sandbox.session import control_plane
+from gpuwarden.install.sandbox.session import control_plane
 from tests.live import KUBERNETES, create, eventually, scheduled_to
 from tests.support import GPU, LEGACY, REQUIRED, SHARE, affinity, compiled, judge, need, node, only, pod
 

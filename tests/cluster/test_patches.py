@@ -7,7 +7,7 @@ from itertools import islice
 
 import pytest
 
-from gpuwarden.sandbox.session import control_plane
+from gpuwarden.install.sandbox.session import control_plane
 from tests.cases import CASES
 from tests.fuzz.mangling import mangle
 from tests.live import KUBERNETES, dry_run, kubectl

@@ -5,7 +5,7 @@ import json
 import pytest
 
 import gpuwarden
-from gpuwarden.sandbox.session import control_plane
+from gpuwarden.install.sandbox.session import control_plane
 from tests.live import KUBERNETES, create, kubectl, namespace
 from tests.support import GPU, compiled, node, pod, policy_file, run, workload, write
 

@@ -5,9 +5,9 @@ from collections import Counter
 
 import pytest
 
-from gpuwarden.facts.quotas import LIMIT_RANGES
-from gpuwarden.facts.snapshot import NO_CLUSTER, Facts
-from gpuwarden.sandbox.session import control_plane
+from gpuwarden.cluster.facts.quotas import LIMIT_RANGES
+from gpuwarden.cluster.facts.snapshot import NO_CLUSTER, Facts
+from gpuwarden.install.sandbox.session import control_plane
 from tests.cases.quotas import DEVICES, GPUS, limit_range, of_priority, quota
 from tests.live import KUBERNETES, MINOR, create, dry_run, eventually, namespace
 from tests.support import GPU, claim, compiled, container, findings_of, judge, only, pod

@@ -7,7 +7,7 @@ import sys
 import pytest
 
 from gpuwarden.documents.problems import UserError
-from gpuwarden.sandbox import programs
+from gpuwarden.install.sandbox import programs
 from tests.live import eventually
 from tests.support import ROOT, run_process, write
 

@@ -6,7 +6,7 @@ import random
 
 import pytest
 
-from gpuwarden.sandbox.session import control_plane
+from gpuwarden.install.sandbox.session import control_plane
 from tests.live import KUBERNETES, MINOR, create, eventually, scheduled_to
 from tests.support import GPU, REQUIRED, actions, compiled, container, judge, need, node, pod
 

@@ -4,8 +4,8 @@ import json
 
 import pytest
 
+from gpuwarden.install.sandbox.session import Webhook, control_plane
 from gpuwarden.policy.loading import load_policy
-from gpuwarden.sandbox.session import Webhook, control_plane
 from tests.cases.isolation import EXCUSES, FROM_MAP, NOT_SERVED, kai_share, privileged, variable
 from tests.live import KUBERNETES, apply, kubectl, namespace
 from tests.support import pod, policy_file, write

@@ -4,8 +4,8 @@ import json
 
 import pytest
 
-from gpuwarden.cluster.registration import KINDS, configuration_path
-from gpuwarden.sandbox.session import Webhook, control_plane
+from gpuwarden.install.sandbox.session import Webhook, control_plane
+from gpuwarden.kube.well_known import CONFIGURATION_KINDS, configuration_path
 from tests.live import KUBERNETES, MINOR, apply, eventually, kubectl, namespace, register_again
 from tests.support import GPU, PRIVILEGED, affinity, compiled, container, need, pod, policy_file, write
 
@@ -252,7 +252,7 @@ def test_an_outage_shows_what_is_sent_and_to_which_entry(webhook, tenant):
     admitted(tenant.patches(gpu, {"metadata": {"annotations": {"a": "b"}}}))
 
     # With every entry closed, what is admitted was neither sent nor too costly to test.
-    for phase in KINDS:
+    for phase in CONFIGURATION_KINDS:
         path = configuration_path(phase, "gpuwarden")
         closed = plane.api.get(path)
         for hook in closed["webhooks"]:

@@ -10,13 +10,13 @@ from datetime import UTC, datetime
 
 import pytest
 
-from gpuwarden.cluster.api import ApiError
-from gpuwarden.cluster.certificate_keeper import CertificateKeeper
-from gpuwarden.cluster.reflector import reflectors
+from gpuwarden.client.api import ApiError
+from gpuwarden.client.reflector import reflectors
 from gpuwarden.documents.reader import read_value
+from gpuwarden.install.certs.keeper import CertificateKeeper
+from gpuwarden.install.sandbox.session import Webhook, control_plane
 from gpuwarden.replica.board import Board
 from gpuwarden.replica.state import StateFolder
-from gpuwarden.sandbox.session import Webhook, control_plane
 from tests.live import KUBERNETES, apply, ask, children, connect, eventually, kubectl, namespace
 from tests.support import GPU, compiled, node, pod, policy_file, review, run, write
 

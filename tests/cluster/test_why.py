@@ -9,8 +9,8 @@ from pathlib import Path
 import pytest
 import yaml
 
-from gpuwarden.cluster.api import ApiError
-from gpuwarden.sandbox.session import control_plane
+from gpuwarden.client.api import ApiError
+from gpuwarden.install.sandbox.session import control_plane
 from tests.live import KUBERNETES, add_nodes, apply, create, eventually, kubectl, must_create, namespace, scheduled_to
 from tests.support import GPU, REQUIRED, custom, inventory_file, node, pod, run, workload, write
 from tests.why import ask, causes, first_reason, tenant

@@ -9,9 +9,9 @@ from datetime import UTC, datetime, timedelta
 
 import pytest
 
+from gpuwarden.install.sandbox.processes import free_port
+from gpuwarden.install.sandbox.session import Webhook, control_plane
 from gpuwarden.policy.loading import load_policy_and_cluster
-from gpuwarden.sandbox.processes import free_port
-from gpuwarden.sandbox.session import Webhook, control_plane
 from tests.live import KUBERNETES, MINOR, add_nodes, dry_run, eventually, kubectl, must_create, namespace
 from tests.queues import QUEUE_LABEL, cluster_queue, kueue, local_queue, queued, volcano_job, volcano_queue
 from tests.support import GPU, custom, node, pod, policy_file, workload, write

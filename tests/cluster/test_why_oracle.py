@@ -17,8 +17,8 @@ from typing import NamedTuple
 
 import pytest
 
-from gpuwarden.cluster.api import ApiError
-from gpuwarden.sandbox.session import control_plane
+from gpuwarden.client.api import ApiError
+from gpuwarden.install.sandbox.session import control_plane
 from tests.live import KUBERNETES, MINOR, add_nodes, eventually, must_create, namespace, scheduled_to
 from tests.support import GPU, REQUIRED, affinity, container, need, node, pod
 from tests.why import ask

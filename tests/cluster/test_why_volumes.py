@@ -6,8 +6,8 @@ from itertools import count
 
 import pytest
 
-from gpuwarden.sandbox import programs
-from gpuwarden.sandbox.control_plane import ControlPlane
+from gpuwarden.install.sandbox import programs
+from gpuwarden.install.sandbox.control_plane import ControlPlane
 from tests.cases.devices import device_class, resource_slice
 from tests.live import KUBERNETES, MINOR, add_nodes, eventually, must_create, namespace, scheduled_to
 from tests.support import GPU, claim, container, need, node, pod, workload

@@ -8,11 +8,11 @@ import shlex
 from gpuwarden.documents.reader import read_documents
 from gpuwarden.documents.source import Source
 from gpuwarden.kube.container import Container
-from gpuwarden.launch.launchers import Launchers
-from gpuwarden.launch.reading import Readings
-from gpuwarden.launch.tokens import Budget, UnreadableError, tokens
-from gpuwarden.launch.words import Passage
 from gpuwarden.offline.command_lines import place_in_command_line
+from gpuwarden.workload.launch.launchers import Launchers
+from gpuwarden.workload.launch.reading import Readings
+from gpuwarden.workload.launch.tokens import Budget, UnreadableError, tokens
+from gpuwarden.workload.launch.words import Passage
 
 LAUNCHERS = Launchers()
 TOKEN = "hunter2"

@@ -12,9 +12,9 @@ from pathlib import Path
 
 from cryptography.hazmat.primitives.serialization import Encoding, PublicFormat
 
-from gpuwarden.cluster.api import Api
-from gpuwarden.cluster.certificates import make_ca, write_certificates
-from gpuwarden.sandbox.processes import Process
+from gpuwarden.client.api import Api
+from gpuwarden.install.certs.issuing import make_ca, write_certificates
+from gpuwarden.install.sandbox.processes import Process
 from tests.node import cgroups, mounts, settings
 from tests.node.device_plugin import RESOURCE
 from tests.node.enclosure import READY

@@ -8,7 +8,7 @@ import shutil
 import subprocess
 import time
 
-from gpuwarden.sandbox.programs import cache_folder
+from gpuwarden.install.sandbox.programs import cache_folder
 
 KEPT_OF_EACH_KIND = 4
 MAY_BE_IN_USE_SECONDS = 3600

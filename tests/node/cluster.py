@@ -14,8 +14,8 @@ import subprocess
 import sys
 from pathlib import Path
 
-from gpuwarden.cluster.api import Api
-from gpuwarden.sandbox import programs
+from gpuwarden.client.api import Api
+from gpuwarden.install.sandbox import programs
 from gpuwarden.version import __version__
 from tests.live import eventually
 from tests.node import debian, images

@@ -14,12 +14,12 @@ from pathlib import Path
 
 import pytest
 
-from gpuwarden.cluster.certificate_secret import Contents, plan
-from gpuwarden.cluster.certificates import CLOCK_SKEW, make_ca, make_leaf, write_certificates
-from gpuwarden.facts.table import NAMESPACES
+from gpuwarden.cluster.facts.table import NAMESPACES
+from gpuwarden.install.certs.issuing import CLOCK_SKEW, make_ca, make_leaf, write_certificates
+from gpuwarden.install.certs.secret import Contents, plan
+from gpuwarden.install.sandbox.processes import free_port
 from gpuwarden.replica.live_facts import LiveFacts
 from gpuwarden.replica.state import StateFolder
-from gpuwarden.sandbox.processes import free_port
 from gpuwarden.server.reloader import Inputs, Reloader
 from tests.live import children, connect, eventually, scrape
 from tests.server.test_serving import Served

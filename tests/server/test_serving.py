@@ -12,8 +12,8 @@ import time
 
 import pytest
 
-from gpuwarden.cluster.certificates import write_certificates
-from gpuwarden.sandbox.processes import Process, free_port
+from gpuwarden.install.certs.issuing import write_certificates
+from gpuwarden.install.sandbox.processes import Process, free_port
 from tests.chart import mount
 from tests.live import ask, children, connect, eventually, scrape
 from tests.support import GPU, pod, policy_file, review, run_process, write

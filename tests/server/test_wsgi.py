@@ -13,7 +13,7 @@ import pytest
 import werkzeug.serving
 
 from gpuwarden.admission.decision import Loaded
-from gpuwarden.documents.limits import MAX_REVIEW_BYTES
+from gpuwarden.limits import MAX_REVIEW_BYTES
 from gpuwarden.server.app import create_app
 from gpuwarden.server.bridge import create_asgi_app
 from tests.support import GPU, LEGACY, compiled, pod, review

@@ -3,7 +3,7 @@
 import platform
 import shutil
 
-from gpuwarden.sandbox.programs import fetch
+from gpuwarden.install.sandbox.programs import fetch
 from tests.node import debian
 
 

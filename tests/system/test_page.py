@@ -6,7 +6,7 @@ import subprocess
 from datetime import UTC, datetime
 
 from gpuwarden.diagnosis.reason import Explanation, Reason
-from gpuwarden.kube.identity import Subject
+from gpuwarden.kube.identity import ObjectReference
 from gpuwarden.report.audit_report import AuditReport, Capacity, NodeGpus, OldHolder, Team
 from gpuwarden.report.html_page import audit_page
 from gpuwarden.report.results import Entry, Result
@@ -34,7 +34,9 @@ document.body.dataset.seen = [...seen, document.images.length, filled, named, ..
 
 def test_filters_and_bars_work_and_names_stay_text(tmp_path):
     findings = judge(pod({LEGACY: 0.5}, main={"name": MARKUP})).findings
-    entries = [Entry(each, Subject("v1", "Pod", where, MARKUP)) for where in (MARKUP, "ml") for each in findings]
+    entries = [
+        Entry(each, ObjectReference("v1", "Pod", where, MARKUP)) for where in (MARKUP, "ml") for each in findings
+    ]
     subject = entries[0].subject
     report = AuditReport(
         Result("cluster", entries),

@@ -4,9 +4,9 @@ import re
 
 import pytest
 
-from gpuwarden.documents.text import unknown
 from gpuwarden.kube.quantity import show_raw
 from gpuwarden.rules import RULES
+from gpuwarden.wording import unknown
 from tests.cases._builders import share
 from tests.support import GPU, V, actions, findings_of, judge, node, pod
 

@@ -3,9 +3,9 @@
 import msgspec
 import pytest
 
-from gpuwarden.facts.autoscalers import KINDS, NODE_POOLS
-from gpuwarden.facts.snapshot import NO_CLUSTER, Facts
-from gpuwarden.facts.table import fact_kind_of
+from gpuwarden.cluster.facts.autoscalers import KINDS, NODE_POOLS
+from gpuwarden.cluster.facts.snapshot import NO_CLUSTER, Facts
+from gpuwarden.cluster.facts.table import fact_kind_of
 from tests.support import GPU, actions, affinity, compiled, findings_of, judge, need, node, pod, run, terms_of, write
 
 TYPE, POOL, CLASS = "node.kubernetes.io/instance-type", "karpenter.sh/nodepool", "cloud.google.com/compute-class"

@@ -6,8 +6,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from gpuwarden.facts.snapshot import NO_CLUSTER, Facts
-from gpuwarden.facts.table import NODES
+from gpuwarden.cluster.facts.snapshot import NO_CLUSTER, Facts
+from gpuwarden.cluster.facts.table import NODES
 from tests.cases.capacity import LARGE, POOL, STALLS, THREE, pytorch, serving
 from tests.support import GPU, actions, compiled, findings_of, judge, node, pod
 

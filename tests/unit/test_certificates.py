@@ -4,9 +4,9 @@ from datetime import UTC, datetime, timedelta
 import pytest
 import yaml
 
-from gpuwarden.cluster.certificate_secret import decoded
-from gpuwarden.cluster.certificate_trust import former_authorities, is_trusted, joined, offer_of
-from gpuwarden.cluster.certificates import make_ca, make_leaf, read_certificates
+from gpuwarden.install.certs.issuing import make_ca, make_leaf, read_certificates
+from gpuwarden.install.certs.secret import decoded
+from gpuwarden.install.certs.trust import former_authorities, is_trusted, joined, offer_of
 from tests.cert_manager import encoded, new_tls_data
 from tests.chart import of_kind, render, webhooks
 from tests.support import run, write

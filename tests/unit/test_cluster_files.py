@@ -5,8 +5,8 @@ import json
 import pytest
 
 import gpuwarden
+from gpuwarden.cluster.facts.table import NAMESPACES, NODES, RESOURCE_CLAIMS, WATCHED_KINDS
 from gpuwarden.documents.writer import dump_yaml
-from gpuwarden.facts.table import NAMESPACES, NODES, RESOURCE_CLAIMS, WATCHED_KINDS
 from gpuwarden.policy.loading import load_policy_and_cluster
 from tests.chart import of_kind, render
 from tests.support import GPU, as_list, claim, custom, node, pod, policy_file, run, write

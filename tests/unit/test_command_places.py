@@ -5,11 +5,11 @@ import textwrap
 
 import pytest
 
-from gpuwarden.documents.limits import MAX_SCRIPT_STEPS
 from gpuwarden.documents.problems import InputError
 from gpuwarden.documents.source import Source
 from gpuwarden.engine import Origin, Request, evaluate
 from gpuwarden.kube.container import Container
+from gpuwarden.limits import MAX_SCRIPT_STEPS
 from gpuwarden.offline.checking import Checker
 from gpuwarden.report.text import TextReport
 from gpuwarden.rules import RULES

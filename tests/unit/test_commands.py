@@ -3,8 +3,8 @@
 import pytest
 
 from gpuwarden.kube.container import Container
-from gpuwarden.launch.launchers import Launchers
-from gpuwarden.launch.reading import Readings
+from gpuwarden.workload.launch.launchers import Launchers
+from gpuwarden.workload.launch.reading import Readings
 
 LAUNCHERS = Launchers()
 

@@ -9,8 +9,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from gpuwarden.rules.cel_library import environment
-from gpuwarden.rules.custom_cel import ExpressionError, compile_expression
+from gpuwarden.rules.custom.expression import ExpressionError, compile_expression
+from gpuwarden.rules.custom.library import environment
 from tests.support import ROOT
 
 
@@ -126,7 +126,7 @@ def test_the_parts_that_it_is_given_yield_what_the_whole_object_would(obj):
 
 
 def python(code):
-    start = "import os, sys; from gpuwarden.rules.custom_cel import compile_expression\n"
+    start = "import os, sys; from gpuwarden.rules.custom.expression import compile_expression\n"
     return subprocess.run([sys.executable, "-c", start + code], capture_output=True, text=True, timeout=60, check=False)
 
 

@@ -2,9 +2,9 @@
 
 import pytest
 
-from gpuwarden.cluster.registration import definition
-from gpuwarden.facts.snapshot import NO_CLUSTER
-from gpuwarden.facts.table import NAMESPACES, RESOURCE_CLAIMS
+from gpuwarden.cluster.facts.snapshot import NO_CLUSTER
+from gpuwarden.cluster.facts.table import NAMESPACES, RESOURCE_CLAIMS
+from gpuwarden.install.registration import definition
 from gpuwarden.rules import RULES
 from gpuwarden.rules.context import RuleContext
 from gpuwarden.rules.subjects import TRAITS_WITHOUT_A_GPU, Objects, Pods

@@ -7,9 +7,9 @@ import pytest
 
 from gpuwarden.admission.decision import Loaded, decide
 from gpuwarden.admission.envelope import AdmissionRequest
-from gpuwarden.facts.devices import RESOURCE_SLICES
-from gpuwarden.facts.snapshot import NO_CLUSTER, Facts
-from gpuwarden.facts.table import NODES
+from gpuwarden.cluster.facts.devices import RESOURCE_SLICES
+from gpuwarden.cluster.facts.snapshot import NO_CLUSTER, Facts
+from gpuwarden.cluster.facts.table import NODES
 from tests.cases.devices import DRA, HAMI_REGISTER, TWO, device_class, hami_node, registered
 from tests.support import GPU, actions, claim, compiled, judge, node, pod, review
 

@@ -10,9 +10,9 @@ from tests.support import run
 )
 def test_doctor_takes_a_time_limit_or_none(monkeypatch, flags):
     asked = []
-    monkeypatch.setattr("gpuwarden.cluster.api.Api.__init__", lambda *_: None)
+    monkeypatch.setattr("gpuwarden.client.api.Api.__init__", lambda *_: None)
     monkeypatch.setattr(
-        "gpuwarden.cluster.doctor.examination.Doctor.wait", lambda _, seconds, _tell: asked.append(seconds) or []
+        "gpuwarden.install.doctor.examination.Doctor.wait", lambda _, seconds, _tell: asked.append(seconds) or []
     )
     assert run("doctor", *flags).exit_code == 0
     assert asked == [{"120": 120, "--wait=2m": 120, "1m30s": 90}.get(flags[-1], 180)]

@@ -8,12 +8,12 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from gpuwarden.documents import limits
+from gpuwarden import limits
 from gpuwarden.documents.problems import Problem
 from gpuwarden.documents.reader import Document, read_all, read_documents, read_value
 from gpuwarden.documents.source import Source
 from gpuwarden.documents.writer import dump_yaml
-from gpuwarden.sandbox import programs
+from gpuwarden.install.sandbox import programs
 from tests.support import GPU, ROOT, as_list, run, write
 
 CLEAN = (ROOT / "examples/half-a-gpu.yaml").read_text()

@@ -5,8 +5,8 @@ import dataclasses
 import jsonpatch
 import pytest
 
+from gpuwarden.cluster.facts.snapshot import NO_CLUSTER
 from gpuwarden.engine import Origin, Request, evaluate
-from gpuwarden.facts.snapshot import NO_CLUSTER
 from gpuwarden.kube.edits import Draft
 from gpuwarden.rules import RULES
 from gpuwarden.rules.base import Certainty, Pods, Violation, Workloads

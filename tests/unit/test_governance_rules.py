@@ -2,11 +2,11 @@
 
 import pytest
 
-from gpuwarden.cluster.registration import Registration, missing_coverage
+from gpuwarden.cluster.facts.queues import LOCAL_QUEUES
+from gpuwarden.cluster.facts.snapshot import NO_CLUSTER, ClusterSnapshot, Facts
 from gpuwarden.documents.problems import InputError
 from gpuwarden.engine import Origin, Request, evaluate
-from gpuwarden.facts.queues import LOCAL_QUEUES
-from gpuwarden.facts.snapshot import NO_CLUSTER, ClusterSnapshot, Facts
+from gpuwarden.install.registration import Registration, missing_coverage
 from tests.queues import QUEUE_LABEL, local_queue
 from tests.support import GPU, TODAY, affinity, compiled, custom, findings_of, need, node, only, pod, workload
 

@@ -2,9 +2,9 @@
 
 import pytest
 
-from gpuwarden.facts.snapshot import NO_CLUSTER
+from gpuwarden.cluster.facts.snapshot import NO_CLUSTER
 from gpuwarden.kube.container import Container
-from gpuwarden.launch.images import build_of
+from gpuwarden.workload.launch.images import build_of
 from tests.support import GPU, STALE_NODES, affinity, custom, findings_of, judge, need, node, pod
 
 CUDA_13 = "pytorch/pytorch:2.9.1-cuda13.0-cudnn9-runtime"

@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from gpuwarden.facts.snapshot import NO_CLUSTER
+from gpuwarden.cluster.facts.snapshot import NO_CLUSTER
 from tests.support import GPU, SHARE, claim, custom, findings_of, judge, pod, run, workload, write
 
 RULE = "launcher-gpu-count"

@@ -1,6 +1,6 @@
+from gpuwarden.cluster.facts.classes import RUNTIME_CLASSES
+from gpuwarden.cluster.facts.snapshot import NO_CLUSTER, Facts
 from gpuwarden.engine import Origin, Request, evaluate
-from gpuwarden.facts.classes import RUNTIME_CLASSES
-from gpuwarden.facts.snapshot import NO_CLUSTER, Facts
 from tests.cases.classes import CLASSES, runtime_class
 from tests.support import GPU, TODAY, actions, compiled, findings_of, judge, pod, run, workload, write
 

@@ -11,13 +11,13 @@ from dataclasses import replace
 import msgspec
 import pytest
 
+from gpuwarden.cluster.facts.cohorts import cohort_tree
+from gpuwarden.cluster.facts.files import load_cluster
+from gpuwarden.cluster.facts.queues import CLUSTER_QUEUES, COHORTS, KINDS, LOCAL_QUEUES
+from gpuwarden.cluster.facts.snapshot import NO_CLUSTER, Facts
+from gpuwarden.cluster.facts.table import fact_kind_of
 from gpuwarden.documents.problems import InputError
 from gpuwarden.engine import Origin, Request, evaluate
-from gpuwarden.facts.cohorts import cohort_tree
-from gpuwarden.facts.files import load_cluster
-from gpuwarden.facts.queues import CLUSTER_QUEUES, COHORTS, KINDS, LOCAL_QUEUES
-from gpuwarden.facts.snapshot import NO_CLUSTER, Facts
-from gpuwarden.facts.table import fact_kind_of
 from tests.cases.queues import CASES, DEFAULT, EIGHT, LAB
 from tests.queues import cluster_queue, cohort, job, kueue, local_queue, queued, quota, volcano_queue
 from tests.support import GPU, TODAY, compiled, findings_of, judge, node, write

@@ -5,9 +5,9 @@ import json
 import msgspec
 import pytest
 
-from gpuwarden.demand.quota import pods_within_quota
-from gpuwarden.facts.quotas import LIMIT_RANGES, RESOURCE_QUOTAS
-from gpuwarden.facts.snapshot import NO_CLUSTER, Facts
+from gpuwarden.cluster.facts.quotas import LIMIT_RANGES, RESOURCE_QUOTAS
+from gpuwarden.cluster.facts.snapshot import NO_CLUSTER, Facts
+from gpuwarden.cluster.scheduling.quota import pods_within_quota
 from gpuwarden.kube.kinds import PodLocation, PodShape
 from gpuwarden.kube.pod import Pod
 from gpuwarden.kube.quota import read_limit_range, read_quota

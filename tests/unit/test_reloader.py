@@ -7,10 +7,10 @@ import os
 import msgspec
 import pytest
 
-from gpuwarden.cluster.certificates import write_certificates
+from gpuwarden.cluster.facts.snapshot import Facts
+from gpuwarden.cluster.facts.table import NAMESPACES, NODES, WATCHED_KINDS
 from gpuwarden.documents.source import write_atomically
-from gpuwarden.facts.snapshot import Facts
-from gpuwarden.facts.table import NAMESPACES, NODES, WATCHED_KINDS
+from gpuwarden.install.certs.issuing import write_certificates
 from gpuwarden.replica.live_policy import PolicyNews, Version
 from gpuwarden.replica.state import StateFolder, Unavailable
 from gpuwarden.server.reloader import Inputs, Reloader

@@ -5,10 +5,10 @@ import re
 import jsonpointer
 import pytest
 
+from gpuwarden.cluster.facts.snapshot import NO_CLUSTER
 from gpuwarden.documents.reader import read_documents, read_value
 from gpuwarden.documents.source import Source
 from gpuwarden.engine import Request, evaluate
-from gpuwarden.facts.snapshot import NO_CLUSTER
 from gpuwarden.rules import RULES
 from tests.cases import CASES, IDS, OLD_AFFINITY, OLD_ANNOTATION, OLD_LABEL, mounting
 from tests.support import (

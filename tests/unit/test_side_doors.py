@@ -1,7 +1,7 @@
 import pytest
 
+from gpuwarden.cluster.facts.snapshot import NO_CLUSTER
 from gpuwarden.engine import Origin, Phase, Request, evaluate
-from gpuwarden.facts.snapshot import NO_CLUSTER
 from tests.cases import BYPASSES, variable
 from tests.cases.isolation import owned_by_daemon_set, privileged
 from tests.cases.isolation_advice import CARELESS, NEEDED

@@ -5,7 +5,7 @@ from datetime import date
 import pytest
 
 from gpuwarden.admission.policy_configmap import configmap_errors
-from gpuwarden.catalogue.families import Families
+from gpuwarden.catalogue.families import ResourceFamilies
 from gpuwarden.documents.source import Source
 from gpuwarden.engine import Request, evaluate
 from gpuwarden.engine.size import TooLargeError, check_patch
@@ -110,7 +110,7 @@ def test_a_patch_is_bounded_by_the_object():
 
 
 def test_long_resource_names_are_not_cached():
-    families = Families()
+    families = ResourceFamilies()
     families.find("x" * 1000)
     assert families._find_cached.cache_info().currsize == 0
 

@@ -5,7 +5,7 @@ import json
 import pytest
 
 import gpuwarden
-from gpuwarden.documents import limits
+from gpuwarden import limits
 from gpuwarden.rules import RULES
 from tests.support import GPU, as_list, pod, run, write
 

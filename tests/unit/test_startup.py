@@ -7,13 +7,14 @@ import sys
 
 import pytest
 
-from gpuwarden.documents.regex import regex
+from gpuwarden.regex import regex
 from gpuwarden.rules.examples import pod_yaml
 
 NOT_NEEDED = {
     *("cel_expr_python", "cryptography", "flask", "jinja2", "jsonpatch", "kubernetes", "pathspec", "pygls", "rich"),
     *("difflib", "logging", "multiprocessing", "random", "shutil", "subprocess", "tempfile", "tomllib"),
-    *("gpuwarden.cluster", "gpuwarden.diagnosis", "gpuwarden.importers", "gpuwarden.report.formats"),
+    *("gpuwarden.audit", "gpuwarden.client", "gpuwarden.cluster.importers", "gpuwarden.diagnosis", "gpuwarden.install"),
+    "gpuwarden.report.formats",
 }
 CHECK_AND_REPORT = """
 import gc, json, re, sys
@@ -44,7 +45,7 @@ def test_check_on_a_plain_file_imports_nothing_heavy(after_check):
 
 
 def test_no_module_of_check_compiles_a_pattern_at_import(after_check):
-    assert after_check["compiled"] == [], "use regex() from documents/regex.py"
+    assert after_check["compiled"] == [], "use regex() from regex.py"
 
 
 def test_a_command_runs_with_the_garbage_collector_on(after_check):

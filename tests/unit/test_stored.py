@@ -10,11 +10,11 @@ import pytest
 
 from gpuwarden.admission.decision import Loaded, decide
 from gpuwarden.admission.envelope import read_request
+from gpuwarden.cluster.facts.snapshot import NO_CLUSTER
+from gpuwarden.cluster.facts.table import WATCHED_KINDS
 from gpuwarden.documents.problems import InputError
 from gpuwarden.documents.reader import read_documents
 from gpuwarden.documents.source import Source
-from gpuwarden.facts.snapshot import NO_CLUSTER
-from gpuwarden.facts.table import WATCHED_KINDS
 from gpuwarden.policy.schema import schema_text
 from gpuwarden.rules import RULES
 from gpuwarden.rules.registry import COMMON_KEYS

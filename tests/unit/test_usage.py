@@ -4,11 +4,11 @@ from datetime import UTC, datetime
 
 import pytest
 
-from gpuwarden.cluster.usage import Usage
-from gpuwarden.diagnosis.holders import HolderReader
-from gpuwarden.diagnosis.occupancy import Occupancy
-from gpuwarden.facts.quotas import RESOURCE_QUOTAS
-from gpuwarden.facts.snapshot import NO_CLUSTER
+from gpuwarden.audit.usage import Usage
+from gpuwarden.cluster.facts.quotas import RESOURCE_QUOTAS
+from gpuwarden.cluster.facts.snapshot import NO_CLUSTER
+from gpuwarden.diagnosis.node_info import NodeInfos
+from gpuwarden.diagnosis.pod_info import PodInfoReader
 from gpuwarden.report.audit_report import AuditReport, Capacity, NodeGpus, Team
 from gpuwarden.report.html_page import audit_page
 from gpuwarden.report.node_picture import node_groups
@@ -26,9 +26,9 @@ def on(where, gpus=0, *, team="ml", name="p", started=None, **requests):
 
 def usage_of(nodes, *pods):
     policy = compiled(nodes=nodes)
-    holders = [HolderReader(policy, NO_CLUSTER).read(each) for each in pods]
+    holders = [PodInfoReader(policy, NO_CLUSTER).read(each) for each in pods]
     inventory = policy.inventory_in(NO_CLUSTER)
-    return Usage(policy.families, list(inventory.pools), holders, Occupancy(nodes, holders, inventory))
+    return Usage(policy.families, list(inventory.pools), holders, NodeInfos(nodes, holders, inventory))
 
 
 @pytest.mark.parametrize(

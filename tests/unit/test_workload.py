@@ -4,7 +4,7 @@ import pytest
 import yaml
 
 from gpuwarden import InputError, load_policy
-from gpuwarden.documents.paths import MISSING, dig
+from gpuwarden.json_values import MISSING, dig
 from gpuwarden.kube.kinds import BUILT_IN, CUSTOM, KnownKinds
 from gpuwarden.kube.pod import Pod
 from gpuwarden.kube.workload import GangCause, Workload

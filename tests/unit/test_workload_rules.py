@@ -4,8 +4,8 @@ import json
 
 import pytest
 
+from gpuwarden.cluster.facts.snapshot import NO_CLUSTER
 from gpuwarden.engine import Origin, Request, evaluate
-from gpuwarden.facts.snapshot import NO_CLUSTER
 from tests.support import GPU, PRIVILEGED, TODAY, claim, compiled, custom, judge, pod, policy_file, run, workload, write
 
 CAP = {"max-gpus": {"perWorkload": 16}}

@@ -4,10 +4,10 @@ from collections.abc import Mapping
 from datetime import UTC, date, datetime
 from typing import Any
 
+from gpuwarden.cluster.facts.files import load_cluster
+from gpuwarden.cluster.facts.snapshot import NO_CLUSTER, ClusterSnapshot
 from gpuwarden.documents.problems import InputError
 from gpuwarden.engine import Finding, Request, Verdict, evaluate
-from gpuwarden.facts.files import load_cluster
-from gpuwarden.facts.snapshot import NO_CLUSTER, ClusterSnapshot
 from gpuwarden.kube.identity import namespace_of
 from gpuwarden.policy.compiled import Policy
 from gpuwarden.policy.loading import load_policy

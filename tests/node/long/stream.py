@@ -16,8 +16,8 @@ from concurrent.futures import ThreadPoolExecutor
 
 from prometheus_client.parser import text_string_to_metric_families
 
-from gpuwarden.cluster.api import ApiError
-from gpuwarden.cluster.probe import dry_run, trial_pod
+from gpuwarden.client.api import ApiError
+from gpuwarden.install.probe import dry_run, trial_pod
 from tests.support import GPU, LEGACY, V
 
 CLIENTS = 3

@@ -9,8 +9,8 @@ import shutil
 import pytest
 import yaml
 
-from gpuwarden.cluster.certificate_bundles import Bundles
-from gpuwarden.cluster.certificate_secret import decoded
+from gpuwarden.install.certs.bundles import Bundles
+from gpuwarden.install.certs.secret import decoded
 from tests.cert_manager import CertManager, create_tls_secret, new_tls_data
 from tests.node.long.stream import Stream, wait_for_verdicts
 from tests.support import ROOT

@@ -9,9 +9,9 @@ from datetime import UTC, datetime, timedelta
 
 import pytest
 
-from gpuwarden.cluster.api import ApiError
-from gpuwarden.cluster.certificate_secret import Contents
-from gpuwarden.cluster.certificates import make_leaf
+from gpuwarden.client.api import ApiError
+from gpuwarden.install.certs.issuing import make_leaf
+from gpuwarden.install.certs.secret import Contents
 from tests.live import dry_run
 from tests.node.long.replicas import busiest, inside, metrics, served_certificate, served_policies
 from tests.node.long.stream import CLIENTS, Stream, fate_of, wait_for_verdicts

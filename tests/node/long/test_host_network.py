@@ -5,8 +5,8 @@ It takes two nodes, so the test plays their kubelets.
 
 import contextlib
 
-from gpuwarden.cluster.api import ApiError
-from gpuwarden.sandbox.session import control_plane
+from gpuwarden.client.api import ApiError
+from gpuwarden.install.sandbox.session import control_plane
 from tests.chart import of_kind, render
 from tests.live import KUBERNETES, eventually, kubectl, namespace
 from tests.support import as_list

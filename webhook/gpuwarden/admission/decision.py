@@ -13,11 +13,10 @@ from gpuwarden.admission.origin import is_kueue, origin_of
 from gpuwarden.admission.pod_update import judge_update
 from gpuwarden.admission.policy_configmap import configmap_errors, hand_edit_warnings
 from gpuwarden.admission.reapply import patch_for_reapply
-from gpuwarden.documents.paths import JsonMap, as_map
-from gpuwarden.documents.text import clip
+from gpuwarden.cluster.facts.snapshot import NO_CLUSTER, ClusterSnapshot
 from gpuwarden.engine import Finding, Request, Verdict, evaluate
 from gpuwarden.engine import Phase as EnginePhase
-from gpuwarden.facts.snapshot import NO_CLUSTER, ClusterSnapshot
+from gpuwarden.json_values import JsonMap, as_map
 from gpuwarden.kube.identity import name_of, namespace_of
 from gpuwarden.kube.well_known import PROBE_ANNOTATION
 from gpuwarden.policy.compiled import Policy
@@ -25,6 +24,7 @@ from gpuwarden.policy.digests import meaning_digest
 from gpuwarden.report.admission import denial_message, warning_lines
 from gpuwarden.report.log import log, log_crash
 from gpuwarden.version import __version__
+from gpuwarden.wording import clip
 
 Phase = Literal["mutate", "validate"]
 Outcome = Literal["allowed", "warned", "patched", "denied", "error"]

@@ -4,9 +4,9 @@ from typing import Any, Literal
 
 import msgspec
 
-from gpuwarden.documents.limits import TOO_DEEP
-from gpuwarden.documents.paths import JsonMap, as_map
-from gpuwarden.documents.text import clip
+from gpuwarden.json_values import JsonMap, as_map
+from gpuwarden.limits import TOO_DEEP
+from gpuwarden.wording import clip
 
 
 class BadReviewError(ValueError):

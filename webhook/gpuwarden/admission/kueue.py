@@ -1,7 +1,7 @@
 """Kueue reads a job's template, so it never sees what we add to the pods."""
 
-from gpuwarden.documents.paths import JsonMap, dig
 from gpuwarden.engine import Finding
+from gpuwarden.json_values import JsonMap, dig
 from gpuwarden.kube.edits import Edit
 
 _QUEUE = ("metadata", "labels", "kueue.x-k8s.io/queue-name")

@@ -1,9 +1,9 @@
 """Judges what an update adds to a stored Pod."""
 
-from gpuwarden.documents.paths import JsonMap, as_list, as_map, as_text, dig
+from gpuwarden.cluster.facts.snapshot import ClusterSnapshot
 from gpuwarden.engine import Finding, Phase, Request, Verdict, evaluate
 from gpuwarden.engine.updates import spare_old_violations
-from gpuwarden.facts.snapshot import ClusterSnapshot
+from gpuwarden.json_values import JsonMap, as_list, as_map, as_text, dig
 from gpuwarden.policy.compiled import Policy
 
 _Field = tuple[str, str]

@@ -1,11 +1,11 @@
 """Checks the policy's ConfigMap when it is applied: that it is valid, and that Helm will keep it."""
 
-from gpuwarden.documents.limits import MAX_POLICY_ERRORS
-from gpuwarden.documents.paths import JsonMap, as_list, as_map, as_text, dig
 from gpuwarden.documents.problems import InputError
-from gpuwarden.documents.text import clip
+from gpuwarden.json_values import JsonMap, as_list, as_map, as_text, dig
 from gpuwarden.kube.well_known import POLICY_LABEL
+from gpuwarden.limits import MAX_POLICY_ERRORS
 from gpuwarden.policy.loading import compile_policy, configmap_sources
+from gpuwarden.wording import clip
 
 _MOST_ERRORS = 20
 # Helm's own field manager is named after whatever program embeds it, so only kubectl's names tell us for sure.

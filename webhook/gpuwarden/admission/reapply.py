@@ -6,9 +6,9 @@ is patched when, and only when, our fixes give back what is stored.
 
 import jsonpatch
 
-from gpuwarden.documents.paths import Json, JsonMap, as_list, as_map, dig
+from gpuwarden.cluster.facts.snapshot import ClusterSnapshot
 from gpuwarden.engine import Request, evaluate
-from gpuwarden.facts.snapshot import ClusterSnapshot
+from gpuwarden.json_values import Json, JsonMap, as_list, as_map, dig
 from gpuwarden.kube.pod import unbound
 from gpuwarden.policy.compiled import Policy
 

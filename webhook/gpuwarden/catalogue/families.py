@@ -7,9 +7,9 @@ from typing import Literal
 
 import msgspec
 
-from gpuwarden.documents.limits import LONGEST_NAME
 from gpuwarden.documents.reader import read_data_file
-from gpuwarden.documents.regex import regex
+from gpuwarden.limits import LONGEST_NAME
+from gpuwarden.regex import regex
 
 NVIDIA_GPU = "nvidia.com/gpu"
 LEGACY_GPU = "alpha.kubernetes.io/nvidia-gpu"
@@ -21,7 +21,7 @@ SMALLEST_SIZE = 1_000_000
 Unit = Literal["device", "percent", "MiB", "GiB"]
 
 
-class Family(msgspec.Struct, frozen=True):
+class ResourceFamily(msgspec.Struct, frozen=True):
     name: str
     pattern: str = ""
     vendor: str = ""
@@ -34,16 +34,16 @@ class Family(msgspec.Struct, frozen=True):
         return self.pattern or self.name.replace(".", "[.]").replace("*", ".*")
 
 
-# Stands for any other extended resource, such as a NIC. `Families.find` never gives it.
-NO_ACCELERATOR = Family("", unit="vendor units")
+# Stands for any other extended resource, such as a NIC. `ResourceFamilies.find` never gives it.
+NO_ACCELERATOR = ResourceFamily("", unit="vendor units")
 
 _TABLE = read_data_file(__file__, "families.yaml")
-BUILT_IN = msgspec.convert(_TABLE["families"], tuple[Family, ...])
+BUILT_IN = msgspec.convert(_TABLE["families"], tuple[ResourceFamily, ...])
 NEIGHBOUR = regex("|".join(_TABLE["neighbours"]))
 
 
-class Families:
-    def __init__(self, custom: Iterable[Family] = ()) -> None:
+class ResourceFamilies:
+    def __init__(self, custom: Iterable[ResourceFamily] = ()) -> None:
         self.custom = tuple(custom)
         everything = (*self.custom, *BUILT_IN)
         # Teaching a name that is built in must not take it out of its scheme.
@@ -51,10 +51,10 @@ class Families:
         self._patterns = [family for family in (*BUILT_IN, *self.custom) if family.name not in self.by_name]
         self._find_cached = lru_cache(maxsize=1024)(self._find)
 
-    def find(self, name: str) -> Family | None:
+    def find(self, name: str) -> ResourceFamily | None:
         return self._find_cached(name) if len(name) <= LONGEST_NAME else self._find(name)
 
-    def _find(self, name: str) -> Family | None:
+    def _find(self, name: str) -> ResourceFamily | None:
         if family := self.by_name.get(name):
             return family
         if "/" not in name:  # as cpu and memory, for which it is not worth compiling the patterns

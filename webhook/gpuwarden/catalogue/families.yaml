@@ -2,7 +2,7 @@
 #   unit    device (handed out whole, the default), percent, MiB, GiB, or vendor units (any other measure of a card)
 #   scheme  the way of sharing or partitioning that the name belongs to
 #   taint   the key that such nodes are usually tainted with (default: the name)
-# No name may match two entries. Keep patterns short: the API server pays for their length (cluster/admission.yaml).
+# No name may match two entries. Keep patterns short: the API server pays for their length (install/admission.yaml).
 families:
   - {name: nvidia.com/gpu, vendor: nvidia}
   - {name: nvidia.com/gpu.shared, vendor: nvidia, scheme: replica, taint: nvidia.com/gpu}

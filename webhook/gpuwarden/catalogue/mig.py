@@ -6,8 +6,8 @@ from collections.abc import Mapping
 from typing import NamedTuple
 
 from gpuwarden.catalogue.models import BUILT_IN, Model
-from gpuwarden.documents.regex import regex
-from gpuwarden.documents.text import listing, quote
+from gpuwarden.regex import regex
+from gpuwarden.wording import listing, quote
 
 _PROFILE = regex(r"(?:([1-7])c\.)?(([1-7])g\.([1-9][0-9]{0,3})gb)(?:[+.](me|me\.all|gfx)|-me)?")
 _MOST_COMPUTE_SLICES = 7

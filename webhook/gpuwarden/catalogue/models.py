@@ -6,7 +6,7 @@ from functools import cached_property, lru_cache
 import msgspec
 
 from gpuwarden.documents.reader import read_data_file
-from gpuwarden.documents.regex import regex
+from gpuwarden.regex import regex
 
 HAND_LABEL = "accelerator"
 GKE_LABEL = "cloud.google.com/gke-accelerator"

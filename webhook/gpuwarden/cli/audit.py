@@ -6,14 +6,15 @@ import click
 
 from gpuwarden.cli.options import kubeconfig_options, rule_options
 from gpuwarden.cli.terminal import progress_bar, wants_colour
-from gpuwarden.cluster.registration import NAME, left_out
 from gpuwarden.documents.problems import UserError
-from gpuwarden.documents.text import counted, printable
+from gpuwarden.install.registration import left_out
+from gpuwarden.kube.well_known import NAME
 from gpuwarden.policy.loading import load_policy_and_cluster
 from gpuwarden.report.audit_report import AuditReport
 from gpuwarden.report.formats import json_report
 from gpuwarden.report.policy_report import policy_reports
 from gpuwarden.report.text import TextReport
+from gpuwarden.wording import counted, printable
 
 
 @click.command()
@@ -57,10 +58,10 @@ def audit(
     Says who would be refused, why each waiting GPU workload waits, and who holds which GPUs. Without --policy or
     --installed-policy it uses the default rules. Exits with 1 if anything would be refused.
     """
-    from gpuwarden.cluster.api import Api
-    from gpuwarden.cluster.audit import Audit
-    from gpuwarden.cluster.installed_policy import choose_policy
-    from gpuwarden.cluster.listing import Lister
+    from gpuwarden.audit.audit import Audit
+    from gpuwarden.audit.installed_policy import choose_policy
+    from gpuwarden.client.api import Api
+    from gpuwarden.client.listing import Lister
 
     if policies and installed_policy:
         raise click.UsageError("give --policy or --installed-policy, not both")

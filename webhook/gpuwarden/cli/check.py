@@ -7,12 +7,12 @@ import click
 from gpuwarden.cli.inputs import ManifestOptions, prepare
 from gpuwarden.cli.options import manifest_options
 from gpuwarden.cli.terminal import wants_colour, with_progress
-from gpuwarden.documents.text import listing, printable
 from gpuwarden.offline.ownership import others_folder
 from gpuwarden.offline.runs import check_all, tallied
 from gpuwarden.offline.targets import Target
 from gpuwarden.report.results import Result, Summary
 from gpuwarden.report.text import TextReport
+from gpuwarden.wording import listing, printable
 
 
 @click.command()

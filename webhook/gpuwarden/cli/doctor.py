@@ -5,8 +5,8 @@ from collections.abc import Iterable
 import click
 
 from gpuwarden.cli.options import kubeconfig_options, rule_options
-from gpuwarden.documents.text import printable
 from gpuwarden.policy.loading import load_policy_and_cluster
+from gpuwarden.wording import printable
 
 _DURATION = re.compile(r"(?:([0-9]{1,4})h)?(?:([0-9]{1,6})m)?(?:([0-9]{1,8})s?)?")
 
@@ -49,8 +49,8 @@ def doctor(
     Its declared pools are compared with the running nodes.
     Exits with 1 if a check fails, or if --wait runs out before a rollout ends.
     """
-    from gpuwarden.cluster.api import Api
-    from gpuwarden.cluster.doctor.examination import Doctor, Result
+    from gpuwarden.client.api import Api
+    from gpuwarden.install.doctor.examination import Doctor, Result
 
     given, _ = load_policy_and_cluster(policies, nodes, cluster_paths)
     examiner = Doctor(Api(kubeconfig, context), name, namespace, given if policies else None)

@@ -3,7 +3,6 @@ import click
 from gpuwarden.cli.options import policy_option
 from gpuwarden.cli.terminal import wants_colour
 from gpuwarden.documents.problems import UserError
-from gpuwarden.documents.text import printable, unknown
 from gpuwarden.engine.oversized import SIZE_LIMIT
 from gpuwarden.offline.project import find_project
 from gpuwarden.policy.custom_rules import undefined
@@ -13,6 +12,7 @@ from gpuwarden.report.rule_groups import Group, rule_groups
 from gpuwarden.report.rule_pages import rule_page
 from gpuwarden.rules import RULES
 from gpuwarden.rules.registry import is_custom
+from gpuwarden.wording import printable, unknown
 
 _IDS = [*RULES, SIZE_LIMIT]
 

@@ -3,10 +3,10 @@ from datetime import UTC, datetime
 import click
 
 from gpuwarden.cli.options import rule_options
-from gpuwarden.cluster.vap.export import Export
-from gpuwarden.documents.text import printable
 from gpuwarden.documents.writer import dump_yaml
+from gpuwarden.install.vap.export import Export
 from gpuwarden.policy.loading import load_policy_and_cluster
+from gpuwarden.wording import printable
 
 
 @click.group()

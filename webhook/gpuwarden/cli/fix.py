@@ -8,7 +8,6 @@ from gpuwarden.cli.options import manifest_options
 from gpuwarden.cli.terminal import with_progress
 from gpuwarden.documents.problems import InputError
 from gpuwarden.documents.source import Source
-from gpuwarden.documents.text import counted, listing, printable
 from gpuwarden.offline.checking import unreadable
 from gpuwarden.offline.fixing import Repair, plan_repair
 from gpuwarden.offline.ownership import others_folder
@@ -16,6 +15,7 @@ from gpuwarden.offline.runs import tallied
 from gpuwarden.offline.targets import STDIN, Target
 from gpuwarden.report.results import Result, Summary
 from gpuwarden.report.text import TextReport
+from gpuwarden.wording import counted, listing, printable
 
 
 @click.command()

@@ -9,8 +9,8 @@ from typing import Any
 import click
 
 from gpuwarden.documents.problems import UserError
-from gpuwarden.documents.text import printable, unknown
 from gpuwarden.version import __version__
+from gpuwarden.wording import printable, unknown
 
 _COMMANDS = (
     "audit",

@@ -52,13 +52,13 @@ def helper(
     start_server_log()
     writers: list[_Writer] = []
     if policy_configmap:
-        from gpuwarden.cluster.policy_watcher import PolicyWatcher
+        from gpuwarden.client.policy_watcher import PolicyWatcher
 
         writers.append(PolicyWatcher(policy_configmap, state, kubeconfig, context))
     if watch_cluster or cert_secret:
-        from gpuwarden.cluster.api import Api
-        from gpuwarden.cluster.certificate_keeper import CertificateKeeper
-        from gpuwarden.cluster.reflector import reflectors
+        from gpuwarden.client.api import Api
+        from gpuwarden.client.reflector import reflectors
+        from gpuwarden.install.certs.keeper import CertificateKeeper
 
         api = Api(kubeconfig, context)
         if watch_cluster:

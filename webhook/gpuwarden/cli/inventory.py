@@ -7,20 +7,20 @@ import click
 from msgspec.structs import replace
 
 from gpuwarden.cli.options import F, kubeconfig_options, policy_option, read_labels, rule_options
-from gpuwarden.documents.limits import MAX_NODE_LIST_BYTES
+from gpuwarden.cluster.facts.table import NODES
+from gpuwarden.cluster.importers.bottlerocket import pool_from_settings
+from gpuwarden.cluster.importers.cards import Cards, Derived
+from gpuwarden.cluster.importers.device_plugin import Layout, MigStrategy, pools_from_config
+from gpuwarden.cluster.importers.eksctl import pools_from_eksctl
+from gpuwarden.cluster.importers.gke import pools_from_gcloud
+from gpuwarden.cluster.importers.mig_parted import MigNode, pools_from_mig_parted
+from gpuwarden.cluster.inventory.nodes import fold, pools_from_node_list, read_node
+from gpuwarden.cluster.inventory.pool import PoolSpec
 from gpuwarden.documents.source import Source
-from gpuwarden.facts.table import NODES
-from gpuwarden.importers.bottlerocket import pool_from_settings
-from gpuwarden.importers.cards import Cards, Derived
-from gpuwarden.importers.device_plugin import Layout, MigStrategy, pools_from_config
-from gpuwarden.importers.eksctl import pools_from_eksctl
-from gpuwarden.importers.gke import pools_from_gcloud
-from gpuwarden.importers.mig_parted import MigNode, pools_from_mig_parted
+from gpuwarden.limits import MAX_NODE_LIST_BYTES
 from gpuwarden.offline.targets import STDIN
 from gpuwarden.policy.compiled import Policy
 from gpuwarden.policy.loading import load_policy, load_policy_and_cluster
-from gpuwarden.pools.nodes import fold, pools_from_node_list, read_node
-from gpuwarden.pools.pool import PoolSpec
 from gpuwarden.report.pools import inventory_yaml, print_table
 
 _FILE = click.Path(dir_okay=False, allow_dash=True)
@@ -95,9 +95,9 @@ def from_nodes(file: str | None, form: str, name: str | None, kubeconfig: str | 
     if file:
         pools = pools_from_node_list(_read(file))
     else:
-        from gpuwarden.cluster.api import Api
-        from gpuwarden.cluster.facts import list_objects
-        from gpuwarden.cluster.listing import Resource
+        from gpuwarden.client.api import Api
+        from gpuwarden.client.facts import list_objects
+        from gpuwarden.client.listing import Resource
 
         nodes = list_objects(Api(kubeconfig, context), NODES, Resource("v1", NODES.kind, NODES.plural))
         pools = fold(map(read_node, nodes))

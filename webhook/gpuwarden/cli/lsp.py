@@ -29,8 +29,8 @@ def lsp(
         raise click.UsageError("give --project or --no-project, not both")
     if importlib.util.find_spec("pygls") is None:
         raise UserError("the language server needs the extra `lsp`: in the checkout, run pip install '.[lsp]'")
-    from gpuwarden.editor.server import serve
-    from gpuwarden.editor.settings import Flags
+    from gpuwarden.offline.editor.server import serve
+    from gpuwarden.offline.editor.settings import Flags
     from gpuwarden.offline.project import RulePaths
 
     serve(Flags(RulePaths(policies, nodes, cluster_paths), namespace, namespace_labels, project_path, no_project))

@@ -8,12 +8,11 @@ import click
 
 from gpuwarden.cli.options import namespace_labels_option, read_labels, rule_options
 from gpuwarden.cli.policy_diff import diff
+from gpuwarden.cluster.facts.files import load_cluster
+from gpuwarden.cluster.facts.snapshot import ClusterSnapshot
+from gpuwarden.cluster.facts.table import NAMESPACES
 from gpuwarden.documents.problems import InputError, Problem, UserError
 from gpuwarden.documents.source import Source
-from gpuwarden.documents.text import counted, printable
-from gpuwarden.facts.files import load_cluster
-from gpuwarden.facts.snapshot import ClusterSnapshot
-from gpuwarden.facts.table import NAMESPACES
 from gpuwarden.offline.policy_tests import read_suites, run_suite
 from gpuwarden.offline.project import read_projects
 from gpuwarden.policy import schema as schemas
@@ -27,6 +26,7 @@ from gpuwarden.policy.loading import (
 )
 from gpuwarden.policy.model_names import unknown_models
 from gpuwarden.report.policy_view import describe_namespace, expiry_note
+from gpuwarden.wording import counted, printable
 
 _paths = click.argument("paths", nargs=-1, type=click.Path(), metavar="[PATH]...")
 

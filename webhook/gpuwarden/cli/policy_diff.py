@@ -9,9 +9,9 @@ import msgspec
 from gpuwarden.cli.inputs import choose_project
 from gpuwarden.cli.options import kubeconfig_options, namespace_labels_option, project_options, rule_options
 from gpuwarden.cli.terminal import progress_bar, wants_colour, with_progress
+from gpuwarden.cluster.facts.snapshot import ClusterSnapshot
 from gpuwarden.documents.problems import InputError, Problem, UserError
 from gpuwarden.engine.comparison import Comparison
-from gpuwarden.facts.snapshot import ClusterSnapshot
 from gpuwarden.offline.checking import Checker
 from gpuwarden.offline.exclusions import Exclusions
 from gpuwarden.offline.policy_diff import ManifestDiff
@@ -146,10 +146,11 @@ def _of_cluster(
     kubeconfig: str | None,
     context: str | None,
 ) -> PolicyDiff:
-    from gpuwarden.cluster.api import Api
-    from gpuwarden.cluster.listing import Lister
-    from gpuwarden.cluster.policy_diff import ClusterDiff
-    from gpuwarden.cluster.registration import NAME, left_out
+    from gpuwarden.audit.policy_diff import ClusterDiff
+    from gpuwarden.client.api import Api
+    from gpuwarden.client.listing import Lister
+    from gpuwarden.install.registration import left_out
+    from gpuwarden.kube.well_known import NAME
 
     unjudged = set(left_out([NAME, *excluded])) - set(namespaces)
     with progress_bar() as progress:

@@ -41,8 +41,9 @@ def registration(
 
     You need this only if you run `serve` without the chart.
     """
-    from gpuwarden.cluster.certificates import pem, read_certificates
-    from gpuwarden.cluster.registration import FIRST_MINOR_WITH_CONDITIONS, NAME, Registration
+    from gpuwarden.install.certs.issuing import pem, read_certificates
+    from gpuwarden.install.registration import FIRST_MINOR_WITH_CONDITIONS, Registration
+    from gpuwarden.kube.well_known import NAME
 
     if not re.fullmatch(r"https://[^\s/?#@]+(/[^\s?#]*)?", url):
         raise click.BadParameter("the API server needs https://HOST[:PORT], with no user or query", param_hint="--url")

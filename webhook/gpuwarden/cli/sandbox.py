@@ -9,8 +9,8 @@ import click
 
 from gpuwarden.cli.options import read_minor, rule_options
 from gpuwarden.documents.problems import UserError
-from gpuwarden.documents.text import printable
-from gpuwarden.sandbox.programs import DEFAULT_KUBERNETES
+from gpuwarden.install.sandbox.programs import DEFAULT_KUBERNETES
+from gpuwarden.wording import printable
 
 
 @click.command(context_settings={"allow_interspersed_args": False})
@@ -32,7 +32,7 @@ def sandbox(
     Runs COMMAND (default: a shell) with kubectl and KUBECONFIG set, then removes everything.
     Your own kubeconfig is never read or written.
     """
-    from gpuwarden.sandbox.session import sandbox as start
+    from gpuwarden.install.sandbox.session import sandbox as start
 
     for name in ("SIGINT", "SIGTERM", "SIGHUP"):
         if hasattr(signal, name):

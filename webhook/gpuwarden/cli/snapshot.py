@@ -13,8 +13,8 @@ def snapshot(kubeconfig: str | None, context: str | None) -> None:
     Save them in a file, and give it to --cluster. A kind that is not installed, or that you may not list, is
     named on standard error and left out.
     """
-    from gpuwarden.cluster.api import Api
-    from gpuwarden.cluster.facts import snapshot_lists
+    from gpuwarden.client.api import Api
+    from gpuwarden.client.facts import snapshot_lists
 
     # Nothing is printed until all is read, so that a failure leaves no part that could pass for the whole.
     lists = list(snapshot_lists(Api(kubeconfig, context), lambda text: click.echo(f"note: {text}", err=True)))

@@ -4,15 +4,15 @@ from datetime import UTC, datetime
 
 import click
 
+from gpuwarden.audit.installed_policy import choose_policy
+from gpuwarden.audit.naming import fetch, read_targets, require_namespace
+from gpuwarden.audit.why import explain_workloads
 from gpuwarden.cli.options import kubeconfig_options, rule_options
 from gpuwarden.cli.terminal import progress_bar, wants_colour
-from gpuwarden.cluster.api import Api
-from gpuwarden.cluster.installed_policy import choose_policy
-from gpuwarden.cluster.listing import Lister
-from gpuwarden.cluster.naming import fetch, read_targets, require_namespace
-from gpuwarden.cluster.why import explain_workloads
-from gpuwarden.documents.text import counted, listing, printable, quote
+from gpuwarden.client.api import Api
+from gpuwarden.client.listing import Lister
 from gpuwarden.report.why import explanation_lines, why_json
+from gpuwarden.wording import counted, listing, printable, quote
 
 
 @click.command()

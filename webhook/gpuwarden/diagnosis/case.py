@@ -6,15 +6,15 @@ from functools import cached_property
 
 import msgspec
 
-from gpuwarden.demand.pod import GpuPod
 from gpuwarden.diagnosis import shortfall
-from gpuwarden.diagnosis.holders import Holder, gpu_pod
-from gpuwarden.diagnosis.scene import Scene
-from gpuwarden.documents.paths import JsonMap, as_list, as_map, as_text, dig
+from gpuwarden.diagnosis.cluster_reader import ClusterReader
+from gpuwarden.diagnosis.pod_info import PodInfo, gpu_pod
 from gpuwarden.engine import Finding, Origin, Phase, Request, evaluate
+from gpuwarden.json_values import JsonMap, as_list, as_map, as_text, dig
 from gpuwarden.kube.conditions import condition_of
-from gpuwarden.kube.identity import Subject
+from gpuwarden.kube.identity import ObjectReference
 from gpuwarden.kube.pod import unbound
+from gpuwarden.workload.gpu_pod import GpuPod
 
 STARTING = "starting"
 NO_OBSTACLE = ("", "ContainerCreating", "PodInitializing")  # why a container may be waiting
@@ -51,8 +51,8 @@ def _is_troubled(container: JsonMap) -> bool:
 
 @dataclass
 class Case:
-    scene: Scene
-    subject: Subject
+    cluster: ClusterReader
+    subject: ObjectReference
     named: bool = False  # it was asked about by name, and not met in a sweep
     # The topmost workload that it belongs to and all which that owns, but for pods. Owners come first.
     family: list[JsonMap] = field(default_factory=list)
@@ -83,23 +83,23 @@ class Case:
         alike: dict[bytes, JsonMap] = {}
         for pod in self.unbound_pods:
             alike.setdefault(scheduling_key(pod), pod)
-        return [gpu_pod(pod, self.scene.policy) for pod in alike.values()]
+        return [gpu_pod(pod, self.cluster.policy) for pod in alike.values()]
 
     @cached_property
     def unfilled(self) -> list[JsonMap]:
         """The parts that have fewer pods than they want."""
         has_pods = bool(self.pods or self.untroubled)
-        return [part for part in self.parts if shortfall.lacks_pods(part, self.scene.policy, has_pods=has_pods)]
+        return [part for part in self.parts if shortfall.lacks_pods(part, self.cluster.policy, has_pods=has_pods)]
 
-    def owns(self, holder: Holder) -> bool:
+    def owns(self, holder: PodInfo) -> bool:
         return holder.namespace == self.namespace and holder.name in self.own_pods
 
     def findings(self, obj: JsonMap) -> list[Finding]:
         """What the default rules say of a part, or of a pod as it is, leaving out what a fix would mend."""
         is_pod = obj["kind"] == "Pod"
         phase = Phase.VALIDATE if is_pod else Phase.MUTATE
-        request = Request(self.namespace, self.scene.now.date(), phase, Origin.API)
-        verdict = evaluate(unbound(obj) if is_pod else obj, request, self.scene.policy, self.scene.facts)
+        request = Request(self.namespace, self.cluster.now.date(), phase, Origin.API)
+        verdict = evaluate(unbound(obj) if is_pod else obj, request, self.cluster.policy, self.cluster.facts)
         return [finding for finding in verdict.findings if finding.action != "fix"]
 
 

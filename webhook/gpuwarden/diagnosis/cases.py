@@ -7,16 +7,16 @@ from typing import NamedTuple
 
 import msgspec
 
-from gpuwarden.demand.claims import may_claim_gpus
-from gpuwarden.demand.pod import GpuPod
-from gpuwarden.demand.traits import Trait
 from gpuwarden.diagnosis.case import STARTING, Case, untroubled_state
-from gpuwarden.diagnosis.scene import Scene
-from gpuwarden.documents.paths import JsonMap
-from gpuwarden.kube.identity import Subject, name_of, namespace_of, subject_of
+from gpuwarden.diagnosis.cluster_reader import ClusterReader
+from gpuwarden.json_values import JsonMap
+from gpuwarden.kube.identity import ObjectReference, name_of, namespace_of, reference_to
 from gpuwarden.kube.kinds import group_of
 from gpuwarden.rules.context import claims_in
 from gpuwarden.rules.requests.resource_name_typo import intended_name
+from gpuwarden.workload.claims import may_claim_gpus
+from gpuwarden.workload.gpu_pod import GpuPod
+from gpuwarden.workload.traits import Trait
 
 
 class _Kept(NamedTuple):
@@ -42,11 +42,11 @@ class _Family:
 
 
 class Cases:
-    def __init__(self, scene: Scene) -> None:
-        self._scene = scene
-        self._families: dict[Subject, _Family] = {}
+    def __init__(self, cluster: ClusterReader) -> None:
+        self._scene = cluster
+        self._families: dict[ObjectReference, _Family] = {}
 
-    def add(self, obj: JsonMap, top: Subject, owners: Sequence[str]) -> None:
+    def add(self, obj: JsonMap, top: ObjectReference, owners: Sequence[str]) -> None:
         """Objects that describe no pods are passed over."""
         is_pod = obj["apiVersion"] == "v1" and obj["kind"] == "Pod"
         if not is_pod and not self._scene.policy.workloads.find(group_of(obj), obj["kind"]):
@@ -70,10 +70,10 @@ class Cases:
         uid = obj["metadata"]["uid"]
         for family in self._families.values():
             if any(uid in kept.lineage for kept in (*family.parts, *family.pods)):
-                return self._case(subject_of(obj), family, uid)
+                return self._case(reference_to(obj), family, uid)
         return None
 
-    def _case(self, subject: Subject, family: _Family, uid: str | None) -> Case:
+    def _case(self, subject: ObjectReference, family: _Family, uid: str | None) -> Case:
         parts = [(each, msgspec.json.decode(each.encoded)) for each in sorted(family.parts, key=_depth)]
         pods = [each for each in family.pods if not uid or uid in each.lineage]
         return Case(

@@ -3,13 +3,13 @@
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from gpuwarden.demand.pod import GpuPod
+from gpuwarden.diagnosis.cluster_reader import ClusterReader
 from gpuwarden.diagnosis.lookups import by_name
 from gpuwarden.diagnosis.reason import Reason
-from gpuwarden.diagnosis.scene import Scene
-from gpuwarden.documents.paths import as_list, as_map, dig
-from gpuwarden.documents.text import near_miss, quote
+from gpuwarden.json_values import as_list, as_map, dig
 from gpuwarden.kube.identity import namespace_of
+from gpuwarden.wording import near_miss, quote
+from gpuwarden.workload.gpu_pod import GpuPod
 
 DRA_GROUP = "resource.k8s.io"
 
@@ -31,10 +31,10 @@ def references(pod: GpuPod) -> Iterator[Reference]:
             yield Reference("ResourceClaimTemplate", name)
 
 
-def missing_claims(pod: GpuPod, scene: Scene) -> Iterator[Reason]:
+def missing_claims(pod: GpuPod, cluster: ClusterReader) -> Iterator[Reason]:
     namespace = namespace_of(pod.object)
     for kind, name in references(pod):
-        known = by_name(scene, DRA_GROUP, kind, namespace)
+        known = by_name(cluster, DRA_GROUP, kind, namespace)
         if known is None:
             continue
         if name not in known:

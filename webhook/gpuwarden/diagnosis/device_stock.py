@@ -3,11 +3,11 @@
 import re
 from collections.abc import Iterator, Sequence
 
+from gpuwarden.cluster.facts.devices import DEVICE_CLASSES, DeviceClass
+from gpuwarden.diagnosis.cluster_reader import ClusterReader
 from gpuwarden.diagnosis.device_claims import DRA_GROUP
 from gpuwarden.diagnosis.lookups import by_name, once_per_scene
-from gpuwarden.diagnosis.scene import Scene
-from gpuwarden.documents.paths import JsonMap, as_list, as_map, as_text, dig
-from gpuwarden.facts.devices import DEVICE_CLASSES, DeviceClass
+from gpuwarden.json_values import JsonMap, as_list, as_map, as_text, dig
 
 # With any of these, a device that no claim holds may not be free, or one that is held may be.
 _UNCOUNTABLE = ("allowMultipleAllocations", "consumesCounters", "taints")
@@ -16,10 +16,10 @@ Stock = dict[str, list[JsonMap | None]]
 
 
 @once_per_scene
-def stock_of(scene: Scene, class_name: str) -> Stock | None:
-    device_class = _understood_class(scene, class_name)
-    slices = scene.objects(DRA_GROUP, "ResourceSlice") if device_class else None
-    if device_class is None or slices is None or (claims := scene.objects(DRA_GROUP, "ResourceClaim")) is None:
+def stock_of(cluster: ClusterReader, class_name: str) -> Stock | None:
+    device_class = _understood_class(cluster, class_name)
+    slices = cluster.objects(DRA_GROUP, "ResourceSlice") if device_class else None
+    if device_class is None or slices is None or (claims := cluster.objects(DRA_GROUP, "ResourceClaim")) is None:
         return None
     held = {
         (result["pool"], result["device"]): claim
@@ -39,9 +39,9 @@ def stock_of(scene: Scene, class_name: str) -> Stock | None:
     return stock
 
 
-def _understood_class(scene: Scene, name: str) -> DeviceClass | None:
+def _understood_class(cluster: ClusterReader, name: str) -> DeviceClass | None:
     """None unless its selectors say no more than a driver and a type."""
-    stored = (by_name(scene, DRA_GROUP, "DeviceClass") or {}).get(name)
+    stored = (by_name(cluster, DRA_GROUP, "DeviceClass") or {}).get(name)
     if stored is None:
         return None
     read = DEVICE_CLASSES.read(stored)

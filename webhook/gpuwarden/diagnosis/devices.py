@@ -4,49 +4,49 @@ from collections import Counter
 from collections.abc import Iterator
 
 from gpuwarden.catalogue.families import DEVICE_CLASS_PREFIX
-from gpuwarden.demand.pod import GpuPod
+from gpuwarden.cluster.facts.devices import DEVICE_CLASSES
+from gpuwarden.cluster.inventory.fit import effective_requests
 from gpuwarden.diagnosis import volume
 from gpuwarden.diagnosis.case import Case
+from gpuwarden.diagnosis.cluster_reader import ClusterReader
 from gpuwarden.diagnosis.device_claims import DRA_GROUP, references
 from gpuwarden.diagnosis.device_stock import stock_of
-from gpuwarden.diagnosis.holders import Holder, who_holds
 from gpuwarden.diagnosis.lookups import by_name
-from gpuwarden.diagnosis.occupancy import NodeUse
+from gpuwarden.diagnosis.node_info import NodeInfo
+from gpuwarden.diagnosis.pod_info import PodInfo, who_holds
 from gpuwarden.diagnosis.reason import Reason
-from gpuwarden.diagnosis.scene import Scene
-from gpuwarden.documents.paths import JsonMap, as_list, as_map, dig
-from gpuwarden.documents.text import counted, listing, quote
-from gpuwarden.facts.devices import DEVICE_CLASSES
+from gpuwarden.json_values import JsonMap, as_list, as_map, dig
 from gpuwarden.kube.conditions import condition_of
 from gpuwarden.kube.identity import name_of, namespace_of
 from gpuwarden.kube.quantity import Amount
-from gpuwarden.kube.selectors import Term, matches
-from gpuwarden.pools.fit import effective_requests
+from gpuwarden.kube.selectors import NodeSelectorTerm, matches
+from gpuwarden.wording import counted, listing, quote
+from gpuwarden.workload.gpu_pod import GpuPod
 
 _SIMPLE_FIELDS = frozenset(("name", "deviceClassName", "allocationMode", "count"))
 _Devices = list[JsonMap | None]  # for each device, the claim that holds it
 
 
-def reasons(case: Case, scene: Scene) -> Iterator[Reason]:
+def reasons(case: Case, cluster: ClusterReader) -> Iterator[Reason]:
     for pod in case.waiting:
         is_refused = condition_of(pod.object, "PodScheduled").get("reason") == "Unschedulable"
-        if is_refused and not dig(pod.object, ("status", "nominatedNodeName")) and (reason := _of_pod(pod, scene)):
+        if is_refused and not dig(pod.object, ("status", "nominatedNodeName")) and (reason := _of_pod(pod, cluster)):
             yield reason
 
 
-def _of_pod(pod: GpuPod, scene: Scene) -> Reason | None:
+def _of_pod(pod: GpuPod, cluster: ClusterReader) -> Reason | None:
     amounts = {**effective_requests(pod), "pods": 1}
-    backed = {name: of_class for name in amounts if (of_class := _class_behind(name, scene))}
-    if (wanted := _claimed(pod, scene)) is None:
+    backed = {name: of_class for name in amounts if (of_class := _class_behind(name, cluster))}
+    if (wanted := _claimed(pod, cluster)) is None:
         return None
     for name, of_class in backed.items():
         wanted[of_class] += int(amounts.pop(name))
     if len(wanted) != 1:
         return None
     ((class_name, count),) = wanted.items()
-    if not (stock := stock_of(scene, class_name)) or (occupancy := scene.occupancy()) is None:
+    if not (stock := stock_of(cluster, class_name)) or (occupancy := cluster.occupancy()) is None:
         return None
-    if (reach := volume.placements(pod, scene)) is None:
+    if (reach := volume.placements(pod, cluster)) is None:
         return None
     open_to_it = [node for node in occupancy.nodes.values() if _may_use(pod, node, reach)]
     if any(node.allocatable.get(name) for node in open_to_it for name in backed):
@@ -59,23 +59,23 @@ def _of_pod(pod: GpuPod, scene: Scene) -> Reason | None:
     }
     if not large_enough or any(devices.count(None) >= count for devices in large_enough.values()):
         return None
-    return _held_by_others(class_name, count, large_enough, amounts, scene)
+    return _held_by_others(class_name, count, large_enough, amounts, cluster)
 
 
-def _class_behind(resource: str, scene: Scene) -> str:
+def _class_behind(resource: str, cluster: ClusterReader) -> str:
     """The DeviceClass from which the scheduler may serve a plain limit."""
     if resource.startswith(DEVICE_CLASS_PREFIX):
         return resource.removeprefix(DEVICE_CLASS_PREFIX)
-    classes = scene.facts.of(DEVICE_CLASSES).in_namespace("")
+    classes = cluster.facts.of(DEVICE_CLASSES).in_namespace("")
     names = [name for name, each in classes.items() if each.extended_resource_name == resource]
     return names[0] if len(names) == 1 else ""
 
 
-def _claimed(pod: GpuPod, scene: Scene) -> Counter[str] | None:
+def _claimed(pod: GpuPod, cluster: ClusterReader) -> Counter[str] | None:
     """Devices by class. None unless each claim waits to be allocated, and asks only for a number of one class."""
     wanted: Counter[str] = Counter()
     for kind, name in set(references(pod)):
-        claim = (by_name(scene, DRA_GROUP, kind, namespace_of(pod.object)) or {}).get(name)
+        claim = (by_name(cluster, DRA_GROUP, kind, namespace_of(pod.object)) or {}).get(name)
         if claim is None or kind != "ResourceClaim" or dig(claim, ("status", "allocation")):
             return None
         devices = as_map(claim["spec"].get("devices"))
@@ -87,7 +87,7 @@ def _claimed(pod: GpuPod, scene: Scene) -> Counter[str] | None:
     return wanted
 
 
-def _may_use(pod: GpuPod, node: NodeUse, reach: list[Term]) -> bool:
+def _may_use(pod: GpuPod, node: NodeInfo, reach: list[NodeSelectorTerm]) -> bool:
     tolerations = as_list(pod.spec.get("tolerations"))
     return all(any(matches(term, node.labels) for term in terms) for terms in (pod.placements(), reach)) and all(
         taint.tolerated_by(tolerations) for taint in (*node.taints, *node.passing_taints)
@@ -95,7 +95,7 @@ def _may_use(pod: GpuPod, node: NodeUse, reach: list[Term]) -> bool:
 
 
 def _held_by_others(
-    class_name: str, count: int, nodes: dict[NodeUse, _Devices], amounts: dict[str, Amount], scene: Scene
+    class_name: str, count: int, nodes: dict[NodeInfo, _Devices], amounts: dict[str, Amount], cluster: ClusterReader
 ) -> Reason:
     free = {node: devices.count(None) for node, devices in nodes.items()}
     total, all_free, most = sum(map(len, nodes.values())), sum(free.values()), max(free.values())
@@ -105,7 +105,7 @@ def _held_by_others(
     if blockers:
         remedy = f"wait for or end {listing(blockers)} on node {quote(nearest.name)}, or add a node"
     needs = f"the pod needs {counted(count, 'device')} of class {quote(class_name)}"
-    holders = _holders(class_name, nodes, scene)
+    holders = _holders(class_name, nodes, cluster)
     if all_free >= count:
         message = f"{needs}; {all_free} are free, but at most {most} on one node. The others are held by {holders}"
         return Reason("fragmented", message, f"{remedy}, or ask for {most}", blockers=blockers)
@@ -113,7 +113,7 @@ def _held_by_others(
     return Reason("busy", f"{needs}, and {held} that it could use are held by {holders}", remedy, blockers=blockers)
 
 
-def _claims_on(node: NodeUse, devices: _Devices) -> Iterator[tuple[str, int, list[Holder]]]:
+def _claims_on(node: NodeInfo, devices: _Devices) -> Iterator[tuple[str, int, list[PodInfo]]]:
     """The largest first: each claim's name, how many of the devices it holds, and its pods."""
     claims = [(f"{namespace_of(claim)}/{name_of(claim)}", claim) for claim in devices if claim]
     by_key, pods = dict(claims), {(each.namespace, each.name): each for each in node.holders}
@@ -124,15 +124,15 @@ def _claims_on(node: NodeUse, devices: _Devices) -> Iterator[tuple[str, int, lis
         yield key, held, [pods[user] for user in users if user in pods]
 
 
-def _holders(class_name: str, nodes: dict[NodeUse, _Devices], scene: Scene) -> str:
+def _holders(class_name: str, nodes: dict[NodeInfo, _Devices], cluster: ClusterReader) -> str:
     claims = [each for node, devices in nodes.items() for each in _claims_on(node, devices)]
     with_pods = (pods[0]._replace(amounts={class_name: held}) for _, held, pods in claims if pods)
     without = listing(f"ResourceClaim {name}" for name, _, pods in claims if not pods)
-    return "; ".join(filter(None, (who_holds(with_pods, class_name, scene.now), without)))
+    return "; ".join(filter(None, (who_holds(with_pods, class_name, cluster.now), without)))
 
 
-def _blockers(node: NodeUse, devices: _Devices, count: int, amounts: dict[str, Amount]) -> tuple[str, ...]:
-    free, leaving = devices.count(None), dict[str, Holder]()
+def _blockers(node: NodeInfo, devices: _Devices, count: int, amounts: dict[str, Amount]) -> tuple[str, ...]:
+    free, leaving = devices.count(None), dict[str, PodInfo]()
     for _, held, pods in _claims_on(node, devices):
         free += held if pods else 0
         leaving |= {str(each): each for each in pods}

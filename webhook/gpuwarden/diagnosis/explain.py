@@ -19,21 +19,21 @@ from gpuwarden.diagnosis import (
 from gpuwarden.diagnosis.case import Case
 from gpuwarden.diagnosis.reason import CAUSES, Explanation, Reason
 from gpuwarden.diagnosis.shortfall import has_ended, is_built_in
-from gpuwarden.documents.paths import as_text, dig
-from gpuwarden.documents.text import counted, quote
+from gpuwarden.json_values import as_text, dig
 from gpuwarden.kube.conditions import condition_of
 from gpuwarden.kube.times import read_time
+from gpuwarden.wording import counted, quote
 
 _SOURCES = (refused, never_fits, rollout, quota, queue, gated, volume, failed, starting)
 _MOST_OF_A_CAUSE = 3
 
 
 def explain(case: Case) -> Explanation:
-    found = [reason for source in _SOURCES for reason in source.reasons(case, case.scene)]
+    found = [reason for source in _SOURCES for reason in source.reasons(case, case.cluster)]
     # While a volume is in the way, no room that others make would get the pod bound. And in a stalled
     # rollout it is the workload's own pods that hold the room.
     if all(reason.cause not in ("volume", "rollout") for reason in found):
-        found += [*room.reasons(case, case.scene), *devices.reasons(case, case.scene)]
+        found += [*room.reasons(case, case.cluster), *devices.reasons(case, case.cluster)]
     reasons = _in_order(found)
     # A controller with some pods may be making the rest in turn, as a StatefulSet does.
     has_none = any(map(is_built_in, case.unfilled)) and not (case.pods or case.untroubled)

@@ -3,31 +3,31 @@
 from collections.abc import Collection, Iterable, Iterator
 
 from gpuwarden.diagnosis.case import Case
+from gpuwarden.diagnosis.cluster_reader import ClusterReader
 from gpuwarden.diagnosis.failure_wording import facts, logs_command, plain_remedy
 from gpuwarden.diagnosis.pod_failures import RECENT, PodFailure, failures_of, has_failed, last_change
 from gpuwarden.diagnosis.reason import Reason
-from gpuwarden.diagnosis.scene import Scene
 from gpuwarden.diagnosis.shortfall import has_ended, is_built_in
-from gpuwarden.documents.paths import JsonMap, as_text, dig
-from gpuwarden.documents.text import clip, quote
 from gpuwarden.engine import Finding
+from gpuwarden.json_values import JsonMap, as_text, dig
 from gpuwarden.kube.conditions import condition_of
 from gpuwarden.kube.identity import controller_of, name_of
 from gpuwarden.kube.pod import REQUIRED_AFFINITY
 from gpuwarden.kube.selectors import NODE_NAME, Requirement, node_term
 from gpuwarden.rules import RULES
 from gpuwarden.rules.symptom import Failure
+from gpuwarden.wording import clip, quote
 
 _OWN_EXIT = (Failure.CRASHED, Failure.KILLED)
 
 
-def reasons(case: Case, scene: Scene) -> Iterator[Reason]:
+def reasons(case: Case, cluster: ClusterReader) -> Iterator[Reason]:
     if not (case.pods or (case.named and any(map(_failure_of, case.parts)))):
         return
     owners = _Owners(case)
     groups: dict[object, list[PodFailure]] = {}
     for pod in sorted(filter(owners.still_counts, case.pods), key=last_change, reverse=True):
-        for each in failures_of(pod, scene.now):
+        for each in failures_of(pod, cluster.now):
             groups.setdefault(_likeness(each), []).append(each)
     for alike in groups.values():
         yield from _of_alike(alike, owners, case)
@@ -65,7 +65,7 @@ class _Owners:
             return not (self._has_live_pods or states["running"] or states["completed"])
         # A new pod that has yet to get ready may well go the same way.
         unsettled = uid in self._unfilled or states["starting"] or states["running but not ready"]
-        return bool(unsettled) and case.scene.now - last_change(pod) < RECENT
+        return bool(unsettled) and case.cluster.now - last_change(pod) < RECENT
 
 
 def _latest_run(cron_job: JsonMap, jobs: list[JsonMap]) -> list[JsonMap]:
@@ -132,7 +132,7 @@ def _findings_about(failure: PodFailure, case: Case) -> Iterator[Finding]:
     """Those of the container that failed, and of the pod and its workload as a whole."""
     path = failure.container_path
     is_init = path[1:2] == ("initContainers",)
-    for finding in case.findings(_held_to_its_node(failure.pod, case.scene)):
+    for finding in case.findings(_held_to_its_node(failure.pod, case.cluster)):
         of_container = finding.location[1:2] in (("containers",), ("initContainers",))
         if not path or (finding.location[:3] == path if of_container else not is_init):
             yield finding
@@ -140,10 +140,10 @@ def _findings_about(failure: PodFailure, case: Case) -> Iterator[Finding]:
         yield from (finding for finding in case.findings(case.top) if not finding.about_pod)
 
 
-def _held_to_its_node(pod: JsonMap, scene: Scene) -> JsonMap:
+def _held_to_its_node(pod: JsonMap, cluster: ClusterReader) -> JsonMap:
     """So that the rules judge the card that it got, and not others that it might have got."""
     name = as_text(pod["spec"].get("nodeName"))
-    pools = scene.policy.inventory_in(scene.facts).pools
+    pools = cluster.policy.inventory_in(cluster.facts).pools
     on_it = Requirement(NODE_NAME, "In", (name,))
     if not any(pool.spec.nodes and pool.meeting(on_it) for pool in pools):
         return pod

@@ -3,10 +3,10 @@
 from collections.abc import Sequence
 
 from gpuwarden.diagnosis.pod_failures import PodFailure
-from gpuwarden.documents.paths import as_text, dig
-from gpuwarden.documents.text import clip, counted, listing, quote
+from gpuwarden.json_values import as_text, dig
 from gpuwarden.kube.identity import controller_of, name_of, namespace_of
 from gpuwarden.rules.symptom import Failure
+from gpuwarden.wording import clip, counted, listing, quote
 
 _LONGEST_MESSAGE = 500
 # By the start of the kubelet's reason.

@@ -3,20 +3,20 @@
 from collections.abc import Iterator
 
 from gpuwarden.diagnosis.case import Case
+from gpuwarden.diagnosis.cluster_reader import ClusterReader
 from gpuwarden.diagnosis.queue_kueue import ADMISSION_GATE, gates_of, place_in_kueue, suspended_part
 from gpuwarden.diagnosis.reason import Reason
-from gpuwarden.diagnosis.scene import Scene
 from gpuwarden.diagnosis.shortfall import suspended_at
-from gpuwarden.documents.paths import JsonMap, dig
-from gpuwarden.documents.text import counted, quote
+from gpuwarden.json_values import JsonMap, dig
 from gpuwarden.kube.identity import name_of
+from gpuwarden.wording import counted, quote
 
 _TOPOLOGY_GATE = "kueue.x-k8s.io/topology"
 
 
-def reasons(case: Case, scene: Scene) -> Iterator[Reason]:
+def reasons(case: Case, cluster: ClusterReader) -> Iterator[Reason]:
     yield from _gates(case)
-    if (job := suspended_part(case)) and not place_in_kueue(case, scene):
+    if (job := suspended_part(case)) and not place_in_kueue(case, cluster):
         yield _suspended(job, "is suspended, and names no Kueue queue that would resume it")
     if case.pods or case.untroubled:
         return

@@ -2,10 +2,10 @@
 
 from typing import NamedTuple
 
-from gpuwarden.demand.pod import GpuPod
-from gpuwarden.diagnosis.scene import Scene
-from gpuwarden.documents.text import counted, quote
-from gpuwarden.pools.capacity import GroupSize, Placement, Shape, group_sizes, may_grow_unseen
+from gpuwarden.cluster.inventory.capacity import GroupSize, Placement, Shape, group_sizes, may_grow_unseen
+from gpuwarden.diagnosis.cluster_reader import ClusterReader
+from gpuwarden.wording import counted, quote
+from gpuwarden.workload.gpu_pod import GpuPod
 
 _POOLS_SHOWN = 2
 
@@ -15,8 +15,8 @@ class Prospects(NamedTuple):
     text: str
 
 
-def prospects(pod: GpuPod, scene: Scene) -> Prospects:
-    inventory = scene.policy.inventory_in(scene.facts)
+def prospects(pod: GpuPod, cluster: ClusterReader) -> Prospects:
+    inventory = cluster.policy.inventory_in(cluster.facts)
     groups = group_sizes(Shape.of(Placement(pod, inventory)), inventory)
     growing = [group for group in groups if not group.reached]
     if told := (growing or groups)[:_POOLS_SHOWN]:

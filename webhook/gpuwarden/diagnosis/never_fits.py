@@ -3,15 +3,15 @@
 from collections.abc import Iterator
 
 from gpuwarden.diagnosis.case import Case
+from gpuwarden.diagnosis.cluster_reader import ClusterReader
 from gpuwarden.diagnosis.reason import Reason
-from gpuwarden.diagnosis.scene import Scene
 from gpuwarden.rules import NEVER_RUNS
 
 # A queue that never admits is the `queue` reason's to tell.
 _OF_PODS = NEVER_RUNS - {"queue-never-admits"}
 
 
-def reasons(case: Case, scene: Scene) -> Iterator[Reason]:
+def reasons(case: Case, cluster: ClusterReader) -> Iterator[Reason]:
     if not (case.waiting or case.unfilled):
         return
     findings = [each for pod in case.waiting for each in case.findings(pod.object) if each.rule in _OF_PODS]

@@ -5,7 +5,7 @@ from datetime import datetime, timedelta
 from typing import NamedTuple
 
 from gpuwarden.diagnosis.case import NO_OBSTACLE
-from gpuwarden.documents.paths import JsonMap, KeyPath, as_list, as_map, as_text, dig
+from gpuwarden.json_values import JsonMap, KeyPath, as_list, as_map, as_text, dig
 from gpuwarden.kube.conditions import condition_of
 from gpuwarden.kube.times import read_time
 from gpuwarden.rules.symptom import Failure

@@ -3,22 +3,22 @@
 from collections.abc import Iterator
 from typing import NamedTuple
 
+from gpuwarden.cluster.facts.queue_specs import read_cluster_queue
 from gpuwarden.diagnosis.case import Case
-from gpuwarden.diagnosis.holders import who_holds
+from gpuwarden.diagnosis.cluster_reader import ClusterReader
 from gpuwarden.diagnosis.lookups import amounts_in, by_name, everywhere, once_per_scene, owned_by
+from gpuwarden.diagnosis.pod_info import who_holds
 from gpuwarden.diagnosis.queue_use import as_holder, devices_asked
 from gpuwarden.diagnosis.reason import Reason
-from gpuwarden.diagnosis.scene import Scene
 from gpuwarden.diagnosis.shortfall import is_over, suspended_at
-from gpuwarden.documents.paths import JsonMap, as_list, as_map, as_text, dig
-from gpuwarden.documents.text import clip, quote
-from gpuwarden.facts.queue_specs import read_cluster_queue
+from gpuwarden.json_values import JsonMap, as_list, as_map, as_text, dig
 from gpuwarden.kube.conditions import condition_of
 from gpuwarden.kube.gang import QUEUE_LABEL
 from gpuwarden.kube.identity import name_of, namespace_of
 from gpuwarden.kube.quantity import Amount, quantity_or_none, show_amount
 from gpuwarden.kube.times import read_time
 from gpuwarden.rules.capacity.queue_demand import from_thousandths
+from gpuwarden.wording import clip, quote
 
 ADMISSION_GATE = "kueue.x-k8s.io/admission"
 _GROUP = "kueue.x-k8s.io"
@@ -42,13 +42,13 @@ def suspended_part(case: Case) -> JsonMap | None:
     return next((part for part in jobs if suspended_at(part) and not is_over(part)), None)
 
 
-def place_in_kueue(case: Case, scene: Scene) -> Place | None:
+def place_in_kueue(case: Case, cluster: ClusterReader) -> Place | None:
     gated = [pod for pod in case.unbound_pods if ADMISSION_GATE in gates_of(pod)]
     suspended = suspended_part(case)
     if not (held := [suspended] if suspended else gated):
         return None
     owners = [*held, *filter(None, [case.top]), *([] if suspended else case.parts)]
-    own = owned_by(scene, _GROUP, "Workload", case.namespace, owners)
+    own = owned_by(cluster, _GROUP, "Workload", case.namespace, owners)
     unfinished = [each for each in own if not _is(each, "Finished")]
     workload = min(unfinished, key=lambda each: _is(each, "Admitted"), default={})
     # Where a namespace's default queue applies, Kueue's webhook has written this label.
@@ -57,8 +57,8 @@ def place_in_kueue(case: Case, scene: Scene) -> Place | None:
     return Place(held[0], queue, workload) if queue or workload or not suspended else None
 
 
-def kueue_reason(case: Case, scene: Scene) -> Reason | None:
-    if not (place := place_in_kueue(case, scene)):
+def kueue_reason(case: Case, cluster: ClusterReader) -> Reason | None:
+    if not (place := place_in_kueue(case, cluster)):
         return None
     state = f"has the gate {ADMISSION_GATE}" if place.held["kind"] == "Pod" else "is suspended"
     opening = f"{place.held['kind']} {quote(name_of(place.held))} {state}"
@@ -69,9 +69,9 @@ def kueue_reason(case: Case, scene: Scene) -> Reason | None:
     if not_for_room := _not_for_room(place.workload):
         return Reason("queue", f"{opening}; {not_for_room[0]}", not_for_room[1])
     said = _kueue_says(place.workload)
-    local = (by_name(scene, _GROUP, "LocalQueue", case.namespace) or {}).get(place.queue)
-    figures = list(_figures(local, said, case, scene)) if local else []
-    unseen = not place.workload and scene.objects(_GROUP, "Workload", case.namespace) is not None
+    local = (by_name(cluster, _GROUP, "LocalQueue", case.namespace) or {}).get(place.queue)
+    figures = list(_figures(local, said, case, cluster)) if local else []
+    unseen = not place.workload and cluster.objects(_GROUP, "Workload", case.namespace) is not None
     clauses = [opening, *figures, *([f"Kueue says: {said}"] if said else [])]
     if unseen:
         clauses.append("Kueue has made no Workload for it")
@@ -127,10 +127,10 @@ def _reserved(queue: JsonMap) -> dict[tuple[str, str], Amount]:
     }
 
 
-def _figures(local: JsonMap, said: str, case: Case, scene: Scene) -> Iterator[str]:
+def _figures(local: JsonMap, said: str, case: Case, cluster: ClusterReader) -> Iterator[str]:
     """For the resources that Kueue says are short, or else the workload's devices."""
     name = as_text(dig(local, ("spec", "clusterQueue")))
-    queue = (by_name(scene, _GROUP, "ClusterQueue") or {}).get(name, {})
+    queue = (by_name(cluster, _GROUP, "ClusterQueue") or {}).get(name, {})
     spec, reserved = read_cluster_queue(queue), _reserved(queue or local)
     nominal = {
         (flavor, resource): from_thousandths(quota.nominal)
@@ -138,7 +138,7 @@ def _figures(local: JsonMap, said: str, case: Case, scene: Scene) -> Iterator[st
         for flavor, quotas in group.flavors.items()
         for resource, quota in quotas.items()
     }
-    keys, devices = list(nominal or reserved), devices_asked(case, scene)
+    keys, devices = list(nominal or reserved), devices_asked(case, cluster)
     short = [(flavor, resource) for flavor, resource in keys if f"for {resource} in flavor {flavor}," in said]
     for flavor, resource in (short or [key for key in keys if key[1] in devices])[:_MOST_FLAVORS]:
         what = f"{resource} of flavor {quote(flavor)}"
@@ -149,18 +149,18 @@ def _figures(local: JsonMap, said: str, case: Case, scene: Scene) -> Iterator[st
             figure += f", with {used} in use" if (flavor, resource) in reserved else ""
         else:
             figure = f"that queue uses {used} {what} in ClusterQueue {quote(name)}"
-        held, users = _users(scene, case.namespace, name, "" if queue else name_of(local), flavor, resource)
+        held, users = _users(cluster, case.namespace, name, "" if queue else name_of(local), flavor, resource)
         partly = held < reserved.get((flavor, resource), 0)
         yield figure + (f", {'partly ' * partly}held by {users}" if users else "")
 
 
 @once_per_scene
 def _users(
-    scene: Scene, namespace: str, cluster_queue: str, local_queue: str, flavor: str, resource: str
+    cluster: ClusterReader, namespace: str, cluster_queue: str, local_queue: str, flavor: str, resource: str
 ) -> tuple[Amount, str]:
     """What the admitted workloads that we can see hold, and their names. With `local_queue`, only those in it."""
     users = []
-    for workload in everywhere(scene, _GROUP, "Workload", namespace):
+    for workload in everywhere(cluster, _GROUP, "Workload", namespace):
         admission = as_map(dig(workload, ("status", "admission")))
         if admission.get("clusterQueue") != cluster_queue or _is(workload, "Finished"):
             continue
@@ -170,4 +170,4 @@ def _users(
         held = sum(amounts_in(each.get("resourceUsage")).get(resource, 0) for each in sets)
         since = read_time(condition_of(workload, "QuotaReserved").get("lastTransitionTime"))
         users.append(as_holder(workload, {resource: held}, since))
-    return sum(each.amounts[resource] for each in users), who_holds(users, resource, scene.now)
+    return sum(each.amounts[resource] for each in users), who_holds(users, resource, cluster.now)

@@ -4,25 +4,25 @@ import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 
-from gpuwarden.demand.defaulted import DefaultedPod
-from gpuwarden.demand.pod import GpuPod
-from gpuwarden.demand.quota import POD_COUNTS, Charges, charged_resource, holds_for, pod_charges
+from gpuwarden.cluster.facts.quotas import LIMIT_RANGES
+from gpuwarden.cluster.scheduling.quota import POD_COUNTS, Charges, charged_resource, holds_for, pod_charges
+from gpuwarden.cluster.scheduling.requests import DefaultedPod
 from gpuwarden.diagnosis.case import Case
+from gpuwarden.diagnosis.cluster_reader import ClusterReader
 from gpuwarden.diagnosis.creation import Attempt, attempts
-from gpuwarden.diagnosis.holders import Holder, gpu_pod, who_holds
 from gpuwarden.diagnosis.lookups import amounts_in, once_per_scene
+from gpuwarden.diagnosis.pod_info import PodInfo, gpu_pod, who_holds
 from gpuwarden.diagnosis.reason import Reason
 from gpuwarden.diagnosis.refusals import OF_QUOTAS, Refusal, Refuser, read_refusal
-from gpuwarden.diagnosis.scene import Scene
 from gpuwarden.diagnosis.shortfall import is_built_in
-from gpuwarden.documents.paths import JsonMap, dig
-from gpuwarden.documents.text import counted, quote
-from gpuwarden.facts.quotas import LIMIT_RANGES
-from gpuwarden.kube.identity import name_of, subject_of
+from gpuwarden.json_values import JsonMap, dig
+from gpuwarden.kube.identity import name_of, reference_to
 from gpuwarden.kube.quantity import Amount, show_amount
 from gpuwarden.kube.quota import Quota, QuotaScope, read_quota
 from gpuwarden.kube.workload import GangCause, Workload
 from gpuwarden.rules.base import Certainty
+from gpuwarden.wording import counted, quote
+from gpuwarden.workload.gpu_pod import GpuPod
 
 _RULE = "quota-exceeded"
 _FIGURES = re.compile(r"(requested|used|limited): (\S+)")
@@ -42,26 +42,26 @@ class _Shortage:
     is_current: bool = True  # false where the figures are those of the refusal
 
 
-def reasons(case: Case, scene: Scene) -> Iterator[Reason]:
+def reasons(case: Case, cluster: ClusterReader) -> Iterator[Reason]:
     shortages: dict[tuple[str, str], _Shortage] = {}
-    for attempt in attempts(case, scene):
+    for attempt in attempts(case, cluster):
         refusal = read_refusal(attempt.error)
-        quotas = scene.objects("", "ResourceQuota", case.namespace)
-        found = list(_shortages(attempt, refusal, quotas, scene))
+        quotas = cluster.objects("", "ResourceQuota", case.namespace)
+        found = list(_shortages(attempt, refusal, quotas, cluster))
         for shortage in found:
             first = shortages.setdefault((name_of(shortage.quota), shortage.key), shortage)
             if first is not shortage:
                 first.attempts.append(attempt)
                 first.lacking += shortage.lacking
         if refusal and refusal.by in OF_QUOTAS and not (found and refusal.by is Refuser.FULL_QUOTA):
-            yield _as_told(attempt, refusal, scene)
+            yield _as_told(attempt, refusal, cluster)
         elif not (found or attempt.error):
             certain = (each for each in case.findings(attempt.part) if each.certainty is Certainty.CERTAIN)
             yield from (Reason("quota", each.problem, each.remedy, _RULE) for each in certain if each.rule == _RULE)
     # Those about devices go first.
     for shortage in sorted(shortages.values(), key=lambda each: "/" not in each.key):
-        users = _users(shortage, case, scene)
-        yield Reason("quota", _message(shortage, users, scene), _remedy(shortage, users, case, scene))
+        users = _users(shortage, case, cluster)
+        yield Reason("quota", _message(shortage, users, cluster), _remedy(shortage, users, case, cluster))
 
 
 def _figures(refusal: Refusal) -> dict[str, Charges]:
@@ -73,7 +73,7 @@ def _figures(refusal: Refusal) -> dict[str, Charges]:
 
 
 def _shortages(
-    attempt: Attempt, refusal: Refusal | None, quotas: Sequence[JsonMap] | None, scene: Scene
+    attempt: Attempt, refusal: Refusal | None, quotas: Sequence[JsonMap] | None, cluster: ClusterReader
 ) -> Iterator[_Shortage]:
     refuser, told = (refusal.name, _figures(refusal)) if refusal and refusal.by is Refuser.FULL_QUOTA else ("", {})
     is_current = quotas is not None
@@ -82,7 +82,7 @@ def _shortages(
     for quota in quotas:
         hard = amounts_in(dig(quota, ("status", "hard"))) if is_current else told.get("limited", {})
         used = amounts_in(dig(quota, ("status", "used"))) if is_current else told.get("used", {})
-        sets = list(_pod_sets(attempt, quota, scene))
+        sets = list(_pod_sets(attempt, quota, cluster))
         # The refusal knows best: admission may have added to the pod.
         requested = told.get("requested", {}) if name_of(quota) == refuser else {}
         for key in filter(used.__contains__, hard):
@@ -92,12 +92,12 @@ def _shortages(
                 yield _Shortage(quota, key, hard[key], used[key], each, [attempt], lacking, is_current)
 
 
-def _pod_sets(attempt: Attempt, quota: JsonMap, scene: Scene) -> Iterator[tuple[int, Charges]]:
+def _pod_sets(attempt: Attempt, quota: JsonMap, cluster: ClusterReader) -> Iterator[tuple[int, Charges]]:
     """The number of pods in each set that the quota holds for, and what one is charged."""
     if attempt.creates != "pods":
         return
-    part, policy = attempt.part, scene.policy
-    limit_ranges = scene.facts.of(LIMIT_RANGES).in_namespace(part["metadata"]["namespace"])
+    part, policy = attempt.part, cluster.policy
+    limit_ranges = cluster.facts.of(LIMIT_RANGES).in_namespace(part["metadata"]["namespace"])
     for pod_set in Workload(part, policy.workloads.locations(part), policy.workloads).pod_sets:
         pod = DefaultedPod(GpuPod(part, pod_set.location, policy.families), limit_ranges)
         if (pod_set.count or is_built_in(part)) and not pod_set.shares_pods and holds_for(read_quota(quota), pod):
@@ -120,31 +120,31 @@ def _resource(key: str) -> str:
     return "pods" if key in POD_COUNTS else charged_resource(key)[1]
 
 
-def _users(shortage: _Shortage, case: Case, scene: Scene) -> list[Holder]:
-    users = _charged(scene, case.namespace, read_quota(shortage.quota).scopes, shortage.key)
+def _users(shortage: _Shortage, case: Case, cluster: ClusterReader) -> list[PodInfo]:
+    users = _charged(cluster, case.namespace, read_quota(shortage.quota).scopes, shortage.key)
     # A quota that we may not read may have scopes. Only the sum can show that all these pods count.
     return users if shortage.is_current or _held(users, _resource(shortage.key)) == shortage.used else []
 
 
 @once_per_scene
-def _charged(scene: Scene, namespace: str, scopes: tuple[QuotaScope, ...], key: str) -> list[Holder]:
-    resource, holders = _resource(key), scene.holders(namespace)
+def _charged(cluster: ClusterReader, namespace: str, scopes: tuple[QuotaScope, ...], key: str) -> list[PodInfo]:
+    resource, holders = _resource(key), cluster.holders(namespace)
     if scopes or key.startswith("limits."):  # a holder has kept too little to tell
         quota = Quota({}, scopes, names_namespace=True)
-        pods = (DefaultedPod(gpu_pod(pod, scene.policy), {}) for pod in scene.objects("", "Pod", namespace) or ())
+        pods = (DefaultedPod(gpu_pod(pod, cluster.policy), {}) for pod in cluster.objects("", "Pod", namespace) or ())
         charges = {name_of(each.pod.object): pod_charges(each).get(key, 0) for each in pods if holds_for(quota, each)}
         holders = [each._replace(amounts={resource: charges.get(each.name, 0)}) for each in holders]
     return [each for each in holders if each.amounts.get(resource)]
 
 
-def _held(holders: Sequence[Holder], resource: str) -> Amount:
+def _held(holders: Sequence[PodInfo], resource: str) -> Amount:
     return sum(each.amounts[resource] for each in holders)
 
 
-def _message(shortage: _Shortage, users: Sequence[Holder], scene: Scene) -> str:
+def _message(shortage: _Shortage, users: Sequence[PodInfo], cluster: ClusterReader) -> str:
     attempt, resource = shortage.attempts[0], _resource(shortage.key)
     hard, used, each = (show_amount(resource, amount) for amount in (shortage.hard, shortage.used, shortage.each))
-    by = f" by {who_holds(users, resource, scene.now)}" if users else ""
+    by = f" by {who_holds(users, resource, cluster.now)}" if users else ""
     next_one = "the next pod" if attempt.creates == "pods" else f"the next {attempt.creates}"
     message = (
         f"ResourceQuota {quote(name_of(shortage.quota))} allows {hard} {shortage.key}, with {used} used{by}; "
@@ -152,23 +152,23 @@ def _message(shortage: _Shortage, users: Sequence[Holder], scene: Scene) -> str:
     )
     if (missing := sum(one.missing for one in shortage.attempts)) > 1:
         message += f", and {missing} pods are missing"
-    return message if shortage.is_current else f"{message} (as it was told{attempt.ago(scene.now)})"
+    return message if shortage.is_current else f"{message} (as it was told{attempt.ago(cluster.now)})"
 
 
-def _remedy(shortage: _Shortage, users: Sequence[Holder], case: Case, scene: Scene) -> str:
+def _remedy(shortage: _Shortage, users: Sequence[PodInfo], case: Case, cluster: ClusterReader) -> str:
     resource, hard = _resource(shortage.key), shortage.hard
     raise_it = f"have the quota raised to {show_amount(resource, shortage.used + shortage.lacking)}"
     if shortage.each > hard:
         smaller = f"ask for {show_amount(resource, hard)} or less in each pod" if hard else "use another namespace"
         return f"{smaller}, or {raise_it}; even an empty namespace has no room for one"
     whole = case.top or case.parts[0]
-    workload = Workload(whole, scene.policy.workloads.locations(whole), scene.policy.workloads)
+    workload = Workload(whole, cluster.policy.workloads.locations(whole), cluster.policy.workloads)
     # The pods of a Deployment's older ReplicaSet will go, so they do not count as its own.
     uids = {each.part["metadata"]["uid"] for each in shortage.attempts}
     if is_built_in(whole):
         own = [each for each in users if each.controller_uid in uids]
     else:
-        own = [each for each in users if each.workload == subject_of(whole)]
+        own = [each for each in users if each.workload == reference_to(whole)]
     together = _held(own, resource) + shortage.lacking
     if together <= hard:
         over = show_amount(resource, shortage.used + shortage.lacking - hard)
@@ -183,7 +183,7 @@ def _remedy(shortage: _Shortage, users: Sequence[Holder], case: Case, scene: Sce
     )
 
 
-def _as_told(attempt: Attempt, refusal: Refusal, scene: Scene) -> Reason:
+def _as_told(attempt: Attempt, refusal: Refusal, cluster: ClusterReader) -> Reason:
     quota = f"ResourceQuota {quote(refusal.name)}"
     match refusal.by:
         case Refuser.FULL_QUOTA:
@@ -200,4 +200,4 @@ def _as_told(attempt: Attempt, refusal: Refusal, scene: Scene) -> Reason:
         case _:
             problem = f"a LimitRange refused: {refusal.words.rstrip(']')}"
             remedy = "bring the pod's resources within that, or have the LimitRange changed"
-    return Reason("quota", f"{attempt.failure(scene.now)}, as {problem}", remedy)
+    return Reason("quota", f"{attempt.failure(cluster.now)}, as {problem}", remedy)

@@ -3,7 +3,7 @@
 from datetime import datetime
 from typing import Literal, NamedTuple, get_args
 
-from gpuwarden.kube.identity import Subject
+from gpuwarden.kube.identity import ObjectReference
 
 # In the order in which to act on them: mending a later one achieves nothing while an earlier one holds.
 Cause = Literal[
@@ -31,7 +31,7 @@ class Reason(NamedTuple):
 
 
 class Explanation(NamedTuple):
-    subject: Subject
+    subject: ObjectReference
     stuck: bool
     state: str  # such as "2 pods are running, 1 is not scheduled"
     reasons: list[Reason]

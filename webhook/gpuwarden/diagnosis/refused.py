@@ -3,13 +3,13 @@
 import re
 from collections.abc import Iterator
 
+from gpuwarden.cluster.facts.classes import PRIORITY_CLASSES, RUNTIME_CLASSES
 from gpuwarden.diagnosis.case import Case
+from gpuwarden.diagnosis.cluster_reader import ClusterReader
 from gpuwarden.diagnosis.creation import Attempt, attempts
 from gpuwarden.diagnosis.reason import Reason
 from gpuwarden.diagnosis.refusals import OF_QUOTAS, Refusal, Refuser, read_refusal
-from gpuwarden.diagnosis.scene import Scene
-from gpuwarden.documents.text import clip, quote
-from gpuwarden.facts.classes import PRIORITY_CLASSES, RUNTIME_CLASSES
+from gpuwarden.wording import clip, quote
 
 _OUR_WEBHOOKS = ".gpuwarden.io"
 _OUR_LINE = re.compile(r"^\[(\S+)\] (.+)$", re.MULTILINE)
@@ -22,19 +22,21 @@ _MISSING: dict[Refuser | None, tuple[str, str]] = {
 }
 
 
-def reasons(case: Case, scene: Scene) -> Iterator[Reason]:
-    for attempt in attempts(case, scene):
+def reasons(case: Case, cluster: ClusterReader) -> Iterator[Reason]:
+    for attempt in attempts(case, cluster):
         refusal = read_refusal(attempt.error)
         if refusal is None or refusal.by in OF_QUOTAS:
             continue
-        opening = attempt.failure(scene.now)
+        opening = attempt.failure(cluster.now)
         is_ours = refusal.by is Refuser.WEBHOOK and refusal.name.endswith(_OUR_WEBHOOKS)
         if is_ours and (lines := _OUR_LINE.findall(refusal.words)):
             for rule, line in lines:
                 problem, remedy = _split(line, rule, attempt, case)
                 yield Reason("refused", f"{opening}, as gpuwarden refused: {problem}", remedy, rule)
         else:
-            problem, remedy = _missing(refusal, attempt, scene) if refusal.by in _MISSING else _other(refusal, attempt)
+            problem, remedy = (
+                _missing(refusal, attempt, cluster) if refusal.by in _MISSING else _other(refusal, attempt)
+            )
             yield Reason("refused", f"{opening}, as {problem}", remedy)
 
 
@@ -52,15 +54,15 @@ def _template(attempt: Attempt) -> str:
     return "the pod template (in a new Job, as a Job's is fixed)" if attempt.part["kind"] == "Job" else "the template"
 
 
-def _missing(refusal: Refusal, attempt: Attempt, scene: Scene) -> tuple[str, str]:
+def _missing(refusal: Refusal, attempt: Attempt, cluster: ClusterReader) -> tuple[str, str]:
     kind, field = _MISSING[refusal.by]
     if refusal.by is Refuser.SERVICE_ACCOUNT:
-        accounts = scene.objects("", kind, attempt.part["metadata"]["namespace"]) or ()
+        accounts = cluster.objects("", kind, attempt.part["metadata"]["namespace"]) or ()
         exists = any(each["metadata"]["name"] == refusal.name for each in accounts)
     elif refusal.by is Refuser.PRIORITY_CLASS:
-        exists = refusal.name in scene.facts.of(PRIORITY_CLASSES).in_namespace()
+        exists = refusal.name in cluster.facts.of(PRIORITY_CLASSES).in_namespace()
     else:
-        exists = refusal.name in scene.facts.of(RUNTIME_CLASSES).in_namespace()
+        exists = refusal.name in cluster.facts.of(RUNTIME_CLASSES).in_namespace()
     problem = f"there was no {kind} {quote(refusal.name)}"
     if exists:
         return f"{problem}; there is now", attempt.retry

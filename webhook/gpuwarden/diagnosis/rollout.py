@@ -2,56 +2,56 @@
 
 from collections.abc import Iterator
 
-from gpuwarden.demand.pod import GpuPod
+from gpuwarden.cluster.inventory.fit import effective_requests
 from gpuwarden.diagnosis.candidates import Candidates, candidates_of
 from gpuwarden.diagnosis.case import Case
-from gpuwarden.diagnosis.holders import Holder
+from gpuwarden.diagnosis.cluster_reader import ClusterReader
 from gpuwarden.diagnosis.lookups import holders_by_controller
+from gpuwarden.diagnosis.pod_info import PodInfo
 from gpuwarden.diagnosis.reason import Reason
-from gpuwarden.diagnosis.scene import Scene
-from gpuwarden.documents.paths import JsonMap, as_map, as_text, dig
-from gpuwarden.documents.text import counted, listing, quote
+from gpuwarden.json_values import JsonMap, as_map, as_text, dig
 from gpuwarden.kube.conditions import condition_of
 from gpuwarden.kube.identity import controller_of
 from gpuwarden.kube.quantity import Amount, quantity_or_none, show_amount
 from gpuwarden.kube.rollout import needs_a_spare_pod
-from gpuwarden.pools.fit import effective_requests
+from gpuwarden.wording import counted, listing, quote
+from gpuwarden.workload.gpu_pod import GpuPod
 
 _REVISION = ("metadata", "annotations", "deployment.kubernetes.io/revision")
 _ONE_AT_A_TIME = "set maxSurge: 0 and maxUnavailable: 1 in strategy.rollingUpdate"
 _ALL_AT_ONCE = "set strategy to {type: Recreate}, which stops all the old pods first"
 
 
-def reasons(case: Case, scene: Scene) -> Iterator[Reason]:
+def reasons(case: Case, cluster: ClusterReader) -> Iterator[Reason]:
     if not (case.waiting or case.unfilled):
         return
     for deployment in case.family:
         if (deployment["apiVersion"], deployment["kind"]) == ("apps/v1", "Deployment"):
-            yield from _of_deployment(deployment, case, scene)
+            yield from _of_deployment(deployment, case, cluster)
 
 
-def _of_deployment(deployment: JsonMap, case: Case, scene: Scene) -> Iterator[Reason]:
+def _of_deployment(deployment: JsonMap, case: Case, cluster: ClusterReader) -> Iterator[Reason]:
     sets = {_uid(each): each for each in case.family if controller_of(each).get("uid") == _uid(deployment)}
     newest = next((each for each in sets.values() if dig(each, _REVISION) == dig(deployment, _REVISION)), None)
     if newest is None or len(sets) == 1:
         return
-    holders = holders_by_controller(scene, case.namespace)
+    holders = holders_by_controller(cluster, case.namespace)
     old = [each for uid in sets if uid != _uid(newest) for each in holders.get(uid, ()) if not each.terminating]
     if not old:
         return
     for pod in case.waiting:
         is_new = controller_of(pod.object).get("uid") == _uid(newest)
-        if is_new and (candidates := candidates_of(pod, scene)) and not candidates.will_be_bound:
+        if is_new and (candidates := candidates_of(pod, cluster)) and not candidates.will_be_bound:
             yield from _for_nodes(deployment, candidates, old)
     if newest in case.unfilled:
-        yield from _for_quota(deployment, newest, old, scene)
+        yield from _for_quota(deployment, newest, old, cluster)
 
 
 def _uid(obj: JsonMap) -> str:
     return as_text(obj["metadata"]["uid"])
 
 
-def _for_nodes(deployment: JsonMap, candidates: Candidates, old: list[Holder]) -> Iterator[Reason]:
+def _for_nodes(deployment: JsonMap, candidates: Candidates, old: list[PodInfo]) -> Iterator[Reason]:
     names = {str(each) for each in old}
     # The occupancy has its own record of each pod.
     on_node = {node: [each for each in node.holders if str(each) in names] for node in candidates.in_service}
@@ -69,11 +69,11 @@ def _for_nodes(deployment: JsonMap, candidates: Candidates, old: list[Holder]) -
     yield _stall(deployment, message, any_one_will_do=enough == len(old))
 
 
-def _for_quota(deployment: JsonMap, newest: JsonMap, old: list[Holder], scene: Scene) -> Iterator[Reason]:
-    policy = scene.policy
+def _for_quota(deployment: JsonMap, newest: JsonMap, old: list[PodInfo], cluster: ClusterReader) -> Iterator[Reason]:
+    policy = cluster.policy
     needs = effective_requests(GpuPod(newest, policy.workloads.locations(newest)[0], policy.families)) | {"pods": 1}
     refusal = as_text(condition_of(newest, "ReplicaFailure").get("message"))
-    for quota in scene.objects("", "ResourceQuota", old[0].namespace) or ():
+    for quota in cluster.objects("", "ResourceQuota", old[0].namespace) or ():
         name = quota["metadata"]["name"]
         if f"exceeded quota: {name}," not in refusal or not (missing := _missing(quota, needs)):
             continue
@@ -100,7 +100,7 @@ def _missing(quota: JsonMap, needs: dict[str, Amount]) -> dict[str, Amount]:
     return missing
 
 
-def _old_pods(old: list[Holder]) -> str:
+def _old_pods(old: list[PodInfo]) -> str:
     return f"the {counted(len(old), 'old pod')} ({listing((each.name for each in old), 2)})"
 
 

@@ -5,37 +5,37 @@ from functools import cached_property
 
 from gpuwarden.diagnosis.candidates import Candidates, candidates_of
 from gpuwarden.diagnosis.case import Case
+from gpuwarden.diagnosis.cluster_reader import ClusterReader
 from gpuwarden.diagnosis.evictions import Evictions
 from gpuwarden.diagnosis.growth import prospects
-from gpuwarden.diagnosis.holders import Holder, who_holds
 from gpuwarden.diagnosis.lookups import once_per_scene
-from gpuwarden.diagnosis.occupancy import NodeUse
+from gpuwarden.diagnosis.node_info import NodeInfo
+from gpuwarden.diagnosis.pod_info import PodInfo, who_holds
 from gpuwarden.diagnosis.reason import Cause, Reason
-from gpuwarden.diagnosis.scene import Scene
-from gpuwarden.documents.paths import as_list, as_map, dig
-from gpuwarden.documents.text import counted, listing, quote
+from gpuwarden.json_values import as_list, as_map, dig
 from gpuwarden.kube.pod import REQUIRED_POD_AFFINITY
 from gpuwarden.kube.quantity import Amount, parse_quantity, show_amount
+from gpuwarden.wording import counted, listing, quote
 
 
-def reasons(case: Case, scene: Scene) -> Iterator[Reason]:
+def reasons(case: Case, cluster: ClusterReader) -> Iterator[Reason]:
     for pod in case.waiting:
-        candidates = candidates_of(pod, scene)
+        candidates = candidates_of(pod, cluster)
         if candidates is None or candidates.will_be_bound or dig(pod.object, ("status", "nominatedNodeName")):
             continue
-        yield from _shortage(scene, candidates).reasons(case)
+        yield from _shortage(cluster, candidates).reasons(case)
 
 
 @once_per_scene
-def _shortage(scene: Scene, candidates: Candidates) -> "_Shortage | _Outage":
-    return _Shortage(candidates, scene) if candidates.in_service else _Outage(candidates, scene)
+def _shortage(cluster: ClusterReader, candidates: Candidates) -> "_Shortage | _Outage":
+    return _Shortage(candidates, cluster) if candidates.in_service else _Outage(candidates, cluster)
 
 
 class _Outage:
     """No node that suits one shape of pod is in service."""
 
-    def __init__(self, candidates: Candidates, scene: Scene) -> None:
-        self._ahead = prospects(candidates.pod, scene)
+    def __init__(self, candidates: Candidates, cluster: ClusterReader) -> None:
+        self._ahead = prospects(candidates.pod, cluster)
         self._is_cordoned = bool(candidates.out_of_service)
         nodes = sorted(candidates.out_of_service, key=lambda node: (not candidates.has_room(node), node.name))
         self._evictions = Evictions(candidates, nodes)
@@ -59,8 +59,8 @@ class _Outage:
 class _Shortage:
     """What is short for one shape of pod, whichever workload it belongs to."""
 
-    def __init__(self, candidates: Candidates, scene: Scene) -> None:
-        self._candidates, self._scene = candidates, scene
+    def __init__(self, candidates: Candidates, cluster: ClusterReader) -> None:
+        self._candidates, self._scene = candidates, cluster
         self._amounts = amounts = candidates.amounts
         # Those on which the least is missing come first, and GPUs weigh the most.
         self._nodes = sorted(candidates.usable or candidates.in_service, key=self._distance)
@@ -90,7 +90,7 @@ class _Shortage:
         need = self._amounts[self._gpu]
         return self._free >= need > max(node.free(self._gpu) for node in self._nodes)
 
-    def _distance(self, node: NodeUse) -> tuple[float, float, str]:
+    def _distance(self, node: NodeInfo) -> tuple[float, float, str]:
         shares = {name: float(amount / self._amounts[name]) for name, amount in node.lacks(self._amounts).items()}
         return sum(shares.get(name, 0) for name in self._candidates.accelerators), sum(shares.values()), node.name
 
@@ -150,7 +150,7 @@ class _Shortage:
             return ""
         return f"ask for at most {' and '.join(_amount(name, amount) for name, amount in left.items())} in each pod"
 
-    def _caveats(self, case: Case, node: NodeUse | None) -> str:
+    def _caveats(self, case: Case, node: NodeInfo | None) -> str:
         spec, caveats = self._candidates.pod.spec, []
         spread = as_list(spec.get("topologySpreadConstraints"))
         if dig(spec, REQUIRED_POD_AFFINITY) or any(each["whenUnsatisfiable"] == "DoNotSchedule" for each in spread):
@@ -166,7 +166,7 @@ def _amount(resource: str, amount: Amount) -> str:
     return f"{show_amount(resource, amount)} {resource}"
 
 
-def _pods(holders: list[Holder]) -> str:
+def _pods(holders: list[PodInfo]) -> str:
     return f"pod{'s' * (len(holders) > 1)} {listing(map(str, holders), 8)}"
 
 

@@ -1,6 +1,6 @@
 """Whether a controller has fewer pods than it wants."""
 
-from gpuwarden.documents.paths import JsonMap, KeyPath, as_list, as_map, as_text, dig
+from gpuwarden.json_values import JsonMap, KeyPath, as_list, as_map, as_text, dig
 from gpuwarden.kube.conditions import condition_of
 from gpuwarden.kube.kinds import group_of
 from gpuwarden.kube.workload import Workload

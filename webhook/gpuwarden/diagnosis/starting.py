@@ -3,13 +3,13 @@
 from collections.abc import Iterator
 
 from gpuwarden.diagnosis.case import Case
+from gpuwarden.diagnosis.cluster_reader import ClusterReader
 from gpuwarden.diagnosis.lookups import last_seen, once_per_scene
 from gpuwarden.diagnosis.pod_failures import RECENT
 from gpuwarden.diagnosis.reason import Cause, Reason
-from gpuwarden.diagnosis.scene import Scene
-from gpuwarden.documents.paths import JsonMap, as_text, dig
-from gpuwarden.documents.text import clip, quote
+from gpuwarden.json_values import JsonMap, as_text, dig
 from gpuwarden.kube.identity import name_of
+from gpuwarden.wording import clip, quote
 
 _LONGEST_WORDS = 400
 _OF_VOLUMES: tuple[Cause, str] = ("volume", "create or release what that names; the kubelet tries again by itself")
@@ -22,8 +22,8 @@ _OBSTACLES: dict[str, tuple[Cause, str]] = {
 }
 
 
-def reasons(case: Case, scene: Scene) -> Iterator[Reason]:
-    latest = _latest_events(scene, case.namespace) if case.starting else {}
+def reasons(case: Case, cluster: ClusterReader) -> Iterator[Reason]:
+    latest = _latest_events(cluster, case.namespace) if case.starting else {}
     stuck: dict[str, JsonMap] = {}
     for uid in case.starting:
         if (event := latest.get(uid)) and event.get("reason") in _OBSTACLES:
@@ -35,9 +35,9 @@ def reasons(case: Case, scene: Scene) -> Iterator[Reason]:
 
 
 @once_per_scene
-def _latest_events(scene: Scene, namespace: str) -> dict[str, JsonMap]:
+def _latest_events(cluster: ClusterReader, namespace: str) -> dict[str, JsonMap]:
     """By the pod's uid. Any later Event, such as that of an image being pulled, shows that an obstacle has gone."""
-    events = scene.objects("", "Event", namespace) or ()
-    recent = [(when, each) for each in events if (when := last_seen(each)) and scene.now - when < RECENT]
+    events = cluster.objects("", "Event", namespace) or ()
+    recent = [(when, each) for each in events if (when := last_seen(each)) and cluster.now - when < RECENT]
     recent.sort(key=lambda pair: (pair[0], name_of(pair[1])))
     return {as_text(dig(each, ("involvedObject", "uid"))): each for _, each in recent}

@@ -4,22 +4,22 @@ import re
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
-from gpuwarden.demand.pod import GpuPod
+from gpuwarden.cluster.inventory.fit import NodeFit
+from gpuwarden.cluster.inventory.pool import Pool
 from gpuwarden.diagnosis.case import Case
+from gpuwarden.diagnosis.cluster_reader import ClusterReader
 from gpuwarden.diagnosis.device_claims import missing_claims
 from gpuwarden.diagnosis.lookups import by_name
 from gpuwarden.diagnosis.reason import Reason
-from gpuwarden.diagnosis.scene import Scene
 from gpuwarden.diagnosis.volume_claims import ClaimUse, bound_volume, claims_used, fault_of
 from gpuwarden.diagnosis.volume_reach import affinity_terms, meeting_each, zone_labels, zone_terms
-from gpuwarden.documents.paths import JsonMap, as_text
-from gpuwarden.documents.text import clip, counted, listing, quote
+from gpuwarden.json_values import JsonMap, as_text
 from gpuwarden.kube.affinity import describe
 from gpuwarden.kube.conditions import condition_of
 from gpuwarden.kube.identity import name_of, namespace_of
-from gpuwarden.kube.selectors import Requirement, Term
-from gpuwarden.pools.fit import NodeFit
-from gpuwarden.pools.pool import Pool
+from gpuwarden.kube.selectors import NodeSelectorTerm, Requirement
+from gpuwarden.wording import clip, counted, listing, quote
+from gpuwarden.workload.gpu_pod import GpuPod
 
 # What the scheduler says of a claim before it looks at any node.
 _OF_A_CLAIM = re.compile(
@@ -47,60 +47,60 @@ class _Bound(NamedTuple):
     volume: JsonMap
 
     @property
-    def choices(self) -> list[list[Term]]:
+    def choices(self) -> list[list[NodeSelectorTerm]]:
         # The scheduler does not read the zone labels of an ephemeral volume.
         return [affinity_terms(self.volume), [()] if self.use.ephemeral else zone_terms(self.volume)]
 
     @property
-    def needs(self) -> list[Term]:
+    def needs(self) -> list[NodeSelectorTerm]:
         """For a message."""
         terms = [term for term in affinity_terms(self.volume) if term]
         return terms or [term for term in [zone_labels(self.volume)] if term]
 
 
-def reasons(case: Case, scene: Scene) -> Iterator[Reason]:
+def reasons(case: Case, cluster: ClusterReader) -> Iterator[Reason]:
     for pod in case.waiting:
-        yield from missing_claims(pod, scene)
+        yield from missing_claims(pod, cluster)
         if uses := list(dict.fromkeys(claims_used(pod.object))):
             yield from (
-                list(_of_claims(pod, uses, scene))
-                or list(_out_of_reach(pod, scene))
-                or _in_the_schedulers_words(pod, uses, scene)
+                list(_of_claims(pod, uses, cluster))
+                or list(_out_of_reach(pod, cluster))
+                or _in_the_schedulers_words(pod, uses, cluster)
             )
 
 
-def placements(pod: GpuPod, scene: Scene) -> list[Term] | None:
+def placements(pod: GpuPod, cluster: ClusterReader) -> list[NodeSelectorTerm] | None:
     """A node must meet one of these terms to reach all the pod's volumes. None if that cannot be read."""
-    bound = _bound_volumes(pod, scene)
+    bound = _bound_volumes(pod, cluster)
     return None if bound is None else meeting_each(choice for each in bound for choice in each.choices)
 
 
-def _claims(pod: GpuPod, scene: Scene) -> dict[ClaimUse, JsonMap] | None:
+def _claims(pod: GpuPod, cluster: ClusterReader) -> dict[ClaimUse, JsonMap] | None:
     """Those of the pod's that exist."""
     uses = list(claims_used(pod.object))
-    claims = by_name(scene, "", "PersistentVolumeClaim", namespace_of(pod.object)) if uses else {}
+    claims = by_name(cluster, "", "PersistentVolumeClaim", namespace_of(pod.object)) if uses else {}
     return None if claims is None else {use: claims[use.name] for use in uses if use.name in claims}
 
 
-def _bound_volumes(pod: GpuPod, scene: Scene) -> list[_Bound] | None:
-    if (claims := _claims(pod, scene)) is None:
+def _bound_volumes(pod: GpuPod, cluster: ClusterReader) -> list[_Bound] | None:
+    if (claims := _claims(pod, cluster)) is None:
         return None
     names = {use: name for use, claim in claims.items() if (name := bound_volume(claim))}
-    volumes = by_name(scene, "", "PersistentVolume") if names else {}
+    volumes = by_name(cluster, "", "PersistentVolume") if names else {}
     if volumes is None or not all(name in volumes for name in names.values()):
         return None
     return [_Bound(use, volumes[name]) for use, name in names.items()]
 
 
-def _of_claims(pod: GpuPod, uses: Sequence[ClaimUse], scene: Scene) -> Iterator[Reason]:
-    claims = by_name(scene, "", "PersistentVolumeClaim", namespace_of(pod.object))
+def _of_claims(pod: GpuPod, uses: Sequence[ClaimUse], cluster: ClusterReader) -> Iterator[Reason]:
+    claims = by_name(cluster, "", "PersistentVolumeClaim", namespace_of(pod.object))
     if claims is not None:
-        yield from filter(None, (fault_of(use, pod.object, claims, scene) for use in uses))
+        yield from filter(None, (fault_of(use, pod.object, claims, cluster) for use in uses))
 
 
-def _out_of_reach(pod: GpuPod, scene: Scene) -> Iterator[Reason]:
-    bound = [each for each in _bound_volumes(pod, scene) or () if each.needs]
-    inventory = scene.policy.inventory_in(scene.facts)
+def _out_of_reach(pod: GpuPod, cluster: ClusterReader) -> Iterator[Reason]:
+    bound = [each for each in _bound_volumes(pod, cluster) or () if each.needs]
+    inventory = cluster.policy.inventory_in(cluster.facts)
     if not bound or inventory.stale or not (suitable := _suitable(NodeFit(pod, inventory))):
         return
 
@@ -143,20 +143,20 @@ def _where_they_are(suitable: dict[Pool, int], keys: list[str]) -> str:
     return " and ".join(str(Requirement(key, "In", found)) for key, found in known.items()) or "no such label"
 
 
-def _in_the_schedulers_words(pod: GpuPod, uses: Sequence[ClaimUse], scene: Scene) -> Iterator[Reason]:
+def _in_the_schedulers_words(pod: GpuPod, uses: Sequence[ClaimUse], cluster: ClusterReader) -> Iterator[Reason]:
     """Only for what we could not see ourselves: its message stays until it next tries the pod."""
     said = as_text(condition_of(pod.object, "PodScheduled").get("message")).partition(" preemption:")[0]
-    claims, look = _claims(pod, scene), f"see `kubectl describe pvc -n {namespace_of(pod.object)}`"
+    claims, look = _claims(pod, cluster), f"see `kubectl describe pvc -n {namespace_of(pod.object)}`"
     if claims is None and (found := _OF_A_CLAIM.search(said)):
         yield Reason("volume", f"the scheduler says: {found[0]}", "create the claim, or use another")
         return
     unbound = [use for use in uses if claims is None or not bound_volume(claims[use])]
     if unbound and _UNBOUND in said:
         yield Reason("volume", f"{_one_of(unbound)} is not bound; the scheduler says: {_UNBOUND}", look)
-    elif unbound and (_is_all_that(_NONE_TO_BIND, said, pod, scene) or _is_all_that(_NO_SPACE, said, pod, scene)):
+    elif unbound and (_is_all_that(_NONE_TO_BIND, said, pod, cluster) or _is_all_that(_NO_SPACE, said, pod, cluster)):
         message = f"{_one_of(unbound)} can get no volume on a node that could hold the pod; the scheduler says: {said}"
         yield Reason("volume", message, "have storage added on such a node, or use another StorageClass")
-    elif _bound_volumes(pod, scene) is None and (nodes := _is_all_that(_OUT_OF_REACH, said, pod, scene)):
+    elif _bound_volumes(pod, cluster) is None and (nodes := _is_all_that(_OUT_OF_REACH, said, pod, cluster)):
         bound = [use for use in uses if claims is None or use not in unbound]
         message = f"{_one_of(bound)} is bound out of reach of the {counted(nodes, 'node')} that could hold the pod"
         yield Reason("volume", f"{message}; the scheduler says: {said}", _MOVE_THE_DATA)
@@ -166,7 +166,7 @@ def _one_of(uses: Sequence[ClaimUse]) -> str:
     return str(uses[0]) if len(uses) == 1 else f"one of the claims {listing(use.name for use in uses)}"
 
 
-def _is_all_that(complaint: re.Pattern[str], said: str, pod: GpuPod, scene: Scene) -> int:
+def _is_all_that(complaint: re.Pattern[str], said: str, pod: GpuPod, cluster: ClusterReader) -> int:
     """The number of nodes with this complaint, if no other could hold the pod; else 0.
 
     A node that lacks GPUs may have none or may be busy, and the scheduler's words are the same for both.
@@ -176,6 +176,6 @@ def _is_all_that(complaint: re.Pattern[str], said: str, pod: GpuPod, scene: Scen
         return 0
     if nodes + sum(map(int, _RULED_OUT.findall(said))) == int(of_all[1]):
         return nodes
-    suitable = _suitable(NodeFit(pod, scene.policy.inventory_in(scene.facts)))
+    suitable = _suitable(NodeFit(pod, cluster.policy.inventory_in(cluster.facts)))
     are_running = all(pool.spec.nodes for pool in suitable)
     return nodes if are_running and sum(each.bit_count() for each in suitable.values()) == nodes else 0

@@ -3,13 +3,13 @@
 from collections.abc import Iterator, Mapping
 from typing import NamedTuple
 
+from gpuwarden.diagnosis.cluster_reader import ClusterReader
 from gpuwarden.diagnosis.lookups import by_name, once_per_scene
 from gpuwarden.diagnosis.reason import Reason
-from gpuwarden.diagnosis.scene import Scene
-from gpuwarden.documents.paths import JsonMap, as_list, as_map, as_text, dig
-from gpuwarden.documents.text import listing, near_miss, quote
+from gpuwarden.json_values import JsonMap, as_list, as_map, as_text, dig
 from gpuwarden.kube.identity import controller_of, name_of, namespace_of
 from gpuwarden.kube.pod import has_ended
+from gpuwarden.wording import listing, near_miss, quote
 
 _BIND_COMPLETED = "pv.kubernetes.io/bind-completed"
 _OLD_CLASS_ANNOTATION = "volume.beta.kubernetes.io/storage-class"
@@ -37,7 +37,7 @@ def bound_volume(claim: JsonMap) -> str:
     return as_text(claim["spec"].get("volumeName")) if is_bound else ""
 
 
-def fault_of(use: ClaimUse, pod: JsonMap, claims: Mapping[str, JsonMap], scene: Scene) -> Reason | None:
+def fault_of(use: ClaimUse, pod: JsonMap, claims: Mapping[str, JsonMap], cluster: ClusterReader) -> Reason | None:
     claim = claims.get(use.name)
     if claim is None:
         return _missing(use, pod, claims)
@@ -51,9 +51,9 @@ def fault_of(use: ClaimUse, pod: JsonMap, claims: Mapping[str, JsonMap], scene: 
         message = f"{use} has the name that the pod's ephemeral volume needs, but was not made for this pod"
         return Reason("volume", message, "rename the pod or the volume, or delete that claim if nothing needs it")
     if not bound_volume(claim):
-        return _unbound(use, claim, scene)
+        return _unbound(use, claim, cluster)
     if "ReadWriteOncePod" in as_list(claim["spec"].get("accessModes")) and not use.ephemeral:
-        return _in_use(use, pod, scene)
+        return _in_use(use, pod, cluster)
     return None
 
 
@@ -67,7 +67,7 @@ def _missing(use: ClaimUse, pod: JsonMap, claims: Mapping[str, JsonMap]) -> Reas
     return Reason("volume", f"{use} does not exist in namespace {quote(namespace)}", remedy)
 
 
-def _unbound(use: ClaimUse, claim: JsonMap, scene: Scene) -> Reason | None:
+def _unbound(use: ClaimUse, claim: JsonMap, cluster: ClusterReader) -> Reason | None:
     spec = claim["spec"]
     events = f"`kubectl describe pvc -n {namespace_of(claim)} {use.name}`"
     if volume := spec.get("volumeName"):
@@ -77,7 +77,7 @@ def _unbound(use: ClaimUse, claim: JsonMap, scene: Scene) -> Reason | None:
     if not name:
         remedy = "create it again with a storageClassName, or have a PersistentVolume made that suits it"
         return Reason("volume", f"{use} is not bound, and has no StorageClass to make it a volume", remedy)
-    classes = by_name(scene, "storage.k8s.io", "StorageClass")
+    classes = by_name(cluster, "storage.k8s.io", "StorageClass")
     if classes is None:
         return None
     if name not in classes:
@@ -90,11 +90,11 @@ def _unbound(use: ClaimUse, claim: JsonMap, scene: Scene) -> Reason | None:
     return Reason("volume", message, f"see what {classes[name]['provisioner']} says in {events}")
 
 
-def _in_use(use: ClaimUse, pod: JsonMap, scene: Scene) -> Reason | None:
+def _in_use(use: ClaimUse, pod: JsonMap, cluster: ClusterReader) -> Reason | None:
     namespace = namespace_of(pod)
-    if (user := _users(scene, namespace).get(use.name)) is None:
+    if (user := _users(cluster, namespace).get(use.name)) is None:
         return None
-    workloads = {each.name: each.workload for each in scene.holders(namespace)}
+    workloads = {each.name: each.workload for each in cluster.holders(namespace)}
     remedy = "wait for that pod to end, or give each pod a claim of its own"
     if (own := workloads.get(name_of(pod))) and own.kind == "Deployment" and own == workloads.get(user):
         remedy = "give the Deployment one replica and `strategy: {type: Recreate}`, or use another access mode"
@@ -103,8 +103,8 @@ def _in_use(use: ClaimUse, pod: JsonMap, scene: Scene) -> Reason | None:
 
 
 @once_per_scene
-def _users(scene: Scene, namespace: str) -> dict[str, str]:
+def _users(cluster: ClusterReader, namespace: str) -> dict[str, str]:
     """By claim, a pod that has it on a node."""
-    pods = scene.objects("", "Pod", namespace) or ()
+    pods = cluster.objects("", "Pod", namespace) or ()
     placed = (pod for pod in pods if pod["spec"].get("nodeName") and not has_ended(pod))
     return {use.name: name_of(pod) for pod in placed for use in claims_used(pod)}

@@ -6,8 +6,8 @@ from typing import Any
 
 import yaml
 
-from gpuwarden.documents.regex import regex
-from gpuwarden.documents.text import encodable
+from gpuwarden.regex import regex
+from gpuwarden.wording import encodable
 
 _Parser: Any = getattr(yaml, "CBaseLoader", yaml.BaseLoader)
 _JSON_TOKEN = regex(r'"[^"\\]*(?:\\.[^"\\]*)*"|[][{}]|[^][{}\s,:"]+')

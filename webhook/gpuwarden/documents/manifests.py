@@ -4,12 +4,12 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
-from gpuwarden.documents.paths import Json, JsonMap, KeyPath, as_map, as_text, dig
 from gpuwarden.documents.problems import Problem
 from gpuwarden.documents.reader import Document, read_documents
-from gpuwarden.documents.regex import regex
 from gpuwarden.documents.source import Source
 from gpuwarden.documents.values import Shadowed
+from gpuwarden.json_values import Json, JsonMap, KeyPath, as_map, as_text, dig
+from gpuwarden.regex import regex
 
 _HELM_ACTION = regex(
     r"\{\{-?\s*(?:if|range|with|end|include|define|template|toYaml)\b|\{\{[^{}\n]*\.(?:Values|Release|Chart)\b"

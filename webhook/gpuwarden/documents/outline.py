@@ -5,7 +5,7 @@ from typing import Any, NamedTuple, cast
 
 from yaml import AliasEvent, MappingEndEvent, MappingStartEvent, ScalarEvent, SequenceEndEvent
 
-from gpuwarden.documents.paths import KeyPath
+from gpuwarden.json_values import KeyPath
 
 _Wanted = dict[str | int, "_Wanted"]
 

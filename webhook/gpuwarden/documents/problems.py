@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-from gpuwarden.documents.text import printable
+from gpuwarden.wording import printable
 
 
 class Problem(NamedTuple):

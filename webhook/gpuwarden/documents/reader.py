@@ -11,13 +11,13 @@ import yaml
 from msgspec import Struct
 
 from gpuwarden.documents.events import json_events, without_half_pairs, yaml_events
-from gpuwarden.documents.limits import MAX_DEPTH, TOO_DEEP
 from gpuwarden.documents.outline import Node, build_outline, find
-from gpuwarden.documents.paths import Json, JsonMap, KeyPath
 from gpuwarden.documents.problems import InputError, ParseError, Problem
-from gpuwarden.documents.regex import regex
 from gpuwarden.documents.source import Source
 from gpuwarden.documents.values import Shadowed, build_value
+from gpuwarden.json_values import Json, JsonMap, KeyPath
+from gpuwarden.limits import MAX_DEPTH, TOO_DEEP
+from gpuwarden.regex import regex
 
 _SEPARATOR = regex(r"---(?<![^\r\n\ufeff]---)(?=\s|#|$)")
 _PREAMBLE = regex(r"(?:\s+|[#%][^\r\n]*|\.\.\.(?=\s|$))*+")

@@ -4,8 +4,8 @@ import base64
 import binascii
 import math
 
-from gpuwarden.documents.paths import MISSING, Json
-from gpuwarden.documents.regex import regex
+from gpuwarden.json_values import MISSING, Json
+from gpuwarden.regex import regex
 
 _WORDS: dict[str, Json] = {
     **dict.fromkeys(("y", "Y", "yes", "Yes", "YES", "true", "True", "TRUE", "on", "On", "ON"), True),

@@ -6,12 +6,12 @@ from pathlib import Path
 
 from msgspec import Struct
 
-from gpuwarden.documents.claims import claims_to_be_object
 from gpuwarden.documents.manifests import candidates_in, is_chart_template, missing_keys
+from gpuwarden.documents.near_objects import claims_to_be_object
 from gpuwarden.documents.problems import Problem
 from gpuwarden.documents.reader import Document, Unreadable, read_parts
 from gpuwarden.documents.source import Source
-from gpuwarden.documents.text import clip
+from gpuwarden.wording import clip
 
 NO_OBJECT = "holds no Kubernetes object"
 _HEAD_BYTES = 64 * 1024

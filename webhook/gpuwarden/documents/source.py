@@ -8,9 +8,9 @@ from bisect import bisect_right
 from functools import cached_property
 from pathlib import Path
 
-from gpuwarden.documents.limits import MAX_FILE_BYTES, MIB
 from gpuwarden.documents.problems import InputError, Problem
-from gpuwarden.documents.regex import regex
+from gpuwarden.limits import MAX_FILE_BYTES, MIB
+from gpuwarden.regex import regex
 
 _BYTE_ORDER_MARK = "\ufeff"
 LINE_BREAK = regex(r"\r\n|\r|\n")

@@ -3,12 +3,12 @@
 import re
 import tomllib
 
-from gpuwarden.documents.limits import TOO_DEEP
-from gpuwarden.documents.paths import KeyPath
 from gpuwarden.documents.problems import InputError, Problem
 from gpuwarden.documents.reader import Document
 from gpuwarden.documents.source import LINE_BREAK, Source
-from gpuwarden.documents.text import encodable
+from gpuwarden.json_values import KeyPath
+from gpuwarden.limits import TOO_DEEP
+from gpuwarden.wording import encodable
 
 
 class _TomlDocument(Document):

@@ -7,10 +7,10 @@ from typing import Annotated, Any
 import msgspec
 from msgspec import inspect as types
 
-from gpuwarden.documents.paths import MISSING, Json, KeyPath, dotted
 from gpuwarden.documents.problems import Problem
 from gpuwarden.documents.reader import Document
-from gpuwarden.documents.text import quote, unknown
+from gpuwarden.json_values import MISSING, Json, KeyPath, dotted
+from gpuwarden.wording import quote, unknown
 
 
 class Spec(msgspec.Struct, kw_only=True, frozen=True, rename="camel", forbid_unknown_fields=True, omit_defaults=True):

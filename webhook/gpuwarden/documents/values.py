@@ -5,11 +5,11 @@ from typing import Any, NamedTuple
 
 from yaml import AliasEvent, MappingEndEvent, MappingStartEvent, ScalarEvent, SequenceEndEvent
 
-from gpuwarden.documents.limits import MAX_ALIAS_EXPANSION, MAX_DEPTH, TOO_DEEP
-from gpuwarden.documents.paths import Json, JsonMap, KeyPath
 from gpuwarden.documents.problems import ParseError
 from gpuwarden.documents.scalars import SPECIAL_STARTS, as_key, read_plain, read_tagged
-from gpuwarden.documents.text import quote
+from gpuwarden.json_values import Json, JsonMap, KeyPath
+from gpuwarden.limits import MAX_ALIAS_EXPANSION, MAX_DEPTH, TOO_DEEP
+from gpuwarden.wording import quote
 
 _MERGE: Any = object()
 

@@ -5,8 +5,8 @@ from typing import Any
 
 import yaml
 
-from gpuwarden.documents.paths import Json
 from gpuwarden.documents.scalars import stays_text
+from gpuwarden.json_values import Json
 
 
 class _Dumper(yaml.SafeDumper):

@@ -2,8 +2,8 @@
 
 from itertools import islice
 
-from gpuwarden.documents.limits import MAX_FINDINGS
-from gpuwarden.documents.paths import KeyPath
+from gpuwarden.json_values import KeyPath
+from gpuwarden.limits import MAX_FINDINGS
 from gpuwarden.rules.context import RuleContext
 from gpuwarden.rules.registry import CheckFunction, Setter, Setting
 from gpuwarden.rules.violation import Violation

@@ -4,9 +4,9 @@ import json
 from collections.abc import Callable, Iterator
 from typing import Literal, NamedTuple
 
-from gpuwarden.documents.paths import JsonMap
 from gpuwarden.documents.source import Source
 from gpuwarden.engine.verdict import Action, Finding, Verdict
+from gpuwarden.json_values import JsonMap
 from gpuwarden.policy.compiled import Policy
 from gpuwarden.policy.files import API_VERSION
 from gpuwarden.policy.loading import compile_policy

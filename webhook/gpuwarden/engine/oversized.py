@@ -4,14 +4,14 @@ import re
 from collections.abc import Sequence
 
 from gpuwarden.catalogue.families import BUILT_IN
-from gpuwarden.demand.traits import Trait
-from gpuwarden.documents.paths import Json, JsonMap, as_map
-from gpuwarden.documents.regex import regex
 from gpuwarden.engine.size import TooLargeError, as_json, authored
 from gpuwarden.engine.verdict import Finding
+from gpuwarden.json_values import Json, JsonMap, as_map
 from gpuwarden.policy.compiled import Policy
 from gpuwarden.policy.settings import Scope
+from gpuwarden.regex import regex
 from gpuwarden.rules.request import Request
+from gpuwarden.workload.traits import Trait
 
 # Not a rule: a policy that could switch it off would switch every `deny` off with it.
 SIZE_LIMIT = "size-limit"

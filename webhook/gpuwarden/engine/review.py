@@ -4,30 +4,30 @@ import math
 from collections.abc import Iterable
 from itertools import islice
 
-from gpuwarden.demand.pod import GpuPod
-from gpuwarden.demand.traits import Trait
-from gpuwarden.demand.workload import GpuWorkload
-from gpuwarden.documents.limits import MAX_FINDINGS, MAX_POD_TEMPLATES, MAX_SCRIPT_STEPS, MAX_VALUES
-from gpuwarden.documents.paths import JsonMap, KeyPath, as_map, as_text, dig, existing_part
-from gpuwarden.documents.text import clip, printable
+from gpuwarden.cluster.facts.snapshot import NO_CLUSTER, ClusterSnapshot
+from gpuwarden.cluster.facts.table import NAMESPACES, fact_kind_of
 from gpuwarden.engine.blame import blame
 from gpuwarden.engine.oversized import only_winds_down, too_large
 from gpuwarden.engine.silence import silence
 from gpuwarden.engine.size import Tally, TooLargeError, at_most, check_object, check_patch
 from gpuwarden.engine.updates import spare_old_violations, stable_key
 from gpuwarden.engine.verdict import ACTIONS, Action, Finding, Verdict
-from gpuwarden.facts.snapshot import NO_CLUSTER, ClusterSnapshot
-from gpuwarden.facts.table import NAMESPACES, fact_kind_of
+from gpuwarden.json_values import JsonMap, KeyPath, as_map, as_text, dig, existing_part
 from gpuwarden.kube.edits import Draft, Edit
 from gpuwarden.kube.kinds import UNSEARCHED, PodLocation, PodShape, claim_spec_path, group_of, parts_kind_of
 from gpuwarden.kube.parts import Block, blocks_in
-from gpuwarden.launch.reading import Readings
+from gpuwarden.limits import MAX_FINDINGS, MAX_POD_TEMPLATES, MAX_SCRIPT_STEPS, MAX_VALUES
 from gpuwarden.policy.compiled import Policy
 from gpuwarden.policy.settings import Scope
 from gpuwarden.rules.context import RuleContext, claims_in
 from gpuwarden.rules.registry import CheckFunction, Setter, Setting
 from gpuwarden.rules.request import Origin, Phase, Request
 from gpuwarden.rules.violation import Applies, Certainty, Fix, Violation
+from gpuwarden.wording import clip, printable
+from gpuwarden.workload.gpu_pod import GpuPod
+from gpuwarden.workload.gpu_workload import GpuWorkload
+from gpuwarden.workload.launch.reading import Readings
+from gpuwarden.workload.traits import Trait
 
 # Stands in for the pod of an object that has none, so that policies and exemptions can be matched.
 _NO_POD = PodLocation(PodShape.NOTHING, ())

@@ -2,11 +2,11 @@
 
 from collections.abc import Sequence
 
-from gpuwarden.documents.paths import JsonMap, KeyPath, as_text, dig
-from gpuwarden.documents.regex import regex
 from gpuwarden.engine.verdict import Finding
+from gpuwarden.json_values import JsonMap, KeyPath, as_text, dig
 from gpuwarden.kube.kinds import PodLocation
 from gpuwarden.kube.well_known import SILENCE_ANNOTATION
+from gpuwarden.regex import regex
 
 _RULE_ID = regex(r"[\w/.-]+")
 

@@ -4,9 +4,9 @@ from collections.abc import Sequence
 
 import msgspec
 
+from gpuwarden import limits
 from gpuwarden.catalogue.mgpu import CARDS_LIST
-from gpuwarden.documents import limits
-from gpuwarden.documents.paths import Json, JsonMap, as_list, as_map, as_text
+from gpuwarden.json_values import Json, JsonMap, as_list, as_map, as_text
 from gpuwarden.kube.edits import Step
 from gpuwarden.kube.kinds import PodLocation
 from gpuwarden.kube.pod import REQUIRED_AFFINITY, Pod

@@ -2,14 +2,14 @@
 
 from bisect import bisect_left
 
-from gpuwarden.documents.paths import Json, JsonMap, KeyPath, as_map, as_text, dig
-from gpuwarden.documents.text import clip
 from gpuwarden.engine.verdict import Finding
+from gpuwarden.json_values import Json, JsonMap, KeyPath, as_map, as_text, dig
 from gpuwarden.kube.pod import Pod
 from gpuwarden.kube.quantity import Amount
 from gpuwarden.rules import RULES
 from gpuwarden.rules.subjects import Pods
 from gpuwarden.rules.violation import Violation
+from gpuwarden.wording import clip
 
 _LONGEST_NAME = 317
 _CONTAINER_LISTS = (("containers",), ("initContainers",), ("ephemeralContainers",))

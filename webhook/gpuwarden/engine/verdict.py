@@ -4,12 +4,12 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Literal, NamedTuple
 
-from gpuwarden.documents.paths import JsonMap, KeyPath, pointer
+from gpuwarden.json_values import JsonMap, KeyPath, pointer
 from gpuwarden.kube.edits import Edit, Step
 from gpuwarden.kube.quantity import Amount
-from gpuwarden.launch.words import At
 from gpuwarden.rules.registry import Definition
 from gpuwarden.rules.violation import Certainty
+from gpuwarden.workload.launch.words import At
 
 Action = Literal["deny", "warn", "audit", "fix"]
 ACTIONS: tuple[Action, ...] = ("deny", "warn", "fix", "audit")  # worst first

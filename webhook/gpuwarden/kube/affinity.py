@@ -2,13 +2,15 @@
 
 from collections.abc import Callable, Sequence
 
-from gpuwarden.documents.paths import dig
+from gpuwarden.json_values import dig
 from gpuwarden.kube.edits import Edit
 from gpuwarden.kube.pod import REQUIRED_AFFINITY, Pod
-from gpuwarden.kube.selectors import Requirement, Term, node_term
+from gpuwarden.kube.selectors import NodeSelectorTerm, Requirement, node_term
 
 
-def narrow(pod: Pod, alternatives: Sequence[Term], settled: Callable[[Term], bool] | None = None) -> list[Edit]:
+def narrow(
+    pod: Pod, alternatives: Sequence[NodeSelectorTerm], settled: Callable[[NodeSelectorTerm], bool] | None = None
+) -> list[Edit]:
     """Edits after which a node must also meet one of the alternatives.
 
     Terms are ORed, so ours goes into each of them; with several alternatives a term is repeated for
@@ -17,7 +19,7 @@ def narrow(pod: Pod, alternatives: Sequence[Term], settled: Callable[[Term], boo
     selector, terms = pod.node_selector(), pod.node_terms()
     base = (*pod.path, *REQUIRED_AFFINITY, "nodeSelectorTerms")
 
-    def still_needed(term: Term) -> list[Term]:
+    def still_needed(term: NodeSelectorTerm) -> list[NodeSelectorTerm]:
         """For each alternative, what the term lacks of it; nothing if the term already meets one."""
         own = selector + term
         if not own:
@@ -42,9 +44,9 @@ def narrow(pod: Pod, alternatives: Sequence[Term], settled: Callable[[Term], boo
     return edits
 
 
-def _implies(term: Term, need: Requirement) -> bool:
+def _implies(term: NodeSelectorTerm, need: Requirement) -> bool:
     return any(has.implies(need) for has in term if has.key == need.key)
 
 
-def describe(alternatives: Sequence[Term]) -> str:
+def describe(alternatives: Sequence[NodeSelectorTerm]) -> str:
     return " or ".join([" and ".join(map(str, term)) for term in alternatives])

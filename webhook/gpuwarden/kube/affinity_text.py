@@ -4,10 +4,10 @@ from typing import Annotated, Any, Generic, Literal, TypeVar
 
 import msgspec
 
-from gpuwarden.documents.paths import JsonMap
-from gpuwarden.documents.text import clip
 from gpuwarden.documents.typed import Spec
+from gpuwarden.json_values import JsonMap
 from gpuwarden.kube.selectors import QUALIFIED_NAME, Requirement, from_labels
+from gpuwarden.wording import clip
 
 _Required = TypeVar("_Required")
 _Preferred = TypeVar("_Preferred")

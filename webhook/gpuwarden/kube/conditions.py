@@ -1,6 +1,6 @@
 """The conditions in an object's status."""
 
-from gpuwarden.documents.paths import JsonMap, as_list, as_map, dig
+from gpuwarden.json_values import JsonMap, as_list, as_map, dig
 
 
 def condition_of(obj: JsonMap, of_type: str) -> JsonMap:

@@ -5,11 +5,11 @@ from collections.abc import Iterable, Iterator, Mapping
 from operator import itemgetter
 from typing import Any, NamedTuple
 
-from gpuwarden.documents.paths import Json, JsonMap, KeyPath, as_list, as_map, as_text, dotted
-from gpuwarden.documents.regex import regex
-from gpuwarden.documents.text import clip, quote
-from gpuwarden.kube.lazy import lazy
+from gpuwarden.json_values import Json, JsonMap, KeyPath, as_list, as_map, as_text, dotted
 from gpuwarden.kube.selectors import label_text
+from gpuwarden.lazy import lazy
+from gpuwarden.regex import regex
+from gpuwarden.wording import clip, quote
 
 APP, INIT, SIDECAR, EPHEMERAL = "container", "init container", "sidecar", "ephemeral container"
 

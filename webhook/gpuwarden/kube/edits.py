@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from typing import Literal, NamedTuple
 
-from gpuwarden.documents.paths import MISSING, Json, JsonMap, KeyPath, dig, existing_part, pointer
+from gpuwarden.json_values import MISSING, Json, JsonMap, KeyPath, dig, existing_part, pointer
 
 
 class Edit(NamedTuple):

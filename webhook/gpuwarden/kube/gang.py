@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from enum import Enum
 from typing import NamedTuple
 
-from gpuwarden.documents.paths import JsonMap, KeyPath, as_text, dig
+from gpuwarden.json_values import JsonMap, KeyPath, as_text, dig
 from gpuwarden.kube.pod_counts import read_text_count
 
 QUEUE_LABEL = "kueue.x-k8s.io/queue-name"

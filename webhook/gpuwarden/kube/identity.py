@@ -2,15 +2,15 @@
 
 from typing import NamedTuple
 
-from gpuwarden.documents.paths import JsonMap, as_list, as_map, as_text
-from gpuwarden.documents.regex import regex
+from gpuwarden.json_values import JsonMap, as_list, as_map, as_text
 from gpuwarden.kube.selectors import label_text
+from gpuwarden.regex import regex
 
 # A CronJob names each Job after itself and the scheduled time.
 _CRON_RUN = regex(r"(.+)-[0-9]{8,}")
 
 
-class Subject(NamedTuple):
+class ObjectReference(NamedTuple):
     api_version: str
     kind: str
     namespace: str
@@ -20,8 +20,8 @@ class Subject(NamedTuple):
         return f"{self.kind} {self.namespace}/{self.name}"
 
 
-def subject_of(stored: JsonMap) -> Subject:
-    return Subject(stored["apiVersion"], stored["kind"], namespace_of(stored), name_of(stored))
+def reference_to(stored: JsonMap) -> ObjectReference:
+    return ObjectReference(stored["apiVersion"], stored["kind"], namespace_of(stored), name_of(stored))
 
 
 def name_of(obj: JsonMap) -> str:

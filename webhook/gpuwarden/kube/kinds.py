@@ -9,11 +9,11 @@ from typing import Annotated, Literal, NamedTuple
 
 import msgspec
 
-from gpuwarden.documents.limits import MAX_DEPTH, MAX_VALUES
-from gpuwarden.documents.paths import Json, JsonMap, KeyPath, as_list, as_map, as_text, dig
 from gpuwarden.documents.reader import read_data_file
-from gpuwarden.documents.text import quote, unknown
 from gpuwarden.documents.typed import Spec, about
+from gpuwarden.json_values import Json, JsonMap, KeyPath, as_list, as_map, as_text, dig
+from gpuwarden.limits import MAX_DEPTH, MAX_VALUES
+from gpuwarden.wording import quote, unknown
 
 _Path = Annotated[str, about("a dotted path", pattern=r"^[^.\[\]]+(\[\*?\])?(\.[^.\[\]]+(\[\*?\])?)*$")]
 _Paths = tuple[_Path, ...]

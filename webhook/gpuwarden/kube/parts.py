@@ -5,13 +5,13 @@ from collections.abc import Iterator
 
 from msgspec import Struct
 
-from gpuwarden.documents.limits import LONGEST_NAME, MAX_DEPTH, MAX_VALUES
-from gpuwarden.documents.paths import Json, JsonMap, KeyPath, as_map, dig
 from gpuwarden.documents.reader import Document, read_documents
-from gpuwarden.documents.regex import regex
 from gpuwarden.documents.source import Source
+from gpuwarden.json_values import Json, JsonMap, KeyPath, as_map, dig
 from gpuwarden.kube.kinds import PartsKind, PodLocation, PodShape, expand, is_never_workload, parts_kind_of
 from gpuwarden.kube.quantity import quantity_or_none
+from gpuwarden.limits import LONGEST_NAME, MAX_DEPTH, MAX_VALUES
+from gpuwarden.regex import regex
 
 # Totals for one object. What lies past them goes unread and is not refused: its pods are judged when they are made.
 MAX_TEXT_CHARACTERS = 64 * 1024

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterable, Mapping
 
-from gpuwarden.documents.paths import Json, JsonMap, KeyPath, as_list, as_map, as_text, dig
+from gpuwarden.json_values import Json, JsonMap, KeyPath, as_list, as_map, as_text, dig
 from gpuwarden.kube.container import APP as APP
 from gpuwarden.kube.container import EPHEMERAL as EPHEMERAL
 from gpuwarden.kube.container import INIT as INIT
@@ -11,9 +11,9 @@ from gpuwarden.kube.container import Container as Container
 from gpuwarden.kube.edits import Edit
 from gpuwarden.kube.identity import known_names
 from gpuwarden.kube.kinds import PodLocation, PodShape
-from gpuwarden.kube.lazy import lazy
 from gpuwarden.kube.quantity import Amount
-from gpuwarden.kube.selectors import Term, from_labels, from_node_term
+from gpuwarden.kube.selectors import NodeSelectorTerm, from_labels, from_node_term
+from gpuwarden.lazy import lazy
 
 _REQUIRED = "requiredDuringSchedulingIgnoredDuringExecution"
 REQUIRED_AFFINITY = ("affinity", "nodeAffinity", _REQUIRED)
@@ -60,8 +60,8 @@ class Pod:
         self.labels = as_map(metadata.get("labels"))
         self.annotations = as_map(metadata.get("annotations"))
         self.containers = self._listed_containers() if self.has_spec else _lone_container(body, location)
-        self._selector: Term | None = None
-        self._placements: list[Term] | None = None
+        self._selector: NodeSelectorTerm | None = None
+        self._placements: list[NodeSelectorTerm] | None = None
         self._host_paths: dict[str, tuple[int, str]] = {}
         for at, volume in enumerate(as_list(self.spec.get("volumes"))):
             if type(volume) is dict and "hostPath" in volume:
@@ -118,19 +118,19 @@ class Pod:
                     running[name] = total
         return peaks
 
-    def node_selector(self) -> Term:
+    def node_selector(self) -> NodeSelectorTerm:
         if self._selector is None:
             self._selector = from_labels(self.spec["nodeSelector"]) if "nodeSelector" in self.spec else ()
         return self._selector
 
-    def node_terms(self) -> list[Term] | None:
+    def node_terms(self) -> list[NodeSelectorTerm] | None:
         """The required node affinity: any one term must hold. None when the pod has none."""
         required = dig(self.spec, REQUIRED_AFFINITY) if "affinity" in self.spec else None
         if required is None:
             return None
         return [from_node_term(term) for term in as_list(as_map(required).get("nodeSelectorTerms"))]
 
-    def placements(self) -> list[Term]:
+    def placements(self) -> list[NodeSelectorTerm]:
         """The nodeSelector joined to each affinity term: a node must meet one. Empty terms match nothing, so go."""
         if self._placements is None:
             selector, terms = self.node_selector(), self.node_terms()

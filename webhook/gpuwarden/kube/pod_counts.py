@@ -9,10 +9,10 @@ from collections.abc import Callable, Iterable
 from msgspec import Struct
 from msgspec.structs import replace
 
-from gpuwarden.documents.paths import Json, JsonMap, KeyPath, as_list, as_map, dig
-from gpuwarden.documents.regex import regex
+from gpuwarden.json_values import Json, JsonMap, KeyPath, as_list, as_map, dig
 from gpuwarden.kube.quantity import quantity_or_none
 from gpuwarden.kube.selectors import label_text
+from gpuwarden.regex import regex
 
 _MAX_INT32 = 2**31 - 1
 _DIGITS = regex(r"[0-9]{1,10}")

@@ -4,10 +4,10 @@ import math
 from fractions import Fraction
 from functools import lru_cache
 
-from gpuwarden.documents.limits import MAX_QUANTITY_EXPONENT, MAX_QUANTITY_LENGTH
-from gpuwarden.documents.paths import Json
-from gpuwarden.documents.regex import regex
-from gpuwarden.documents.text import clip, quote
+from gpuwarden.json_values import Json
+from gpuwarden.limits import MAX_QUANTITY_EXPONENT, MAX_QUANTITY_LENGTH
+from gpuwarden.regex import regex
+from gpuwarden.wording import clip, quote
 
 Amount = int | Fraction
 

@@ -1,6 +1,6 @@
 """Which resource names the API server takes for extended resources."""
 
-from gpuwarden.documents.regex import regex
+from gpuwarden.regex import regex
 
 _LABEL = r"[a-z0-9]([-a-z0-9]*[a-z0-9])?"
 _DOMAIN = regex(rf"{_LABEL}(\.{_LABEL})*")

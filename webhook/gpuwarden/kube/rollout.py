@@ -1,7 +1,7 @@
 """The arithmetic of a Deployment's rolling update."""
 
-from gpuwarden.documents.paths import Json, JsonMap, KeyPath, dig
-from gpuwarden.documents.regex import regex
+from gpuwarden.json_values import Json, JsonMap, KeyPath, dig
+from gpuwarden.regex import regex
 
 STRATEGY: KeyPath = ("spec", "strategy")
 ROLLING_UPDATE: KeyPath = (*STRATEGY, "rollingUpdate")

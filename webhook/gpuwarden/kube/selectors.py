@@ -4,9 +4,9 @@ import re
 from collections.abc import Iterable, Mapping
 from typing import NamedTuple
 
-from gpuwarden.documents.paths import Json, JsonMap, as_list, as_map, as_text
-from gpuwarden.documents.regex import regex
-from gpuwarden.documents.text import clip, listing
+from gpuwarden.json_values import Json, JsonMap, as_list, as_map, as_text
+from gpuwarden.regex import regex
+from gpuwarden.wording import clip, listing
 
 _NAME = r"[A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?"
 LABEL_VALUE = regex(_NAME)
@@ -70,7 +70,7 @@ class Requirement(NamedTuple):
         return f"{self.key} {self.operator}" + (f" [{listing(self.values)}]" if self.values else "")
 
 
-Term = tuple[Requirement, ...]
+NodeSelectorTerm = tuple[Requirement, ...]
 
 
 def label_text(value: Json) -> str:
@@ -80,11 +80,11 @@ def label_text(value: Json) -> str:
     return str(value).lower() if isinstance(value, int | float) else ""
 
 
-def from_labels(labels: Json) -> Term:
+def from_labels(labels: Json) -> NodeSelectorTerm:
     return tuple([Requirement(key, "In", (label_text(value),)) for key, value in as_map(labels).items()])
 
 
-def from_expressions(expressions: Json, key: str | None = None) -> Term:
+def from_expressions(expressions: Json, key: str | None = None) -> NodeSelectorTerm:
     return tuple(
         [
             Requirement(
@@ -97,7 +97,7 @@ def from_expressions(expressions: Json, key: str | None = None) -> Term:
     )
 
 
-def from_node_term(term: Json) -> Term:
+def from_node_term(term: Json) -> NodeSelectorTerm:
     term = as_map(term)
     expressions = from_expressions(term.get("matchExpressions"))
     if "matchFields" in term:
@@ -105,7 +105,7 @@ def from_node_term(term: Json) -> Term:
     return expressions
 
 
-def node_term(term: Term, base: JsonMap | None = None) -> JsonMap:
+def node_term(term: NodeSelectorTerm, base: JsonMap | None = None) -> JsonMap:
     """The term as it is written in a pod, added to what `base` already says."""
     written = dict(base or {})
     for need in term:
@@ -117,7 +117,7 @@ def matches(term: Iterable[Requirement], labels: Mapping[str, Json]) -> bool:
     return all(need.accepts(label_text(labels[need.key]) if need.key in labels else None) for need in term)
 
 
-def contradicts(term: Term, wanted: Requirement) -> Requirement | None:
+def contradicts(term: NodeSelectorTerm, wanted: Requirement) -> Requirement | None:
     """The requirement of the term that leaves no label value for `wanted`, if there is one."""
     same_key = [need for need in term if need.key == wanted.key]
     if wanted.operator != "In":
@@ -131,7 +131,7 @@ def contradicts(term: Term, wanted: Requirement) -> Requirement | None:
     return None
 
 
-def first_contradiction(term: Term, wanted: Term) -> Requirement | None:
+def first_contradiction(term: NodeSelectorTerm, wanted: NodeSelectorTerm) -> Requirement | None:
     for need in wanted if term else ():
         if found := contradicts(term, need):
             return found

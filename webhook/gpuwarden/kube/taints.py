@@ -3,10 +3,10 @@
 from collections.abc import Iterable
 from typing import Literal
 
-from gpuwarden.documents.paths import JsonMap
-from gpuwarden.documents.regex import regex
 from gpuwarden.documents.typed import Spec
+from gpuwarden.json_values import JsonMap
 from gpuwarden.kube.selectors import label_text
+from gpuwarden.regex import regex
 
 _INTEGER = regex(r"0|-?[1-9][0-9]{0,18}")
 

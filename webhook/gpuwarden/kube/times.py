@@ -2,7 +2,7 @@
 
 from datetime import datetime
 
-from gpuwarden.documents.paths import Json, as_text
+from gpuwarden.json_values import Json, as_text
 
 _UNITS = (("d", 86400), ("h", 3600), ("m", 60))
 

@@ -5,18 +5,18 @@ from collections.abc import Container, Sequence
 from msgspec import Struct
 from msgspec.structs import replace
 
-from gpuwarden.documents.paths import JsonMap, KeyPath, as_list, as_map, as_text, dig, existing_part
-from gpuwarden.documents.text import clip, quote
+from gpuwarden.json_values import JsonMap, KeyPath, as_list, as_map, as_text, dig, existing_part
 from gpuwarden.kube.gang import QUEUE_LABEL, named_pod_group
 from gpuwarden.kube.gang import Gang as Gang
 from gpuwarden.kube.gang import GangCause as GangCause
 from gpuwarden.kube.identity import name_of
 from gpuwarden.kube.kinds import KnownKinds, PodLocation, PodShape, WorkloadKind, fill_wildcards, group_of
-from gpuwarden.kube.lazy import lazy
 from gpuwarden.kube.pod import Pod
 from gpuwarden.kube.pod_counts import COUNTERS, Size, fixed, read_count, smaller, total
 from gpuwarden.kube.quantity import Amount, quantity_or_none
 from gpuwarden.kube.selectors import label_text
+from gpuwarden.lazy import lazy
+from gpuwarden.wording import clip, quote
 
 _POD_SPECS = (PodShape.POD, PodShape.TEMPLATE, PodShape.PARTIAL)
 _NAME_SUFFIXES = ("PodTemplate", "GroupSpec", "Template", "Spec")

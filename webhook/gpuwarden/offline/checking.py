@@ -6,16 +6,16 @@ from itertools import groupby
 
 from msgspec import Struct, field
 
+from gpuwarden.cluster.facts.kind import LearntFrom
+from gpuwarden.cluster.facts.snapshot import NO_CLUSTER, ClusterSnapshot
 from gpuwarden.documents.outline import Node, find
-from gpuwarden.documents.paths import KeyPath
 from gpuwarden.documents.problems import InputError, Problem
 from gpuwarden.documents.reader import Document
 from gpuwarden.documents.sorting import NO_OBJECT, Skipped, why_not_a_manifest
 from gpuwarden.documents.source import Source
 from gpuwarden.engine import Origin, Phase, Request, Verdict, evaluate
-from gpuwarden.facts.kind import LearntFrom
-from gpuwarden.facts.snapshot import NO_CLUSTER, ClusterSnapshot
-from gpuwarden.kube.identity import Subject, name_of, namespace_of
+from gpuwarden.json_values import KeyPath
+from gpuwarden.kube.identity import ObjectReference, name_of, namespace_of
 from gpuwarden.offline.command_lines import is_in_command_line, place_in_command_line
 from gpuwarden.offline.embedded import node_within
 from gpuwarden.offline.first_pass import objects_of_kinds
@@ -102,7 +102,7 @@ class Checker(Struct):
         entries = []
         for manifest, finding, path in found:
             obj = manifest.value
-            subject = Subject(obj["apiVersion"], obj["kind"], namespace_of(obj) or self.namespace, name_of(obj))
+            subject = ObjectReference(obj["apiVersion"], obj["kind"], namespace_of(obj) or self.namespace, name_of(obj))
             if finding.at or is_in_command_line(path):
                 place = place_in_command_line(document, find(outline, path).node, finding.at)
             else:

@@ -4,12 +4,12 @@ import re
 from functools import lru_cache
 
 from gpuwarden.documents.outline import Node
-from gpuwarden.documents.paths import KeyPath
 from gpuwarden.documents.reader import Document
-from gpuwarden.documents.regex import regex
-from gpuwarden.documents.text import clip
-from gpuwarden.launch.words import At
+from gpuwarden.json_values import KeyPath
+from gpuwarden.regex import regex
 from gpuwarden.report.results import Place
+from gpuwarden.wording import clip
+from gpuwarden.workload.launch.words import At
 
 _WIDTH = 100
 _HIDDEN = "..."

@@ -3,9 +3,9 @@
 from functools import lru_cache
 
 from gpuwarden.documents.outline import Node
-from gpuwarden.documents.paths import KeyPath
 from gpuwarden.documents.reader import Document
 from gpuwarden.documents.source import LINE_BREAK
+from gpuwarden.json_values import KeyPath
 from gpuwarden.kube.parts import read_text
 
 _read_text = lru_cache(maxsize=1)(read_text)  # one string's findings come together

@@ -5,13 +5,13 @@ import re
 from collections.abc import Collection, Iterable, Iterator
 from typing import Any
 
-from gpuwarden.documents.paths import JsonMap
+from gpuwarden.cluster.facts.kind import FactKind
+from gpuwarden.cluster.facts.table import fact_kind_of
 from gpuwarden.documents.problems import InputError
-from gpuwarden.documents.regex import regex
-from gpuwarden.facts.kind import FactKind
-from gpuwarden.facts.table import fact_kind_of
+from gpuwarden.json_values import JsonMap
 from gpuwarden.offline.manifests import Manifest, read_manifests, sort_manifests
 from gpuwarden.offline.targets import Target
+from gpuwarden.regex import regex
 
 _PART_OF_A_NAME = regex(r"[\w./-]")
 

@@ -4,10 +4,10 @@ import re
 from pathlib import Path
 
 from gpuwarden.documents.manifests import Manifest
-from gpuwarden.documents.paths import JsonMap, as_map
 from gpuwarden.documents.reader import Document
-from gpuwarden.documents.regex import regex
+from gpuwarden.json_values import JsonMap, as_map
 from gpuwarden.kube.parts import has_block
+from gpuwarden.regex import regex
 
 _NAMED_VALUES = regex(r"(?<![a-z])(?:values|overrides)(?![a-z])", re.IGNORECASE)
 # From the values that `helm create` writes, which most charts keep.

@@ -4,10 +4,10 @@ import os
 from collections.abc import Iterator
 from pathlib import Path
 
-from gpuwarden.documents.paths import Json, JsonMap, as_list, as_map, as_text
 from gpuwarden.documents.problems import InputError
 from gpuwarden.documents.reader import read_all
 from gpuwarden.documents.source import Source
+from gpuwarden.json_values import Json, JsonMap, as_list, as_map, as_text
 
 _NAMES = ("kustomization.yaml", "kustomization.yml", "Kustomization")
 _PATCH_LISTS = ("patches", "patchesstrategicmerge", "patchesjson6902")

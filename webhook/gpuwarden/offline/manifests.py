@@ -2,8 +2,8 @@
 
 from collections.abc import Iterator
 
-from gpuwarden.documents.claims import was_meant_as_object
 from gpuwarden.documents.manifests import Manifest, candidates_in, is_helm_template, missing_keys, objects_in, untyped
+from gpuwarden.documents.near_objects import was_meant_as_object
 from gpuwarden.documents.problems import Problem
 from gpuwarden.documents.reader import Document, read_documents
 from gpuwarden.documents.sorting import Skipped, sort_documents

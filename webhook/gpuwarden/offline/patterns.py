@@ -6,7 +6,7 @@ from pathlib import Path
 
 from pathspec import GitIgnoreSpec
 
-from gpuwarden.documents.text import quote
+from gpuwarden.wording import quote
 
 
 def pattern_fault(line: str) -> str | None:

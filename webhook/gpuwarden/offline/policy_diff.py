@@ -5,12 +5,12 @@ from typing import Any
 
 from msgspec.structs import replace
 
-from gpuwarden.documents.paths import JsonMap
+from gpuwarden.cluster.facts.kind import FactKind
 from gpuwarden.documents.problems import InputError, Problem
 from gpuwarden.engine import Verdict
 from gpuwarden.engine.comparison import Comparison
-from gpuwarden.facts.kind import FactKind
-from gpuwarden.kube.identity import Subject, name_of, namespace_of
+from gpuwarden.json_values import JsonMap
+from gpuwarden.kube.identity import ObjectReference, name_of, namespace_of
 from gpuwarden.offline.checking import Checker, unreadable
 from gpuwarden.offline.manifests import Manifest, read_manifests
 from gpuwarden.offline.targets import Target
@@ -55,5 +55,7 @@ class ManifestDiff:
             return checker.judge(manifest._replace(value=obj), found_in_folder=not target.named)
 
         obj = manifest.value
-        subject = Subject(obj["apiVersion"], obj["kind"], namespace_of(obj) or self._checker.namespace, name_of(obj))
+        subject = ObjectReference(
+            obj["apiVersion"], obj["kind"], namespace_of(obj) or self._checker.namespace, name_of(obj)
+        )
         return [Change(subject, each, target.name) for each in self._comparison.compare(obj, judge).differences]

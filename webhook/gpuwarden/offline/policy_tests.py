@@ -6,14 +6,13 @@ from datetime import UTC, datetime
 from pathlib import Path
 from typing import NamedTuple
 
-from gpuwarden.documents.paths import MISSING, Json, KeyPath, as_map, dotted
+from gpuwarden.cluster.facts.snapshot import ClusterSnapshot
 from gpuwarden.documents.problems import InputError, Problem
 from gpuwarden.documents.reader import Document, read_documents
 from gpuwarden.documents.source import Source
-from gpuwarden.documents.text import clip, printable, unknown
 from gpuwarden.documents.typed import Converter
 from gpuwarden.engine import Verdict
-from gpuwarden.facts.snapshot import ClusterSnapshot
+from gpuwarden.json_values import MISSING, Json, KeyPath, as_map, dotted
 from gpuwarden.offline.checking import Checker
 from gpuwarden.offline.manifests import Manifest, read_manifests
 from gpuwarden.offline.targets import Target
@@ -22,6 +21,7 @@ from gpuwarden.policy.compiled import Policy
 from gpuwarden.policy.custom_rules import undefined
 from gpuwarden.policy.files import API_VERSION
 from gpuwarden.policy.loading import KINDS, TEST_KIND, load_policy_and_cluster
+from gpuwarden.wording import clip, printable, unknown
 
 
 class Suite(NamedTuple):

@@ -7,17 +7,17 @@ from typing import NamedTuple
 
 from msgspec import Struct, field
 
-from gpuwarden.documents.paths import MISSING, KeyPath, as_map, as_text, dotted
+from gpuwarden.cluster.facts.snapshot import ClusterSnapshot
 from gpuwarden.documents.problems import InputError, Problem
 from gpuwarden.documents.reader import Document, read_documents
 from gpuwarden.documents.source import Source
-from gpuwarden.documents.text import quote, unknown
 from gpuwarden.documents.typed import Converter
-from gpuwarden.facts.snapshot import ClusterSnapshot
+from gpuwarden.json_values import MISSING, KeyPath, as_map, as_text, dotted
 from gpuwarden.policy.compiled import Policy
 from gpuwarden.policy.files import API_VERSION
 from gpuwarden.policy.loading import KINDS, load_policy_and_cluster
 from gpuwarden.policy.project_file import PROJECT_KIND, ProjectFile, ProjectSpec
+from gpuwarden.wording import quote, unknown
 
 _HIDDEN_NAME = ".gpuwarden.yaml"
 FILE_NAMES = (_HIDDEN_NAME, "gpuwarden.yaml")

@@ -6,7 +6,7 @@ Each round reads it once, and makes every step that does not.
 
 from collections.abc import Iterator, Sequence
 
-from gpuwarden.documents.paths import KeyPath
+from gpuwarden.json_values import KeyPath
 from gpuwarden.kube.edits import Step
 from gpuwarden.offline.diffing import Landmark, landmarks_in
 from gpuwarden.offline.splicing import Editor, Splice

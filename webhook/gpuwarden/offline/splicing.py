@@ -7,8 +7,8 @@ from typing import NamedTuple
 
 from gpuwarden.documents.events import json_events, yaml_events
 from gpuwarden.documents.outline import Node, build_outline, find
-from gpuwarden.documents.paths import Json, KeyPath
 from gpuwarden.documents.source import Source
+from gpuwarden.json_values import Json, KeyPath
 from gpuwarden.kube.edits import Step
 from gpuwarden.offline.style import Style, dash_before
 

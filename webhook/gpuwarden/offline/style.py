@@ -6,9 +6,9 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 from gpuwarden.documents.outline import Node
-from gpuwarden.documents.paths import Json
 from gpuwarden.documents.scalars import stays_text
 from gpuwarden.documents.source import LINE_BREAK
+from gpuwarden.json_values import Json
 
 _PLAIN = re.compile(r"[A-Za-z0-9_/][-A-Za-z0-9_./]*")
 

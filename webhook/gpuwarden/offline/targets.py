@@ -7,9 +7,9 @@ from pathlib import Path
 from typing import NamedTuple
 
 from gpuwarden.documents.folders import walk
-from gpuwarden.documents.limits import MAX_FILE_BYTES
 from gpuwarden.documents.problems import InputError, Problem
 from gpuwarden.documents.source import Source, read_bytes
+from gpuwarden.limits import MAX_FILE_BYTES
 from gpuwarden.offline.exclusions import Exclusions
 
 STDIN = "<stdin>"

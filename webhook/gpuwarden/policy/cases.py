@@ -3,11 +3,11 @@
 from datetime import date
 from typing import Annotated, Any, Literal
 
-from gpuwarden.documents.text import unknown
 from gpuwarden.documents.typed import Spec, about
 from gpuwarden.policy.files import Metadata
 from gpuwarden.rules import RULES
 from gpuwarden.rules.registry import is_custom
+from gpuwarden.wording import unknown
 
 _Action = Literal["deny", "warn", "audit", "fix"]
 

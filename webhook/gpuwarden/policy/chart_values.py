@@ -5,14 +5,14 @@ import re
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 
-from gpuwarden.documents.limits import MIB
-from gpuwarden.documents.paths import as_map
 from gpuwarden.documents.problems import UserError
 from gpuwarden.documents.reader import Document, read_all
-from gpuwarden.documents.regex import regex
 from gpuwarden.documents.source import LINE_BREAK, Source
 from gpuwarden.documents.writer import dump_yaml
+from gpuwarden.json_values import as_map
+from gpuwarden.limits import MIB
 from gpuwarden.policy.loading import compile_policy, read_sources
+from gpuwarden.regex import regex
 
 MAX_CONFIGMAP_BYTES = MIB
 # A ConfigMap's key has at most 253 characters. The rest is left for the numbers and the extension.

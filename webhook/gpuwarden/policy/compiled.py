@@ -6,25 +6,25 @@ from typing import Any
 
 from msgspec.structs import replace
 
-from gpuwarden.catalogue.families import DEVICE_CLASS_PREFIX, Families, Family
+from gpuwarden.catalogue.families import DEVICE_CLASS_PREFIX, ResourceFamilies, ResourceFamily
 from gpuwarden.catalogue.models import Catalogue, Model
-from gpuwarden.documents.paths import JsonMap
-from gpuwarden.facts.autoscaler_pools import AutoscalerPools, autoscalers_are_stale
-from gpuwarden.facts.device_pools import with_dra_devices
-from gpuwarden.facts.kind import FactKind
-from gpuwarden.facts.snapshot import NO_CLUSTER, ClusterSnapshot
-from gpuwarden.facts.table import NAMESPACES, NODES, POOL_SOURCES
+from gpuwarden.cluster.facts.autoscaler_pools import AutoscalerPools, autoscalers_are_stale
+from gpuwarden.cluster.facts.device_pools import with_dra_devices
+from gpuwarden.cluster.facts.kind import FactKind
+from gpuwarden.cluster.facts.snapshot import NO_CLUSTER, ClusterSnapshot
+from gpuwarden.cluster.facts.table import NAMESPACES, NODES, POOL_SOURCES
+from gpuwarden.cluster.inventory.affinity_builder import AffinityBuilder
+from gpuwarden.cluster.inventory.inventory import Inventory, seen_pool
+from gpuwarden.cluster.inventory.pool import Pool, PoolSpec
+from gpuwarden.json_values import JsonMap
 from gpuwarden.kube.kinds import KnownKinds
 from gpuwarden.kube.selectors import matches
-from gpuwarden.launch.launchers import Launchers
 from gpuwarden.policy.files import Enforcement, ResourceSpec, instance_types_of
 from gpuwarden.policy.layer import Globs, Layer
 from gpuwarden.policy.settings import Exemptions, Scope, Settings
-from gpuwarden.pools.affinity_builder import AffinityBuilder
-from gpuwarden.pools.inventory import Inventory, seen_pool
-from gpuwarden.pools.pool import Pool, PoolSpec
 from gpuwarden.rules import RULES
 from gpuwarden.rules.registry import Rule
+from gpuwarden.workload.launch.launchers import Launchers
 
 NAME_LABEL = "kubernetes.io/metadata.name"
 _Layers = tuple[Layer, ...]
@@ -48,11 +48,11 @@ class Policy:
         self.custom_rules = {rule.id: rule for layer in self.layers for rule in layer.custom_rules}
         self.rules = RULES | self.custom_rules
         specs = [layer.spec for layer in self.layers]
-        self.families = Families(
+        self.families = ResourceFamilies(
             [
                 *(_family(resource) for spec in specs for resource in spec.resources),
                 *(
-                    Family(DEVICE_CLASS_PREFIX + name, scheme="claims")
+                    ResourceFamily(DEVICE_CLASS_PREFIX + name, scheme="claims")
                     for spec in specs
                     for name in spec.device_classes
                 ),
@@ -153,7 +153,7 @@ class Policy:
         return frozenset(kinds | {NAMESPACES} if selective else kinds)
 
 
-def _family(resource: str | ResourceSpec) -> Family:
+def _family(resource: str | ResourceSpec) -> ResourceFamily:
     if isinstance(resource, str):
-        return Family(resource)
-    return Family(resource.name, vendor=resource.vendor, unit=resource.unit, taint=resource.taint)
+        return ResourceFamily(resource)
+    return ResourceFamily(resource.name, vendor=resource.vendor, unit=resource.unit, taint=resource.taint)

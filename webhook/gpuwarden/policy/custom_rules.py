@@ -3,17 +3,17 @@
 from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING
 
-from gpuwarden.documents.paths import MISSING, KeyPath, as_list, as_map, as_text, dig
-from gpuwarden.documents.text import near_miss, quote, unknown
 from gpuwarden.documents.typed import Converter
+from gpuwarden.json_values import MISSING, KeyPath, as_list, as_map, as_text, dig
 from gpuwarden.kube.kinds import BUILT_IN, CUSTOM
 from gpuwarden.policy.files import PolicyFile
 from gpuwarden.policy.layer import Layer, on_one_line
 from gpuwarden.rules import RULES
 from gpuwarden.rules.registry import Definition, Rule
+from gpuwarden.wording import near_miss, quote, unknown
 
 if TYPE_CHECKING:
-    from gpuwarden.rules.custom_cel import Expression
+    from gpuwarden.rules.custom.expression import Expression
 
 _CUSTOM_RULES = ("spec", "customRules")
 _Mention = tuple[Converter, KeyPath, str]
@@ -35,7 +35,7 @@ class CustomRuleReader:
             expression = _compile(converter, (*path, "expression"), text) if text or specs else None
             if not (specs and expression):
                 continue
-            from gpuwarden.rules.custom import custom_rule
+            from gpuwarden.rules.custom.rule import custom_rule
 
             spec = specs[at]
             kinds = spec.kinds
@@ -81,7 +81,7 @@ def undefined(rule_id: str, defined: Sequence[str]) -> str:
 
 
 def _compile(converter: Converter, path: KeyPath, text: str) -> "Expression | None":
-    from gpuwarden.rules.custom_cel import ExpressionError, compile_expression
+    from gpuwarden.rules.custom.expression import ExpressionError, compile_expression
 
     try:
         return compile_expression(text)

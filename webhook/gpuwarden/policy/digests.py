@@ -8,10 +8,10 @@ from typing import Any
 
 import msgspec
 
+from gpuwarden.cluster.inventory.pool import NodeSpec, PoolSpec
 from gpuwarden.documents.source import Source
 from gpuwarden.kube.quantity import parse_quantity
 from gpuwarden.policy.compiled import Policy
-from gpuwarden.pools.pool import NodeSpec, PoolSpec
 
 
 def text_digest(files: Iterable[object]) -> str:

@@ -4,9 +4,9 @@ from collections.abc import Iterator, Sequence
 from datetime import date
 
 from gpuwarden.documents.problems import Problem
-from gpuwarden.documents.regex import regex
-from gpuwarden.documents.text import counted, quote
 from gpuwarden.policy.layer import Exemption, Layer
+from gpuwarden.regex import regex
+from gpuwarden.wording import counted, quote
 
 _WILDCARDS = regex(r"\[[^\]]*\]|[*?]")
 

@@ -9,13 +9,13 @@ from msgspec.structs import asdict
 
 from gpuwarden.catalogue.families import Unit
 from gpuwarden.catalogue.instance_types import InstanceType, InstanceTypes
-from gpuwarden.documents.text import unknown
+from gpuwarden.cluster.inventory.pool import PoolSpec
 from gpuwarden.documents.typed import Spec, about
 from gpuwarden.kube.kinds import WorkloadKind
-from gpuwarden.kube.selectors import Requirement, Term, from_labels
-from gpuwarden.launch.launchers import BUILT_IN, ImageSpec, Launcher
-from gpuwarden.pools.pool import PoolSpec
+from gpuwarden.kube.selectors import NodeSelectorTerm, Requirement, from_labels
 from gpuwarden.rules.placement.model_choice import ModelName
+from gpuwarden.wording import unknown
+from gpuwarden.workload.launch.launchers import BUILT_IN, ImageSpec, Launcher
 
 API_VERSION = "gpuwarden.io/v1"
 
@@ -41,7 +41,7 @@ class Selector(Spec, kw_only=True, frozen=True):
     match_labels: dict[str, str] = {}
     match_expressions: tuple[Expression, ...] = ()
 
-    def term(self) -> Term:
+    def term(self) -> NodeSelectorTerm:
         expressions = (Requirement(each.key, each.operator, each.values) for each in self.match_expressions)
         return (*from_labels(self.match_labels), *expressions)
 

@@ -7,15 +7,15 @@ from typing import Any
 
 from msgspec import Struct
 
-from gpuwarden.demand.pod import GpuPod
-from gpuwarden.documents.paths import JsonMap, as_text
 from gpuwarden.documents.problems import Problem
-from gpuwarden.documents.regex import regex
+from gpuwarden.json_values import JsonMap, as_text
 from gpuwarden.kube.identity import known_names
 from gpuwarden.kube.pod import Container
 from gpuwarden.kube.selectors import matches
 from gpuwarden.policy.files import ExemptionSpec, Match, PolicySpec
+from gpuwarden.regex import regex
 from gpuwarden.rules.registry import Mode, Rule
+from gpuwarden.workload.gpu_pod import GpuPod
 
 
 class Globs:

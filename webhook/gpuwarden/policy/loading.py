@@ -8,26 +8,26 @@ from pathlib import Path
 
 from msgspec import Struct, field
 
+from gpuwarden.cluster.facts.files import load_cluster
+from gpuwarden.cluster.facts.snapshot import ClusterSnapshot
+from gpuwarden.cluster.inventory.nodes import pools_from_node_list
+from gpuwarden.cluster.inventory.pool import PoolSpec
 from gpuwarden.documents.folders import is_document, walk
-from gpuwarden.documents.limits import MAX_NODE_LIST_BYTES
-from gpuwarden.documents.paths import MISSING, Json, JsonMap, KeyPath, as_list, as_map, as_text, dig
 from gpuwarden.documents.problems import InputError, Problem
 from gpuwarden.documents.reader import Document, read_documents
 from gpuwarden.documents.source import Source
-from gpuwarden.documents.text import quote, unknown
 from gpuwarden.documents.typed import Converter, TooManyProblemsError, camel
-from gpuwarden.facts.files import load_cluster
-from gpuwarden.facts.snapshot import ClusterSnapshot
+from gpuwarden.json_values import MISSING, Json, JsonMap, KeyPath, as_list, as_map, as_text, dig
+from gpuwarden.limits import MAX_NODE_LIST_BYTES
 from gpuwarden.policy.compiled import Policy
 from gpuwarden.policy.custom_rules import CustomRuleReader
 from gpuwarden.policy.exemption_limits import check_exemption_limits
 from gpuwarden.policy.files import Enforcement, InventoryFile, PolicyFile, PolicySpec
 from gpuwarden.policy.layer import Exemption, Layer, RuleChange, on_one_line
 from gpuwarden.policy.project_file import PROJECT_KIND
-from gpuwarden.pools.nodes import pools_from_node_list
-from gpuwarden.pools.pool import PoolSpec
 from gpuwarden.rules import RULES
 from gpuwarden.rules.registry import PLAIN_MODES, Mode, Options, Rule, is_custom
+from gpuwarden.wording import quote, unknown
 
 TEST_KIND = "GPUPolicyTest"
 KINDS = ("GPUPolicy", "GPUInventory", TEST_KIND, PROJECT_KIND)

@@ -4,18 +4,18 @@ from collections.abc import Iterable, Iterator, Sequence
 from functools import cache
 from typing import Any, get_args, get_type_hints
 
-from gpuwarden.documents.paths import KeyPath, as_list, as_map, dig, dotted
+from gpuwarden.cluster.facts.snapshot import ClusterSnapshot
+from gpuwarden.cluster.inventory.affinity_builder import label_safe
 from gpuwarden.documents.problems import Problem
 from gpuwarden.documents.reader import Document, read_documents
 from gpuwarden.documents.source import Source
-from gpuwarden.documents.text import near_miss, quote
 from gpuwarden.documents.typed import camel
-from gpuwarden.facts.snapshot import ClusterSnapshot
+from gpuwarden.json_values import KeyPath, as_list, as_map, dig, dotted
 from gpuwarden.kube.selectors import label_text
 from gpuwarden.policy.compiled import Policy
-from gpuwarden.pools.affinity_builder import label_safe
 from gpuwarden.rules import RULES
 from gpuwarden.rules.placement.model_choice import ModelName
+from gpuwarden.wording import near_miss, quote
 
 
 def unknown_models(sources: Iterable[Source], loaded: Sequence[tuple[Policy, ClusterSnapshot]]) -> Iterator[Problem]:

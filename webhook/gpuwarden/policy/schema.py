@@ -4,7 +4,7 @@ import json
 
 import msgspec
 
-from gpuwarden.documents.paths import JsonMap
+from gpuwarden.json_values import JsonMap
 from gpuwarden.policy.cases import PolicyTestFile
 from gpuwarden.policy.files import InventoryFile, PolicyFile
 from gpuwarden.policy.project_file import ProjectFile

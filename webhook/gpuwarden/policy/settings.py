@@ -4,9 +4,7 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from datetime import date
 from typing import Any, NamedTuple
 
-from gpuwarden.demand.pod import GpuPod
-from gpuwarden.demand.traits import Trait
-from gpuwarden.facts.kind import FactKind
+from gpuwarden.cluster.facts.kind import FactKind
 from gpuwarden.kube.pod import Container
 from gpuwarden.policy.files import Enforcement
 from gpuwarden.policy.layer import Exemption, Layer
@@ -14,6 +12,8 @@ from gpuwarden.rules import RULES
 from gpuwarden.rules.registry import CheckFunction, Mode, Rule, Setter, Setting
 from gpuwarden.rules.request import Request
 from gpuwarden.rules.subjects import DuplicateKeys, Objects, Pods, Subject, Workloads
+from gpuwarden.workload.gpu_pod import GpuPod
+from gpuwarden.workload.traits import Trait
 
 _Checks = tuple[tuple[Setting, CheckFunction], ...]
 _DEFAULTS = {rule.id: Setting(rule, rule.default, rule.options()) for rule in RULES.values()}

@@ -2,11 +2,11 @@
 
 from pathlib import Path
 
-from gpuwarden.documents.paths import Json
 from gpuwarden.documents.problems import InputError, Problem, UserError
 from gpuwarden.documents.reader import Document, read_all, read_documents
 from gpuwarden.documents.source import LINE_BREAK, Source, write_atomically
 from gpuwarden.documents.writer import dump_yaml
+from gpuwarden.json_values import Json
 
 
 def write_policies(file: str, policies: dict[str, str]) -> None:

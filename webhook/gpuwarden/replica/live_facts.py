@@ -5,9 +5,9 @@ from typing import Any
 
 import msgspec
 
-from gpuwarden.facts.kind import FactKind
-from gpuwarden.facts.rbac import REQUIRED_KINDS
-from gpuwarden.facts.snapshot import Facts
+from gpuwarden.cluster.facts.kind import FactKind
+from gpuwarden.cluster.facts.rbac import REQUIRED_KINDS
+from gpuwarden.cluster.facts.snapshot import Facts
 from gpuwarden.replica.state import StateFolder, Unavailable, is_recent, signature_of
 from gpuwarden.report.log import log_rarely
 

@@ -2,8 +2,8 @@
 
 from collections.abc import Sequence
 
-from gpuwarden.documents.text import clip, counted
 from gpuwarden.engine import ACTIONS, Finding
+from gpuwarden.wording import clip, counted
 
 # The API server cuts every warning to 256 characters once they pass 4096 in all.
 LONGEST_WARNING = 256

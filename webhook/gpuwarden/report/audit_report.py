@@ -6,11 +6,11 @@ from datetime import datetime
 from typing import NamedTuple
 
 from gpuwarden.diagnosis.reason import Explanation
-from gpuwarden.documents.paths import JsonMap
-from gpuwarden.documents.text import counted, printable, table
-from gpuwarden.kube.identity import Subject
+from gpuwarden.json_values import JsonMap
+from gpuwarden.kube.identity import ObjectReference
 from gpuwarden.report.results import Result
 from gpuwarden.report.why import explanation_json, explanation_lines
+from gpuwarden.wording import counted, printable, table
 
 STATES = ("held", "free", "stranded", "unavailable")
 
@@ -75,7 +75,7 @@ class Team(NamedTuple):
 
 
 class OldHolder(NamedTuple):
-    subject: Subject
+    subject: ObjectReference
     held: float
     since: datetime
 
@@ -83,7 +83,7 @@ class OldHolder(NamedTuple):
 class Stuck(NamedTuple):
     """Pending pods of one workload that can never run."""
 
-    subject: Subject
+    subject: ObjectReference
     pods: int
     reasons: list[str]
 

@@ -2,8 +2,8 @@
 
 import textwrap
 
-from gpuwarden.documents.text import printable
 from gpuwarden.rules.registry import Definition
+from gpuwarden.wording import printable
 
 _ABOUT = "A custom rule. Its expression must be true of each GPU workload that its policy matches."
 

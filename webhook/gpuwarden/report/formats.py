@@ -9,10 +9,9 @@ from urllib.parse import quote
 
 from msgspec.structs import asdict
 
-from gpuwarden.documents.paths import Json, JsonMap
 from gpuwarden.documents.problems import Problem
-from gpuwarden.documents.text import clip, printable
 from gpuwarden.engine.oversized import SIZE_LIMIT
+from gpuwarden.json_values import Json, JsonMap
 from gpuwarden.report import size_limit_page
 from gpuwarden.report.custom_rule_page import custom_rule_page, custom_rule_text
 from gpuwarden.report.results import Entry, Result, Summary
@@ -20,6 +19,7 @@ from gpuwarden.report.rule_pages import rule_page
 from gpuwarden.rules import RULES
 from gpuwarden.rules.registry import Definition
 from gpuwarden.version import __version__
+from gpuwarden.wording import clip, printable
 
 _SARIF_LEVELS = {"deny": "error", "warn": "warning", "fix": "warning", "audit": "note"}
 _GITHUB_LEVELS = {**_SARIF_LEVELS, "audit": "notice"}

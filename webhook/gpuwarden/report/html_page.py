@@ -7,12 +7,12 @@ from pathlib import Path
 
 import jinja2
 
-from gpuwarden.documents.text import counted, printable
 from gpuwarden.engine import Finding
-from gpuwarden.kube.identity import Subject
+from gpuwarden.kube.identity import ObjectReference
 from gpuwarden.kube.times import show_age
 from gpuwarden.report.audit_report import STATES, AuditReport, show_count
 from gpuwarden.report.node_picture import node_groups
+from gpuwarden.wording import counted, printable
 
 
 def audit_page(report: AuditReport, now: datetime) -> str:
@@ -23,7 +23,7 @@ def audit_page(report: AuditReport, now: datetime) -> str:
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    by_workload: dict[Subject, list[Finding]] = {}
+    by_workload: dict[ObjectReference, list[Finding]] = {}
     for entry in report.result.entries:
         by_workload.setdefault(entry.subject, []).append(entry.finding)
     first_reasons = Counter(each.reasons[0].cause if each.reasons else "unexplained" for each in report.waiting)

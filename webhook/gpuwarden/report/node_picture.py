@@ -3,8 +3,8 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from gpuwarden.documents.text import listing
 from gpuwarden.report.audit_report import NodeGpus
+from gpuwarden.wording import listing
 
 _MOST_DRAWN_SINGLY = 28
 _MOST_GROUPS = 42

@@ -7,12 +7,12 @@ from dataclasses import dataclass, field
 from itertools import count, groupby
 from typing import NamedTuple
 
-from gpuwarden.documents.paths import JsonMap
 from gpuwarden.documents.problems import Problem
-from gpuwarden.documents.text import clip, counted, printable
 from gpuwarden.engine.comparison import OUTCOMES, Difference
-from gpuwarden.kube.identity import Subject
+from gpuwarden.json_values import JsonMap
+from gpuwarden.kube.identity import ObjectReference
 from gpuwarden.report.text import TextReport
+from gpuwarden.wording import clip, counted, printable
 
 _COLOURED_AS = {"refused": "deny", "unschedulable": "deny", "changed": "fix", "warned": "warn", "allowed": "audit"}
 # GitHub refuses a comment of more than 65,536 characters. This leaves room for the summary and the caller's own lines.
@@ -23,7 +23,7 @@ _LONGEST_MESSAGE = 600
 
 
 class Change(NamedTuple):
-    subject: Subject
+    subject: ObjectReference
     difference: Difference
     file: str | None = None
 
@@ -50,7 +50,7 @@ class PolicyDiff:
     @property
     def counts(self) -> dict[str, int]:
         """Of objects, each of which can have several changes."""
-        hit: dict[str, set[tuple[Subject, str | None]]] = {outcome: set() for outcome in OUTCOMES}
+        hit: dict[str, set[tuple[ObjectReference, str | None]]] = {outcome: set() for outcome in OUTCOMES}
         for change in self.changes:
             hit[change.difference.outcome].add((change.subject, change.file))
         return {outcome: len(objects) for outcome, objects in hit.items()}

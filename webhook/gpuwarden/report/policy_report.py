@@ -1,7 +1,7 @@
 """An audit as PolicyReports (wgpolicyk8s.io/v1alpha2), one for each namespace."""
 
-from gpuwarden.documents.paths import JsonMap
 from gpuwarden.documents.writer import dump_yaml
+from gpuwarden.json_values import JsonMap
 from gpuwarden.report.audit_report import AuditReport
 from gpuwarden.report.results import Entry
 

@@ -6,9 +6,9 @@ from datetime import date
 
 import msgspec
 
-from gpuwarden.documents.text import counted, table
 from gpuwarden.policy.compiled import Policy
 from gpuwarden.policy.layer import Exemption, on_one_line
+from gpuwarden.wording import counted, table
 
 SOON_DAYS = 30
 

@@ -5,13 +5,13 @@ from collections.abc import Sequence
 
 import msgspec
 
-from gpuwarden.documents.text import counted, listing, printable
+from gpuwarden.cluster.inventory.inventory import Inventory
+from gpuwarden.cluster.inventory.pool import Pool, PoolSpec
+from gpuwarden.cluster.inventory.templates import TemplatePool, UnknownPool
 from gpuwarden.documents.writer import dump_yaml
 from gpuwarden.kube.quantity import show_amount
 from gpuwarden.policy.files import API_VERSION
-from gpuwarden.pools.inventory import Inventory
-from gpuwarden.pools.pool import Pool, PoolSpec
-from gpuwarden.pools.templates import TemplatePool, UnknownPool
+from gpuwarden.wording import counted, listing, printable
 
 
 def inventory_yaml(name: str, pools: Sequence[PoolSpec]) -> str:

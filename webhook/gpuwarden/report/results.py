@@ -5,10 +5,10 @@ from typing import NamedTuple
 from msgspec import Struct, field
 from msgspec.structs import asdict
 
-from gpuwarden.documents.paths import JsonMap
 from gpuwarden.documents.problems import Problem
 from gpuwarden.engine import Finding
-from gpuwarden.kube.identity import Subject
+from gpuwarden.json_values import JsonMap
+from gpuwarden.kube.identity import ObjectReference
 
 
 class Place(NamedTuple):
@@ -25,7 +25,7 @@ class Place(NamedTuple):
 
 class Entry(NamedTuple):
     finding: Finding
-    subject: Subject
+    subject: ObjectReference
     place: Place | None = None
 
     @property

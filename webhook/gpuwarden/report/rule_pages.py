@@ -6,7 +6,7 @@ from collections.abc import Iterator
 
 import msgspec
 
-from gpuwarden.facts.table import CLAIMS
+from gpuwarden.cluster.facts.table import CLAIMS
 from gpuwarden.report.custom_rule_page import custom_rule_page
 from gpuwarden.report.rule_groups import rule_groups
 from gpuwarden.rules.registry import COMMON_KEYS, Rule

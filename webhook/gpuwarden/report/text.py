@@ -3,8 +3,8 @@
 import unicodedata
 from collections.abc import Iterable, Iterator
 
-from gpuwarden.documents.text import counted, printable
 from gpuwarden.report.results import Entry, Result, Summary
+from gpuwarden.wording import counted, printable
 
 _COLOURS = {"deny": "1;31", "error": "1;31", "warn": "1;33", "fix": "1;32", "audit": "1;36", "frame": "34", "bold": "1"}
 

@@ -6,9 +6,9 @@ from datetime import datetime
 import click
 
 from gpuwarden.diagnosis.reason import Explanation, Reason
-from gpuwarden.documents.paths import JsonMap
-from gpuwarden.documents.text import printable
+from gpuwarden.json_values import JsonMap
 from gpuwarden.kube.times import show_age
+from gpuwarden.wording import printable
 
 
 def _reason_json(reason: Reason) -> JsonMap:

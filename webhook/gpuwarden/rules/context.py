@@ -5,23 +5,23 @@ from copy import copy
 from dataclasses import dataclass, field
 from typing import Any, Protocol, TypeVar
 
-from gpuwarden.catalogue.families import Families
+from gpuwarden.catalogue.families import ResourceFamilies
 from gpuwarden.catalogue.models import Catalogue
-from gpuwarden.demand.claims import Claims
-from gpuwarden.demand.pod import GpuPod
-from gpuwarden.documents.paths import Json, JsonMap
-from gpuwarden.facts.kind import FactKind
-from gpuwarden.facts.snapshot import ClusterSnapshot, Facts
-from gpuwarden.facts.table import CLAIMS, NAMESPACES, NODES
+from gpuwarden.cluster.facts.kind import FactKind
+from gpuwarden.cluster.facts.snapshot import ClusterSnapshot, Facts
+from gpuwarden.cluster.facts.table import CLAIMS, NAMESPACES, NODES
+from gpuwarden.cluster.inventory.affinity_builder import AffinityBuilder
+from gpuwarden.cluster.inventory.inventory import Inventory
+from gpuwarden.json_values import Json, JsonMap
 from gpuwarden.kube.pod import Container
-from gpuwarden.launch.commands import Script
-from gpuwarden.launch.launch import Launch
-from gpuwarden.launch.launchers import ImageSpec, Launchers
-from gpuwarden.launch.reading import Readings
-from gpuwarden.pools.affinity_builder import AffinityBuilder
-from gpuwarden.pools.inventory import Inventory
 from gpuwarden.rules.registry import Rule, Setting
 from gpuwarden.rules.request import Request
+from gpuwarden.workload.claims import Claims
+from gpuwarden.workload.gpu_pod import GpuPod
+from gpuwarden.workload.launch.commands import Script
+from gpuwarden.workload.launch.launch import Launch
+from gpuwarden.workload.launch.launchers import ImageSpec, Launchers
+from gpuwarden.workload.launch.reading import Readings
 
 T = TypeVar("T")
 
@@ -43,7 +43,7 @@ def claims_in(cluster: ClusterSnapshot, namespace: str) -> Claims:
 class RuleContext:
     original: JsonMap  # the object before any fix
     request: Request
-    families: Families
+    families: ResourceFamilies
     catalogue: Catalogue
     _scope: Scope
     _cluster: ClusterSnapshot

@@ -4,9 +4,9 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, Literal, NamedTuple, TypeVar
 
+from gpuwarden.cluster.facts.kind import FactKind
+from gpuwarden.cluster.facts.table import CLAIMS
 from gpuwarden.documents.typed import Spec
-from gpuwarden.facts.kind import FactKind
-from gpuwarden.facts.table import CLAIMS
 from gpuwarden.rules.examples import Example
 from gpuwarden.rules.subjects import Pods, Subject, Workloads
 from gpuwarden.rules.symptom import Symptom

@@ -5,8 +5,8 @@ from datetime import date
 from enum import Enum, auto
 from typing import NamedTuple
 
-from gpuwarden.documents.paths import JsonMap
 from gpuwarden.documents.values import Shadowed
+from gpuwarden.json_values import JsonMap
 
 
 class Phase(Enum):

@@ -5,14 +5,14 @@ from typing import Any
 
 from msgspec import Struct
 
-from gpuwarden.demand.traits import Trait
-from gpuwarden.facts.kind import FactKind
+from gpuwarden.cluster.facts.kind import FactKind
+from gpuwarden.workload.traits import Trait
 
 
 class MatchCondition(Struct, frozen=True):
     """CEL that picks out the pods that a rule needs, among those that ask for no GPU. Any one part is enough.
 
-    It may use the expressions of cluster/admission.yaml, as @NAME@.
+    It may use the expressions of install/admission.yaml, as @NAME@.
     """
 
     pod: Sequence[str] = ()  # about `object`

@@ -6,11 +6,11 @@ from typing import NamedTuple
 
 from msgspec import Struct
 
-from gpuwarden.documents.paths import KeyPath
+from gpuwarden.json_values import KeyPath
 from gpuwarden.kube.edits import Edit
 from gpuwarden.kube.pod import Container
 from gpuwarden.kube.quantity import Amount
-from gpuwarden.launch.words import At
+from gpuwarden.workload.launch.words import At
 
 
 class Certainty(Enum):

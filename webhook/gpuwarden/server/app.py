@@ -9,7 +9,7 @@ from werkzeug.exceptions import HTTPException, RequestEntityTooLarge
 
 from gpuwarden.admission.decision import Loaded, Phase, decide
 from gpuwarden.admission.envelope import BadReviewError, read_request, write_response
-from gpuwarden.documents.limits import MAX_REVIEW_BYTES, MIB
+from gpuwarden.limits import MAX_REVIEW_BYTES, MIB
 from gpuwarden.server.metrics import Metrics
 
 

@@ -15,7 +15,7 @@ import flask
 
 from gpuwarden.admission.decision import Loaded, Phase
 from gpuwarden.admission.envelope import BadReviewError
-from gpuwarden.documents.limits import MAX_REVIEW_BYTES
+from gpuwarden.limits import MAX_REVIEW_BYTES
 from gpuwarden.server.app import answer_review, create_app
 from gpuwarden.server.metrics import Metrics
 

@@ -5,7 +5,7 @@ import gc
 import itertools
 import time
 
-from gpuwarden.documents.limits import MAX_HEADER_BYTES, MAX_REQUEST_SECONDS
+from gpuwarden.limits import MAX_HEADER_BYTES, MAX_REQUEST_SECONDS
 from gpuwarden.replica.vitals import check_descriptors
 from gpuwarden.server.review_connection import ReviewConnection
 

@@ -10,8 +10,8 @@ from typing import Any
 
 import msgspec
 
+from gpuwarden.cluster.facts.table import WATCHED_KINDS
 from gpuwarden.engine import Finding
-from gpuwarden.facts.table import WATCHED_KINDS
 from gpuwarden.replica.board import MASTER_ROW, Board
 from gpuwarden.replica.state import StateFolder, Unavailable
 from gpuwarden.replica.status import ReplicaStatus, WorkerStatus, worker_statuses

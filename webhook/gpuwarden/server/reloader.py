@@ -7,10 +7,10 @@ from pathlib import Path
 from typing import Generic, TypeVar
 
 from gpuwarden.admission.decision import Loaded
+from gpuwarden.cluster.facts.files import build_snapshot, read_cluster_files
+from gpuwarden.cluster.facts.table import WATCHED_KINDS
 from gpuwarden.documents.folders import walk
 from gpuwarden.documents.problems import InputError, Problem
-from gpuwarden.facts.files import build_snapshot, read_cluster_files
-from gpuwarden.facts.table import WATCHED_KINDS
 from gpuwarden.policy.digests import meaning_digest, text_digest
 from gpuwarden.policy.files import Enforcement
 from gpuwarden.policy.loading import compile_policy, read_node_list, read_sources

@@ -11,7 +11,7 @@ import httptools
 from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol
 
 from gpuwarden.admission.decision import Phase
-from gpuwarden.documents.limits import MAX_REVIEW_BYTES
+from gpuwarden.limits import MAX_REVIEW_BYTES
 from gpuwarden.server.bridge import PHASES, Bridge
 
 _ROUTES = {path.encode(): phase for path, phase in PHASES.items()}

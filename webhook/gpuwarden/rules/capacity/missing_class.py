@@ -4,17 +4,13 @@ from collections.abc import Iterator
 from typing import Any
 
 from gpuwarden.catalogue.families import DEVICE_CLASS_PREFIX
-from gpuwarden.demand.claims import pod_claims
-from gpuwarden.demand.pod import GpuPod
-from gpuwarden.demand.workload import GpuWorkload
-from gpuwarden.documents.paths import JsonMap, KeyPath, as_list, as_text, dig
-from gpuwarden.documents.regex import regex
-from gpuwarden.documents.text import listing, near_miss, quote
-from gpuwarden.facts.classes import PRIORITY_CLASSES, RUNTIME_CLASSES
-from gpuwarden.facts.devices import DEVICE_CLASSES
-from gpuwarden.facts.kind import FactKind
-from gpuwarden.facts.table import CLAIMS
+from gpuwarden.cluster.facts.classes import PRIORITY_CLASSES, RUNTIME_CLASSES
+from gpuwarden.cluster.facts.devices import DEVICE_CLASSES
+from gpuwarden.cluster.facts.kind import FactKind
+from gpuwarden.cluster.facts.table import CLAIMS
+from gpuwarden.json_values import JsonMap, KeyPath, as_list, as_text, dig
 from gpuwarden.kube.kinds import PodShape, claim_spec_path
+from gpuwarden.regex import regex
 from gpuwarden.rules.base import (
     Example,
     Objects,
@@ -27,6 +23,10 @@ from gpuwarden.rules.base import (
     pod_yaml,
     rule,
 )
+from gpuwarden.wording import listing, near_miss, quote
+from gpuwarden.workload.claims import pod_claims
+from gpuwarden.workload.gpu_pod import GpuPod
+from gpuwarden.workload.gpu_workload import GpuWorkload
 
 _POD_FIELDS: dict[str, FactKind[Any]] = {"runtimeClassName": RUNTIME_CLASSES, "priorityClassName": PRIORITY_CLASSES}
 _SYSTEM_PRIORITY_CLASSES = ("system-cluster-critical", "system-node-critical")

@@ -5,13 +5,13 @@ from itertools import islice
 
 from msgspec import Struct
 
-from gpuwarden.demand.workload import GpuWorkload
-from gpuwarden.documents.paths import JsonMap, KeyPath, dig
-from gpuwarden.documents.text import listing, near_miss, quote
+from gpuwarden.json_values import JsonMap, KeyPath, dig
 from gpuwarden.kube.gang import QUEUE_LABEL
 from gpuwarden.kube.identity import owners_of
 from gpuwarden.kube.selectors import label_text
 from gpuwarden.rules.base import RuleContext, Violation, certain_unless
+from gpuwarden.wording import listing, near_miss, quote
+from gpuwarden.workload.gpu_workload import GpuWorkload
 
 DEFAULT_QUEUE = "default"
 # Kueue suspends these and reads their templates. Of any other kind it gates the pods, if it is set up to.

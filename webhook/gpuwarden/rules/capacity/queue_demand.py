@@ -6,13 +6,13 @@ from typing import NamedTuple
 
 from msgspec import Struct
 
-from gpuwarden.demand.pod import GpuPod
-from gpuwarden.demand.workload import GpuWorkload
-from gpuwarden.documents.paths import KeyPath
-from gpuwarden.documents.text import clip, counted, quote
+from gpuwarden.cluster.inventory.fit import requests_of
+from gpuwarden.json_values import KeyPath
 from gpuwarden.kube.quantity import Amount, show_amount
 from gpuwarden.kube.workload import PodSet
-from gpuwarden.pools.fit import requests_of
+from gpuwarden.wording import clip, counted, quote
+from gpuwarden.workload.gpu_pod import GpuPod
+from gpuwarden.workload.gpu_workload import GpuWorkload
 
 PODS = "pods"  # a queue can cap the number of pods as if it were a resource
 

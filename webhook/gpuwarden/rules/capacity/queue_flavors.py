@@ -5,11 +5,11 @@ from collections.abc import Mapping, Sequence
 from itertools import product
 from typing import NamedTuple
 
-from gpuwarden.documents.paths import as_list, as_map
-from gpuwarden.documents.text import clip
-from gpuwarden.facts.queue_specs import ResourceFlavor
+from gpuwarden.cluster.facts.queue_specs import ResourceFlavor
+from gpuwarden.json_values import as_list, as_map
 from gpuwarden.kube.quantity import Amount
 from gpuwarden.rules.capacity.queue_demand import Ask, Shortage, shortage_of
+from gpuwarden.wording import clip
 
 # Sharing pod sets out among flavors is bin packing. With more ways than this, we try only what is forced.
 _MOST_ASSIGNMENTS = 256

@@ -2,13 +2,10 @@
 
 from collections.abc import Sequence
 
-from gpuwarden.demand.pod import GpuPod
-from gpuwarden.demand.workload import GpuWorkload
-from gpuwarden.documents.text import listing, quote
-from gpuwarden.facts.cohorts import cohort_tree
-from gpuwarden.facts.queue_specs import ClusterQueue, LocalQueue, Quota, ResourceGroup
-from gpuwarden.facts.queues import CLUSTER_QUEUES, COHORTS, LOCAL_QUEUES, RESOURCE_FLAVORS
-from gpuwarden.facts.table import NAMESPACES
+from gpuwarden.cluster.facts.cohorts import cohort_tree
+from gpuwarden.cluster.facts.queue_specs import ClusterQueue, LocalQueue, Quota, ResourceGroup
+from gpuwarden.cluster.facts.queues import CLUSTER_QUEUES, COHORTS, LOCAL_QUEUES, RESOURCE_FLAVORS
+from gpuwarden.cluster.facts.table import NAMESPACES
 from gpuwarden.kube.identity import namespace_of
 from gpuwarden.kube.quantity import Amount
 from gpuwarden.kube.selectors import label_text
@@ -16,6 +13,9 @@ from gpuwarden.rules.base import Certainty, RuleContext, Violation, certain_unle
 from gpuwarden.rules.capacity.queue_choice import KueueChoice, kueue_choice, missing_queue, starts_or_stops
 from gpuwarden.rules.capacity.queue_demand import PODS, Ask, admissions, asks_of, from_thousandths
 from gpuwarden.rules.capacity.queue_flavors import FlavorShortage, least_shortage, mismatch
+from gpuwarden.wording import listing, quote
+from gpuwarden.workload.gpu_pod import GpuPod
+from gpuwarden.workload.gpu_workload import GpuWorkload
 
 _NAMESPACE_NAME = "kubernetes.io/metadata.name"
 _ELASTIC = "kueue.x-k8s.io/elastic-job"

@@ -2,13 +2,13 @@
 
 from collections.abc import Iterator
 
-from gpuwarden.demand.workload import GpuWorkload
-from gpuwarden.facts import queues
-from gpuwarden.facts.table import NAMESPACES
+from gpuwarden.cluster.facts import queues
+from gpuwarden.cluster.facts.table import NAMESPACES
 from gpuwarden.rules.base import Example, Options, RuleContext, Violation, Workloads, job_yaml, pod_yaml, rule
 from gpuwarden.rules.capacity.queue_kueue import kueue_violation
 from gpuwarden.rules.capacity.queue_volcano import volcano_violation
 from gpuwarden.rules.request import Origin
+from gpuwarden.workload.gpu_workload import GpuWorkload
 
 _QUEUES = """\
 apiVersion: kueue.x-k8s.io/v1beta2

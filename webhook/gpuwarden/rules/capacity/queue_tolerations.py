@@ -1,7 +1,7 @@
 """The tolerations that Kueue gives a workload's pods when it admits them."""
 
-from gpuwarden.documents.paths import JsonMap, dig
-from gpuwarden.facts.queues import CLUSTER_QUEUES, LOCAL_QUEUES, RESOURCE_FLAVORS
+from gpuwarden.cluster.facts.queues import CLUSTER_QUEUES, LOCAL_QUEUES, RESOURCE_FLAVORS
+from gpuwarden.json_values import JsonMap, dig
 from gpuwarden.kube.gang import QUEUE_LABEL
 from gpuwarden.kube.pod import Pod
 from gpuwarden.kube.selectors import label_text

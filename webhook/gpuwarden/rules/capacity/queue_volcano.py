@@ -4,17 +4,17 @@ from collections.abc import Iterator, Mapping, Sequence
 
 from msgspec import Struct
 
-from gpuwarden.demand.workload import GpuWorkload
-from gpuwarden.documents.paths import KeyPath, dig
-from gpuwarden.documents.text import quote
-from gpuwarden.facts.queue_specs import VolcanoQueue
-from gpuwarden.facts.queues import VOLCANO_QUEUES
-from gpuwarden.facts.snapshot import Facts
+from gpuwarden.cluster.facts.queue_specs import VolcanoQueue
+from gpuwarden.cluster.facts.queues import VOLCANO_QUEUES
+from gpuwarden.cluster.facts.snapshot import Facts
+from gpuwarden.json_values import KeyPath, dig
 from gpuwarden.kube.quantity import Amount
 from gpuwarden.kube.selectors import label_text
 from gpuwarden.rules.base import Certainty, RuleContext, Violation, certain_unless
 from gpuwarden.rules.capacity.queue_choice import missing_queue
 from gpuwarden.rules.capacity.queue_demand import Ask, Shortage, admissions, asks_of, from_thousandths, shortage_of
+from gpuwarden.wording import quote
+from gpuwarden.workload.gpu_workload import GpuWorkload
 
 _ANNOTATION = ("annotations", "scheduling.volcano.sh/queue-name")
 # Where an operator's kinds name the queue of the PodGroup that it makes, if it is set up for Volcano.

@@ -7,16 +7,16 @@ from typing import NamedTuple
 
 from msgspec import Struct
 
-from gpuwarden.demand.claims import Claims, shared_claims
-from gpuwarden.demand.defaulted import DefaultedPod
-from gpuwarden.demand.quota import POD_COUNTS, Charges, claim_charges, holds_for, pod_charges
-from gpuwarden.demand.workload import GpuWorkload
-from gpuwarden.documents.paths import as_list, as_map, as_text
+from gpuwarden.cluster.scheduling.quota import POD_COUNTS, Charges, claim_charges, holds_for, pod_charges
+from gpuwarden.cluster.scheduling.requests import DefaultedPod
+from gpuwarden.json_values import as_list, as_map, as_text
 from gpuwarden.kube.gang import GangCause
 from gpuwarden.kube.pod import Pod
 from gpuwarden.kube.quantity import Amount
 from gpuwarden.kube.quota import LimitRange, Quota
 from gpuwarden.kube.workload import PodSet
+from gpuwarden.workload.claims import Claims, shared_claims
+from gpuwarden.workload.gpu_workload import GpuWorkload
 
 
 class ChargedSet(NamedTuple):

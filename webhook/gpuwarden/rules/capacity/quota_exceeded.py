@@ -2,14 +2,11 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 
-from gpuwarden.demand.claims import requests_in
-from gpuwarden.demand.defaulted import COMPUTE
-from gpuwarden.demand.quota import POD_COUNTS, charged_resource, claim_charges, hard_limits, holds_for
-from gpuwarden.demand.workload import GpuWorkload
-from gpuwarden.documents.paths import JsonMap, KeyPath, dig
-from gpuwarden.documents.text import clip, counted, listing, quote
-from gpuwarden.facts.quotas import LIMIT_RANGES, RESOURCE_QUOTAS
-from gpuwarden.facts.table import CLAIMS
+from gpuwarden.cluster.facts.quotas import LIMIT_RANGES, RESOURCE_QUOTAS
+from gpuwarden.cluster.facts.table import CLAIMS
+from gpuwarden.cluster.scheduling.quota import POD_COUNTS, charged_resource, claim_charges, hard_limits, holds_for
+from gpuwarden.cluster.scheduling.requests import COMPUTE
+from gpuwarden.json_values import JsonMap, KeyPath, dig
 from gpuwarden.kube.kinds import PodShape, claim_spec_path
 from gpuwarden.kube.quantity import Amount, parse_quantity, show_amount
 from gpuwarden.kube.quota import Quota
@@ -31,6 +28,9 @@ from gpuwarden.rules.capacity.quota_demand import ChargedSet, Need, Together, ch
 from gpuwarden.rules.capacity.quota_facts import in_force
 from gpuwarden.rules.capacity.quota_limit_range import limit_range_refusals
 from gpuwarden.rules.request import Origin, Phase
+from gpuwarden.wording import clip, counted, listing, quote
+from gpuwarden.workload.claims import requests_in
+from gpuwarden.workload.gpu_workload import GpuWorkload
 
 _EXAMPLE_QUOTA = """\
 apiVersion: v1

@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from typing import TypeVar
 
-from gpuwarden.facts.kind import FactKind
+from gpuwarden.cluster.facts.kind import FactKind
 from gpuwarden.kube.quota import LimitRange, Quota
 from gpuwarden.rules.context import RuleContext
 

@@ -2,14 +2,14 @@
 
 from collections.abc import Iterator, Mapping
 
-from gpuwarden.demand.defaulted import DefaultedPod, Resources
-from gpuwarden.documents.paths import KeyPath
-from gpuwarden.documents.text import clip, quote
+from gpuwarden.cluster.scheduling.requests import DefaultedPod, Resources
+from gpuwarden.json_values import KeyPath
 from gpuwarden.kube.pod import Container
 from gpuwarden.kube.quantity import parse_quantity, show_amount, show_number
 from gpuwarden.kube.quota import Limit, LimitRange
 from gpuwarden.kube.resource_names import is_extended_resource
 from gpuwarden.rules.base import Certainty, Violation, certain_unless
+from gpuwarden.wording import clip, quote
 
 
 def limit_range_refusals(

@@ -3,11 +3,10 @@
 from collections.abc import Iterator
 
 from gpuwarden.catalogue.families import DEVICE_CLASS_PREFIX, LEGACY_GPU, NVIDIA_GPU
-from gpuwarden.demand.quota import DEVICES_SUFFIX
-from gpuwarden.documents.paths import JsonMap, KeyPath, as_map, dig
-from gpuwarden.documents.text import clip, quote
-from gpuwarden.facts.quotas import LIMIT_RANGES, RESOURCE_QUOTAS
-from gpuwarden.facts.table import NODES
+from gpuwarden.cluster.facts.quotas import LIMIT_RANGES, RESOURCE_QUOTAS
+from gpuwarden.cluster.facts.table import NODES
+from gpuwarden.cluster.scheduling.quota import DEVICES_SUFFIX
+from gpuwarden.json_values import JsonMap, KeyPath, as_map, dig
 from gpuwarden.kube.quantity import parse_quantity, show_number
 from gpuwarden.kube.quota import Limit, Quota, read_limit_range, read_quota
 from gpuwarden.rules.base import (
@@ -24,6 +23,7 @@ from gpuwarden.rules.base import (
 from gpuwarden.rules.capacity.quota_facts import in_force
 from gpuwarden.rules.request import Origin
 from gpuwarden.rules.requests.resource_name_typo import intended_name
+from gpuwarden.wording import clip, quote
 
 _EXAMPLE = "apiVersion: v1\nkind: ResourceQuota\nmetadata:\n  name: example\nspec:\n  hard:\n    {}: 8\n"
 _PREFIXES = ("requests", "request", "limits", "limit")

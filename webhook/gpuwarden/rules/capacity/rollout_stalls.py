@@ -2,17 +2,14 @@
 
 from collections.abc import Iterator
 
-from gpuwarden.demand.pod import GpuPod
-from gpuwarden.demand.quota import pods_within_quota
-from gpuwarden.demand.workload import GpuWorkload
-from gpuwarden.documents.paths import KeyPath, dig, existing_part
-from gpuwarden.documents.text import clip, counted, listing, quote
-from gpuwarden.facts.quotas import LIMIT_RANGES, RESOURCE_QUOTAS
-from gpuwarden.facts.table import NODES
+from gpuwarden.cluster.facts.quotas import LIMIT_RANGES, RESOURCE_QUOTAS
+from gpuwarden.cluster.facts.table import NODES
+from gpuwarden.cluster.inventory.capacity import Room, Shape, placement_of, room_below
+from gpuwarden.cluster.scheduling.quota import pods_within_quota
+from gpuwarden.json_values import KeyPath, dig, existing_part
 from gpuwarden.kube.pod_counts import read_count
 from gpuwarden.kube.quantity import show_amount, show_number
 from gpuwarden.kube.rollout import ROLLING_UPDATE, STRATEGY, needs_a_spare_pod
-from gpuwarden.pools.capacity import Room, Shape, placement_of, room_below
 from gpuwarden.rules.base import (
     Example,
     Options,
@@ -25,6 +22,9 @@ from gpuwarden.rules.base import (
     rule,
 )
 from gpuwarden.rules.capacity.quota_facts import in_force
+from gpuwarden.wording import clip, counted, listing, quote
+from gpuwarden.workload.gpu_pod import GpuPod
+from gpuwarden.workload.gpu_workload import GpuWorkload
 
 _REPLICAS: KeyPath = ("spec", "replicas")
 _WHOLE_NODE = pod_yaml("nvidia.com/gpu: 8")

@@ -3,14 +3,12 @@
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from gpuwarden.demand.workload import GpuWorkload, Member
-from gpuwarden.documents.paths import as_text, dig
-from gpuwarden.documents.text import clip, counted, listing, quote
-from gpuwarden.facts.table import NODES
+from gpuwarden.cluster.facts.table import NODES
+from gpuwarden.cluster.inventory.capacity import Placement, Room, Shape, placement_of, room_below
+from gpuwarden.cluster.inventory.inventory import Inventory
+from gpuwarden.json_values import as_text, dig
 from gpuwarden.kube.gang import GangCause
 from gpuwarden.kube.quantity import show_number
-from gpuwarden.pools.capacity import Placement, Room, Shape, placement_of, room_below
-from gpuwarden.pools.inventory import Inventory
 from gpuwarden.rules.base import (
     Certainty,
     Example,
@@ -22,6 +20,8 @@ from gpuwarden.rules.base import (
     pod_yaml,
     rule,
 )
+from gpuwarden.wording import clip, counted, listing, quote
+from gpuwarden.workload.gpu_workload import GpuWorkload, Member
 
 _WHOLE_NODE = pod_yaml("nvidia.com/gpu: 8")
 

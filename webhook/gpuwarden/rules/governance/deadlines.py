@@ -2,13 +2,13 @@
 
 from msgspec import Struct
 
-from gpuwarden.documents.paths import JsonMap, KeyPath, as_text, dig
-from gpuwarden.documents.regex import regex
-from gpuwarden.documents.text import clip, quote
+from gpuwarden.json_values import JsonMap, KeyPath, as_text, dig
 from gpuwarden.kube.identity import owners_of
 from gpuwarden.kube.kinds import group_of
 from gpuwarden.kube.pod import Pod
 from gpuwarden.kube.selectors import label_text
+from gpuwarden.regex import regex
+from gpuwarden.wording import clip, quote
 
 FIELD = "activeDeadlineSeconds"
 NEVER = 2**63  # longer than any deadline that an API server stores

@@ -4,16 +4,16 @@ import re
 from functools import cached_property
 from itertools import chain
 
-from gpuwarden.demand.pod import GpuPod
-from gpuwarden.documents.paths import JsonMap, KeyPath, as_list, as_map, as_text
-from gpuwarden.documents.regex import regex
-from gpuwarden.documents.text import clip, quote
+from gpuwarden.cluster.inventory.fit import NodeFit
+from gpuwarden.cluster.inventory.pool import Pool
+from gpuwarden.json_values import JsonMap, KeyPath, as_list, as_map, as_text
 from gpuwarden.kube.pod import REQUIRED_AFFINITY
 from gpuwarden.kube.selectors import NODE_NAME, Requirement, label_text
 from gpuwarden.kube.taints import Taint
-from gpuwarden.pools.fit import NodeFit
-from gpuwarden.pools.pool import Pool
+from gpuwarden.regex import regex
 from gpuwarden.rules.base import RuleContext, Violation, certain_unless
+from gpuwarden.wording import clip, quote
+from gpuwarden.workload.gpu_pod import GpuPod
 
 _GPU_KEY = regex(r"^nvidia\.com/|(gpu|accelerator|pci-([0-9]+_)?10de)[^/]*$", re.IGNORECASE)
 _GPU_VALUE = regex(r"gpu", re.IGNORECASE)

@@ -3,18 +3,18 @@
 import re
 from collections.abc import Iterator
 
-from gpuwarden.demand.claims import pod_claims
-from gpuwarden.demand.pod import GpuPod
-from gpuwarden.demand.traits import Trait
-from gpuwarden.documents.paths import as_list, as_map, as_text
-from gpuwarden.documents.regex import regex
-from gpuwarden.facts.table import CLAIMS, NODES
+from gpuwarden.cluster.facts.table import CLAIMS, NODES
+from gpuwarden.json_values import as_list, as_map, as_text
 from gpuwarden.kube.kinds import group_of
 from gpuwarden.kube.quantity import quantity_or_none
+from gpuwarden.regex import regex
 from gpuwarden.rules.base import Example, MatchCondition, Pods, RuleContext, Violation, pod_yaml, rule
 from gpuwarden.rules.governance.gpu_nodes import GpuNodes
 from gpuwarden.rules.isolation.stack import StackOptions
 from gpuwarden.rules.request import Origin
+from gpuwarden.workload.claims import pod_claims
+from gpuwarden.workload.gpu_pod import GpuPod
+from gpuwarden.workload.traits import Trait
 
 _MAY_BE_A_GPU = regex(r"gpu|cuda", re.IGNORECASE)
 # Their operators add no GPU to a template. Others may, from a runtime, a patch or a field of their own.

@@ -5,8 +5,6 @@ from typing import Annotated
 
 from msgspec import Meta
 
-from gpuwarden.demand.pod import GpuPod
-from gpuwarden.documents.text import listing
 from gpuwarden.documents.typed import about
 from gpuwarden.rules.base import (
     Example,
@@ -16,6 +14,8 @@ from gpuwarden.rules.base import (
     pod_yaml,
     rule,
 )
+from gpuwarden.wording import listing
+from gpuwarden.workload.gpu_pod import GpuPod
 
 
 class ContainerCap(Options, kw_only=True, frozen=True):

@@ -5,14 +5,10 @@ from typing import Annotated
 
 from msgspec import Meta
 
-from gpuwarden.demand.claims import ALL_DEVICES, ClaimRequest, claimed_by, pod_claims, requests_in
-from gpuwarden.demand.pod import GpuPod
-from gpuwarden.demand.workload import GpuWorkload, Member
-from gpuwarden.documents.paths import JsonMap, KeyPath
-from gpuwarden.documents.text import counted, listing, quote
+from gpuwarden.cluster.facts.devices import DEVICE_CLASSES
+from gpuwarden.cluster.facts.table import CLAIMS
 from gpuwarden.documents.typed import about
-from gpuwarden.facts.devices import DEVICE_CLASSES
-from gpuwarden.facts.table import CLAIMS
+from gpuwarden.json_values import JsonMap, KeyPath
 from gpuwarden.kube.identity import owners_of
 from gpuwarden.kube.pod import Container
 from gpuwarden.kube.quantity import Amount, show_number
@@ -31,6 +27,10 @@ from gpuwarden.rules.base import (
     rule,
 )
 from gpuwarden.rules.request import Origin
+from gpuwarden.wording import counted, listing, quote
+from gpuwarden.workload.claims import ALL_DEVICES, ClaimRequest, claimed_by, pod_claims, requests_in
+from gpuwarden.workload.gpu_pod import GpuPod
+from gpuwarden.workload.gpu_workload import GpuWorkload, Member
 
 _Cap = Annotated[int, Meta(ge=0)]
 

@@ -5,11 +5,8 @@ from typing import Annotated
 
 from msgspec import Meta
 
-from gpuwarden.demand.claims import may_claim_gpus
-from gpuwarden.demand.pod import GpuPod
-from gpuwarden.demand.workload import GpuWorkload
-from gpuwarden.documents.paths import dig, dotted
 from gpuwarden.documents.typed import about
+from gpuwarden.json_values import dig, dotted
 from gpuwarden.kube.edits import Edit
 from gpuwarden.rules.base import (
     Example,
@@ -38,6 +35,9 @@ from gpuwarden.rules.governance.deadlines import (
     other_controller,
 )
 from gpuwarden.rules.request import Origin
+from gpuwarden.workload.claims import may_claim_gpus
+from gpuwarden.workload.gpu_pod import GpuPod
+from gpuwarden.workload.gpu_workload import GpuWorkload
 
 
 class RuntimeCap(Options, kw_only=True, frozen=True):

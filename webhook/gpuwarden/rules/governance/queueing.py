@@ -1,15 +1,15 @@
 """Whether a workload's GPU pods wait their turn in a queue."""
 
-from gpuwarden.demand.pod import GpuPod
-from gpuwarden.demand.workload import GpuWorkload
-from gpuwarden.documents.paths import KeyPath, as_text, dig
-from gpuwarden.facts.queues import LOCAL_QUEUES
+from gpuwarden.cluster.facts.queues import LOCAL_QUEUES
+from gpuwarden.json_values import KeyPath, as_text, dig
 from gpuwarden.kube.gang import QUEUE_LABEL
 from gpuwarden.kube.selectors import label_text
 from gpuwarden.rules.base import RuleContext
 from gpuwarden.rules.capacity.queue_choice import DEFAULT_QUEUE, GATED_KINDS, SUSPENDED_KINDS
 from gpuwarden.rules.capacity.queue_volcano import volcano_choice
 from gpuwarden.rules.isolation.schedulers import skips_scheduler
+from gpuwarden.workload.gpu_pod import GpuPod
+from gpuwarden.workload.gpu_workload import GpuWorkload
 
 _KAI_LABELS = ("kai.scheduler/queue", "runai/queue")
 # A pod that joins a PodGroup is in that group's queue.

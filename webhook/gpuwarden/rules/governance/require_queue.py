@@ -5,21 +5,21 @@ from typing import Annotated
 
 from msgspec import Struct
 
-from gpuwarden.demand.pod import GpuPod
-from gpuwarden.demand.workload import GpuWorkload
-from gpuwarden.documents.paths import dotted
-from gpuwarden.documents.text import listing
+from gpuwarden.cluster.facts.queues import LOCAL_QUEUES
+from gpuwarden.cluster.facts.table import NODES
+from gpuwarden.cluster.inventory.fit import NodeFit
 from gpuwarden.documents.typed import about
-from gpuwarden.facts.queues import LOCAL_QUEUES
-from gpuwarden.facts.table import NODES
+from gpuwarden.json_values import dotted
 from gpuwarden.kube.gang import QUEUE_LABEL
-from gpuwarden.pools.fit import NodeFit
 from gpuwarden.rules.base import Example, Options, RuleContext, Violation, Workloads, certain_unless, job_yaml, rule
 from gpuwarden.rules.governance.queueing import is_queued, kueue_label_path, missing_scheduler
 from gpuwarden.rules.placement.confinement import Confinement
 from gpuwarden.rules.placement.last_node import Reach
 from gpuwarden.rules.placement.model_choice import ModelName, constraint_for, for_its_vendor, pinned_values
 from gpuwarden.rules.request import Origin
+from gpuwarden.wording import listing
+from gpuwarden.workload.gpu_pod import GpuPod
+from gpuwarden.workload.gpu_workload import GpuWorkload
 
 
 class QueuedModels(Options, kw_only=True, frozen=True):

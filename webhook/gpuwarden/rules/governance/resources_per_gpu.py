@@ -7,18 +7,18 @@ from typing import Annotated, NamedTuple
 
 from msgspec import Meta
 
-from gpuwarden.demand.pod import GpuPod
-from gpuwarden.demand.traits import Trait
-from gpuwarden.demand.workload import GpuWorkload, Member
-from gpuwarden.documents.paths import KeyPath, dig
-from gpuwarden.documents.text import quote
+from gpuwarden.cluster.facts.table import NODES
+from gpuwarden.cluster.inventory.fit import NodeFit, fit_is_knowable, requests_of
+from gpuwarden.cluster.inventory.pool import Pool
 from gpuwarden.documents.typed import about
-from gpuwarden.facts.table import NODES
+from gpuwarden.json_values import KeyPath, dig
 from gpuwarden.kube.quantity import Amount, quantity_or_none, show_amount, show_number
-from gpuwarden.pools.fit import NodeFit, fit_is_knowable, requests_of
-from gpuwarden.pools.pool import Pool
 from gpuwarden.rules.base import Example, Options, RuleContext, Violation, Workloads, pod_yaml, rule
 from gpuwarden.rules.request import Origin
+from gpuwarden.wording import quote
+from gpuwarden.workload.gpu_pod import GpuPod
+from gpuwarden.workload.gpu_workload import GpuWorkload, Member
+from gpuwarden.workload.traits import Trait
 
 _Quantity = str | int | float | None
 _MIB = 1 << 20

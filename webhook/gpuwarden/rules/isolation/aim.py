@@ -3,17 +3,17 @@
 import re
 from itertools import chain
 
-from gpuwarden.demand.claims import may_claim_gpus, pod_claims
-from gpuwarden.demand.pod import GpuPod
-from gpuwarden.documents.paths import as_list, as_map, as_text, dig
-from gpuwarden.documents.regex import regex
-from gpuwarden.documents.text import quote
+from gpuwarden.cluster.inventory.fit import meeting_all
+from gpuwarden.cluster.inventory.inventory import Inventory
+from gpuwarden.json_values import as_list, as_map, as_text, dig
 from gpuwarden.kube.identity import is_daemon
-from gpuwarden.kube.selectors import NODE_NAME, Requirement, Term, from_node_term
-from gpuwarden.pools.fit import meeting_all
-from gpuwarden.pools.inventory import Inventory
+from gpuwarden.kube.selectors import NODE_NAME, NodeSelectorTerm, Requirement, from_node_term
+from gpuwarden.regex import regex
 from gpuwarden.rules.base import RuleContext, Trait
 from gpuwarden.rules.request import Origin
+from gpuwarden.wording import quote
+from gpuwarden.workload.claims import may_claim_gpus, pod_claims
+from gpuwarden.workload.gpu_pod import GpuPod
 
 NAMES_A_GPU = regex(r"nvidia|gpu", re.IGNORECASE)
 _GPU_LABEL = regex(
@@ -53,7 +53,7 @@ def gpu_concern(pod: GpuPod, context: RuleContext, *, strict: bool) -> str:
     return "selects GPU nodes" if _picks_gpu_nodes(selector, choices, context.inventory) else ""
 
 
-def _preferred_terms(pod: GpuPod) -> list[Term]:
+def _preferred_terms(pod: GpuPod) -> list[NodeSelectorTerm]:
     return [from_node_term(as_map(each).get("preference")) for each in as_list(dig(pod.spec, _PREFERRED))]
 
 
@@ -78,7 +78,7 @@ def _indirect_concern(pod: GpuPod, context: RuleContext) -> str:
     return ""
 
 
-def _picks_gpu_nodes(selector: Term, choices: list[list[Term]], inventory: Inventory) -> bool:
+def _picks_gpu_nodes(selector: NodeSelectorTerm, choices: list[list[NodeSelectorTerm]], inventory: Inventory) -> bool:
     """Whether, with the selector, the terms of any one choice single out nodes that all have GPUs."""
     if inventory.stale:
         return False

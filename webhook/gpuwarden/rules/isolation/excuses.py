@@ -2,19 +2,19 @@
 
 from itertools import chain
 
-from gpuwarden.demand.claims import ALL_DEVICES, pod_claims
-from gpuwarden.demand.pod import GpuPod
-from gpuwarden.documents.paths import as_text, dig
-from gpuwarden.documents.regex import regex
-from gpuwarden.kube.lazy import lazy
+from gpuwarden.json_values import as_text, dig
 from gpuwarden.kube.pod import INIT, Container
 from gpuwarden.kube.selectors import label_text
+from gpuwarden.lazy import lazy
+from gpuwarden.regex import regex
 from gpuwarden.rules.base import RuleContext, Trait
 from gpuwarden.rules.isolation.aim import NAMES_A_GPU, gpu_concern
 from gpuwarden.rules.isolation.holdings import holds_whole_node, is_for_other_accelerators
 from gpuwarden.rules.isolation.node_agents import looks_after_node, mounts_for_others
 from gpuwarden.rules.isolation.routes import VARIABLE, Route, Way
 from gpuwarden.rules.isolation.schedulers import is_left_to_scheduler, skips_scheduler
+from gpuwarden.workload.claims import ALL_DEVICES, pod_claims
+from gpuwarden.workload.gpu_pod import GpuPod
 
 _CARD_FILE = regex(r"/dev/nvidia[0-9]+")
 

@@ -2,15 +2,15 @@
 
 from collections.abc import Iterator
 
-from gpuwarden.demand.claims import requests_in
-from gpuwarden.demand.pod import GpuPod
-from gpuwarden.documents.paths import JsonMap
-from gpuwarden.documents.text import quote
-from gpuwarden.facts.table import CLAIMS, NODES
+from gpuwarden.cluster.facts.table import CLAIMS, NODES
+from gpuwarden.json_values import JsonMap
 from gpuwarden.rules.base import Example, Objects, Pods, RuleContext, Trait, Violation, further_check, pod_yaml, rule
 from gpuwarden.rules.isolation.excuses import Excuses
 from gpuwarden.rules.isolation.routes import MAY_HAVE_ROUTE, VARIABLE, routes
 from gpuwarden.rules.isolation.stack import StackOptions
+from gpuwarden.wording import quote
+from gpuwarden.workload.claims import requests_in
+from gpuwarden.workload.gpu_pod import GpuPod
 
 
 @rule(

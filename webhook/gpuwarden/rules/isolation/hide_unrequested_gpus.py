@@ -3,14 +3,12 @@
 import re
 from collections.abc import Iterator
 
-from gpuwarden.demand.claims import pod_claims
-from gpuwarden.demand.pod import GpuPod
-from gpuwarden.documents.paths import as_list, as_map, as_text, dig
-from gpuwarden.documents.regex import regex
-from gpuwarden.facts.table import CLAIMS, NODES
+from gpuwarden.cluster.facts.table import CLAIMS, NODES
+from gpuwarden.json_values import as_list, as_map, as_text, dig
 from gpuwarden.kube.edits import Edit
 from gpuwarden.kube.pod import EPHEMERAL, Container
 from gpuwarden.kube.quantity import quantity_or_none
+from gpuwarden.regex import regex
 from gpuwarden.rules.base import (
     Example,
     Fix,
@@ -27,6 +25,8 @@ from gpuwarden.rules.isolation.routes import VARIABLE
 from gpuwarden.rules.isolation.schedulers import served_by_kai, skips_scheduler
 from gpuwarden.rules.isolation.stack import StackOptions
 from gpuwarden.rules.request import Phase
+from gpuwarden.workload.claims import pod_claims
+from gpuwarden.workload.gpu_pod import GpuPod
 
 # A plugin that we do not know may set the variable, and the pod's own value would win over it.
 _MAY_BE_A_GPU = regex(r"gpu|cuda|nvidia", re.IGNORECASE)

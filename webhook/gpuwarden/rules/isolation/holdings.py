@@ -2,12 +2,12 @@
 
 import re
 
-from gpuwarden.catalogue.families import Family
-from gpuwarden.demand.pod import GpuPod
-from gpuwarden.documents.regex import regex
+from gpuwarden.catalogue.families import ResourceFamily
+from gpuwarden.cluster.inventory.fit import meeting_all
+from gpuwarden.cluster.inventory.inventory import Inventory
 from gpuwarden.kube.quantity import Amount
-from gpuwarden.pools.fit import meeting_all
-from gpuwarden.pools.inventory import Inventory
+from gpuwarden.regex import regex
+from gpuwarden.workload.gpu_pod import GpuPod
 
 # Where nodes are not known. Few have more than eight cards, and those built for RDMA have four or eight.
 _FULL_NODE, _FULL_RDMA_NODE = 8, 4
@@ -38,7 +38,7 @@ def holds_whole_node(pod: GpuPod, inventory: Inventory) -> bool:
     return any(_fills_node(pod, name, held, inventory) for name, held in pod.total_cards().items() if held)
 
 
-def _is_gpu(family: Family) -> bool:
+def _is_gpu(family: ResourceFamily) -> bool:
     return family.vendor in _GPU_VENDORS or "gpu" in family.name.lower()
 
 

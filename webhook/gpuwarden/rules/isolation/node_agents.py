@@ -1,11 +1,11 @@
 """Whether a pod looks after its node, as drivers, device plugins, exporters and maintenance jobs do."""
 
-from gpuwarden.demand.pod import GpuPod
-from gpuwarden.documents.paths import as_text
-from gpuwarden.documents.regex import regex
+from gpuwarden.json_values import as_text
 from gpuwarden.kube.identity import is_daemon, owners_of
 from gpuwarden.kube.pod import Container, mounts
 from gpuwarden.kube.selectors import label_text
+from gpuwarden.regex import regex
+from gpuwarden.workload.gpu_pod import GpuPod
 
 # The kubelet's, the container runtime's and the kernel's own files. A workload has no use for them.
 _NODE_FILES = regex(

@@ -5,15 +5,15 @@ from enum import Enum, auto
 
 from msgspec import Struct
 
-from gpuwarden.demand.pod import GpuPod
-from gpuwarden.documents.paths import as_list, as_map, as_text
-from gpuwarden.documents.regex import regex
-from gpuwarden.documents.text import clip, quote
+from gpuwarden.json_values import as_list, as_map, as_text
 from gpuwarden.kube.pod import Container, mounts, normal_path
 from gpuwarden.kube.selectors import label_text
+from gpuwarden.regex import regex
 from gpuwarden.rules.base import MatchCondition, RuleContext, Violation, certain_unless
 from gpuwarden.rules.isolation.aim import NAMES_A_GPU, gpu_concern, runs_on_each_node
 from gpuwarden.rules.isolation.schedulers import served_by_kai
+from gpuwarden.wording import clip, quote
+from gpuwarden.workload.gpu_pod import GpuPod
 
 VARIABLE = "NVIDIA_VISIBLE_DEVICES"
 GRANTS_NOTHING = ("", "void", "none")

@@ -1,11 +1,11 @@
 """Schedulers that hand out GPUs themselves, through NVIDIA_VISIBLE_DEVICES."""
 
-from gpuwarden.demand.pod import KAI_CONTAINER, GpuPod
-from gpuwarden.documents.paths import as_text, dig
-from gpuwarden.documents.regex import regex
+from gpuwarden.json_values import as_text, dig
 from gpuwarden.kube.container import EnvVar
 from gpuwarden.kube.pod import APP, EPHEMERAL, Container
+from gpuwarden.regex import regex
 from gpuwarden.rules.base import RuleContext
+from gpuwarden.workload.gpu_pod import KAI_CONTAINER, GpuPod
 
 _ANNOTATION_FIELD = regex(r"metadata\.annotations\['(.+)'\]")
 

@@ -4,15 +4,14 @@ from collections.abc import Callable, Iterator
 from itertools import chain, product
 
 from gpuwarden.catalogue.models import HAND_LABEL, LEGACY_LABEL
-from gpuwarden.demand.pod import GpuPod
-from gpuwarden.documents.paths import Json, JsonMap, as_list, as_map, as_text, dig
-from gpuwarden.facts.table import NODES
+from gpuwarden.cluster.facts.table import NODES
+from gpuwarden.cluster.inventory.affinity_builder import label_safe
+from gpuwarden.json_values import Json, JsonMap, as_list, as_map, as_text, dig
 from gpuwarden.kube.affinity import narrow
 from gpuwarden.kube.affinity_text import read_affinity
 from gpuwarden.kube.edits import Edit
 from gpuwarden.kube.pod import REQUIRED_AFFINITY
-from gpuwarden.kube.selectors import LABEL_VALUE, Requirement, Term, from_node_term, node_term
-from gpuwarden.pools.affinity_builder import label_safe
+from gpuwarden.kube.selectors import LABEL_VALUE, NodeSelectorTerm, Requirement, from_node_term, node_term
 from gpuwarden.rules.base import (
     Certainty,
     Example,
@@ -28,6 +27,7 @@ from gpuwarden.rules.base import (
 from gpuwarden.rules.legacy.resource import is_migrating
 from gpuwarden.rules.placement.last_node import Reach
 from gpuwarden.rules.placement.model_choice import MOST_NAMES, constraint_for
+from gpuwarden.workload.gpu_pod import GpuPod
 
 ANNOTATION = "scheduler.alpha.kubernetes.io/affinity"
 _REQUIRED = REQUIRED_AFFINITY[-1]
@@ -85,11 +85,11 @@ def legacy_affinity(pod: GpuPod, options: Options, context: RuleContext) -> Iter
 
 
 def _migrate(pod: GpuPod, context: RuleContext, *, labelled: bool) -> list[Edit]:
-    def translate(term: Term) -> list[Term]:
+    def translate(term: NodeSelectorTerm) -> list[NodeSelectorTerm]:
         return _all_of(*(_translate(need, pod, context) for need in term))
 
     edits = []
-    extra: list[Term] = [()]
+    extra: list[NodeSelectorTerm] = [()]
     if ANNOTATION in pod.annotations:
         old = _parse(pod.annotations[ANNOTATION])
         edits += [Edit("remove", pod.annotation_path(ANNOTATION)), *_carry_over(pod, old, translate)]
@@ -120,7 +120,9 @@ def _parse(text: Json) -> JsonMap:
         raise _UnusableError(error) from None
 
 
-def _carry_over(pod: GpuPod, old: JsonMap, translate: Callable[[Term], list[Term]]) -> Iterator[Edit]:
+def _carry_over(
+    pod: GpuPod, old: JsonMap, translate: Callable[[NodeSelectorTerm], list[NodeSelectorTerm]]
+) -> Iterator[Edit]:
     """The annotation's preferences, and its affinity to other pods."""
     for kind, strength in product(old, (_REQUIRED, _PREFERRED)):
         if len(carried := as_list(dig(old, (kind, strength)))) > _MOST_TERMS:
@@ -136,7 +138,7 @@ def _carry_over(pod: GpuPod, old: JsonMap, translate: Callable[[Term], list[Term
             yield from (Edit("append", (*pod.path, *path), new) for new in items if new not in present)
 
 
-def _translate(need: Requirement, pod: GpuPod, context: RuleContext) -> list[Term]:
+def _translate(need: Requirement, pod: GpuPod, context: RuleContext) -> list[NodeSelectorTerm]:
     if need.key != LEGACY_LABEL:
         if not need.is_legal():
             raise _UnusableError(f"its requirement {need} is not valid")
@@ -157,13 +159,13 @@ def _translate(need: Requirement, pod: GpuPod, context: RuleContext) -> list[Ter
     return [tuple(term[0]._replace(operator="NotIn") for term in plan)]
 
 
-def _all_of(*choices: list[Term]) -> list[Term]:
+def _all_of(*choices: list[NodeSelectorTerm]) -> list[NodeSelectorTerm]:
     """Multiply out an AND of ORs."""
     _check_size(*choices)
     return [tuple(chain(*parts)) for parts in product(*choices)]
 
 
-def _check_size(*choices: list[Term]) -> None:
+def _check_size(*choices: list[NodeSelectorTerm]) -> None:
     """Multiplying out repeats each term, so the patch could be far larger than the pod."""
     count = 1
     for alternatives in choices:

@@ -2,12 +2,10 @@
 
 from collections.abc import Iterator
 
-from gpuwarden.demand.pod import GpuPod
-from gpuwarden.documents.paths import as_text
-from gpuwarden.documents.regex import regex
-from gpuwarden.documents.text import clip
+from gpuwarden.json_values import as_text
 from gpuwarden.kube.edits import Edit
 from gpuwarden.kube.pod import mounts
+from gpuwarden.regex import regex
 from gpuwarden.rules.base import (
     Example,
     Fix,
@@ -23,6 +21,8 @@ from gpuwarden.rules.base import (
 )
 from gpuwarden.rules.legacy.resource import is_migrating
 from gpuwarden.rules.symptom import Failure, Symptom
+from gpuwarden.wording import clip
+from gpuwarden.workload.gpu_pod import GpuPod
 
 _DRIVER_PATH = regex(
     r"/usr/lib(32|64)?/nvidia(-[0-9.]+)?(/.*)?"

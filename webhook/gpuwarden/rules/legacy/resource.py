@@ -3,7 +3,6 @@
 from collections.abc import Iterator
 
 from gpuwarden.catalogue.families import LEGACY_GPU, NVIDIA_GPU
-from gpuwarden.demand.pod import DeviceRequest, GpuPod
 from gpuwarden.kube.edits import Edit
 from gpuwarden.kube.kinds import PodShape
 from gpuwarden.kube.quantity import show_number
@@ -20,6 +19,7 @@ from gpuwarden.rules.base import (
     pod_yaml,
     rule,
 )
+from gpuwarden.workload.gpu_pod import DeviceRequest, GpuPod
 
 
 @rule(

@@ -4,10 +4,8 @@ from collections.abc import Iterator
 from typing import Annotated
 
 from gpuwarden.catalogue import mgpu
-from gpuwarden.demand.pod import DeviceRequest, GpuPod
-from gpuwarden.documents.text import listing, nearest, quote
+from gpuwarden.cluster.facts.table import NODES
 from gpuwarden.documents.typed import about
-from gpuwarden.facts.table import NODES
 from gpuwarden.kube.affinity import describe, narrow
 from gpuwarden.kube.quantity import quantity_or_none, show_raw
 from gpuwarden.kube.selectors import first_contradiction, label_text
@@ -26,6 +24,8 @@ from gpuwarden.rules.base import (
 from gpuwarden.rules.governance.max_containers import too_many_containers
 from gpuwarden.rules.placement.last_node import Reach, warning_of_wait
 from gpuwarden.rules.placement.model_choice import mgpu_needs, own_placements
+from gpuwarden.wording import listing, nearest, quote
+from gpuwarden.workload.gpu_pod import DeviceRequest, GpuPod
 
 MGPU_PODS = Pods(when=[Trait.MGPU])
 SHARE = f"{mgpu.CORE}: 30\n{mgpu.MEMORY}: 4096"

@@ -7,8 +7,6 @@ from msgspec import Struct
 
 from gpuwarden.catalogue import mgpu
 from gpuwarden.catalogue.families import SMALLEST_SIZE
-from gpuwarden.demand.pod import DeviceRequest, GpuPod
-from gpuwarden.documents.text import clip, listing, quote
 from gpuwarden.kube.pod import APP, Container
 from gpuwarden.kube.quantity import show_number
 from gpuwarden.kube.selectors import label_text
@@ -23,6 +21,8 @@ from gpuwarden.rules.base import (
     rule,
 )
 from gpuwarden.rules.mgpu.pod import MGPU_PODS, SHARE, is_offline
+from gpuwarden.wording import clip, listing, quote
+from gpuwarden.workload.gpu_pod import DeviceRequest, GpuPod
 
 _LEAST_MEMORY = 256
 _CARD_MEMORY = range(1024, 81920 + 1)

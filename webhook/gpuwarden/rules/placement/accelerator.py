@@ -3,12 +3,10 @@
 from collections.abc import Iterator
 from typing import Annotated
 
-from gpuwarden.demand.pod import GpuPod
-from gpuwarden.documents.text import listing
+from gpuwarden.cluster.facts.table import NODES
+from gpuwarden.cluster.inventory.affinity_builder import ModelConstraint
+from gpuwarden.cluster.inventory.pool import slice_memory
 from gpuwarden.documents.typed import about
-from gpuwarden.facts.table import NODES
-from gpuwarden.pools.affinity_builder import ModelConstraint
-from gpuwarden.pools.pool import slice_memory
 from gpuwarden.rules.base import (
     Certainty,
     Example,
@@ -34,6 +32,8 @@ from gpuwarden.rules.placement.model_choice import (
     stated_choice,
     stated_constraint,
 )
+from gpuwarden.wording import listing
+from gpuwarden.workload.gpu_pod import GpuPod
 
 _ON_T4 = "labels:\n  accelerator: nvidia-tesla-t4"
 _AGREE = "drop one of the two, or make them agree"

@@ -3,16 +3,16 @@
 from itertools import islice
 
 from gpuwarden.catalogue.models import HAND_LABEL, names_no_card
-from gpuwarden.demand.pod import GpuPod
-from gpuwarden.documents.paths import KeyPath
-from gpuwarden.documents.text import listing
+from gpuwarden.cluster.inventory.affinity_builder import ModelConstraint
+from gpuwarden.json_values import KeyPath
 from gpuwarden.kube.affinity import describe, narrow
-from gpuwarden.kube.lazy import lazy
-from gpuwarden.kube.selectors import Requirement, Term, first_contradiction
-from gpuwarden.pools.affinity_builder import ModelConstraint
+from gpuwarden.kube.selectors import NodeSelectorTerm, Requirement, first_contradiction
+from gpuwarden.lazy import lazy
 from gpuwarden.rules.base import Certainty, Fix, RuleContext, Violation
 from gpuwarden.rules.placement.last_node import Loss, Reach, warning_of_wait
 from gpuwarden.rules.placement.model_choice import own_placements, pinned_values
+from gpuwarden.wording import listing
+from gpuwarden.workload.gpu_pod import GpuPod
 
 # Ours is repeated in every term of the pod's, so it must not grow with the pod.
 _MOST_OWN_SPELLINGS = 8
@@ -31,7 +31,7 @@ class Confinement:
         return Reach(self._pod, self._context)
 
     @lazy
-    def _plan(self) -> tuple[Term, ...]:
+    def _plan(self) -> tuple[NodeSelectorTerm, ...]:
         """A pod that selects Tesla-T4 or A10 and wants t4 must keep its Tesla-T4 nodes."""
         plan = self._builder.plan(self._constraint)
         own = [need for term in self._placements for need in term if need.operator == "In"]
@@ -64,12 +64,12 @@ class Confinement:
         """Whether the pod can use a known node that grants the wish, whatever its labels seem to say."""
         return any(self._builder.suits(self._constraint, pool) for pool in self._reach.nodes)
 
-    def contradiction(self, placements: list[Term] | None = None) -> Requirement | None:
+    def contradiction(self, placements: list[NodeSelectorTerm] | None = None) -> Requirement | None:
         """A requirement that rules the wish out, if every term has one."""
         reasons = [self.excluded_by(term) for term in (self._placements if placements is None else placements)]
         return reasons[0] if reasons and all(reasons) and not self.has_a_node else None
 
-    def excluded_by(self, term: Term) -> Requirement | None:
+    def excluded_by(self, term: NodeSelectorTerm) -> Requirement | None:
         """The requirement of the term that keeps the pod off every node that the wish allows."""
         builder, constraint = self._builder, self._constraint
         plan = builder.plan(constraint)
@@ -110,7 +110,7 @@ class Confinement:
             return [Violation(problem, f"require the node affinity {describe(plan)}", path, fix=Fix(edits)), *warnings]
         return warnings
 
-    def _settled(self, term: Term) -> bool:
+    def _settled(self, term: NodeSelectorTerm) -> bool:
         if not term or self._constraint.memory:
             return False
         return any(
@@ -118,7 +118,7 @@ class Confinement:
             for key, values in pinned_values(term, self._context, self._constraint.label)
         )
 
-    def _selects_vendor(self, term: Term) -> bool:
+    def _selects_vendor(self, term: NodeSelectorTerm) -> bool:
         """Where `accelerator` is only our guess, accelerator=nvidia shows that the guess is wrong."""
         inventory = self._builder.inventory
         if not term or self._constraint.label or inventory.card_pools or inventory.provisioner_labels:

@@ -3,15 +3,13 @@
 from collections.abc import Callable, Iterator
 from typing import Annotated
 
-from gpuwarden.demand.pod import GpuPod
-from gpuwarden.documents.text import listing
+from gpuwarden.cluster.facts.table import NODES
+from gpuwarden.cluster.inventory.fit import NodeFit
+from gpuwarden.cluster.inventory.pool import Pool
 from gpuwarden.documents.typed import about
-from gpuwarden.facts.table import NODES
 from gpuwarden.kube.edits import Edit
 from gpuwarden.kube.kinds import PodShape
 from gpuwarden.kube.taints import Taint
-from gpuwarden.pools.fit import NodeFit
-from gpuwarden.pools.pool import Pool
 from gpuwarden.rules.base import (
     Example,
     Fix,
@@ -27,6 +25,8 @@ from gpuwarden.rules.base import (
 from gpuwarden.rules.capacity.queue_tolerations import FLAVOR_FACTS, flavor_tolerations
 from gpuwarden.rules.placement.last_node import may_tolerate, tolerable_keys
 from gpuwarden.rules.placement.model_choice import LabelKey, allowed_constraint, stated_choice, stated_constraint
+from gpuwarden.wording import listing
+from gpuwarden.workload.gpu_pod import GpuPod
 
 
 class TolerationOptions(Options, kw_only=True, frozen=True):

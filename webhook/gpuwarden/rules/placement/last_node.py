@@ -4,16 +4,16 @@ from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 from gpuwarden.catalogue.families import LEGACY_GPU, NVIDIA_GPU
-from gpuwarden.demand.pod import GpuPod
-from gpuwarden.documents.text import listing, quote
-from gpuwarden.kube.lazy import lazy
-from gpuwarden.kube.selectors import NODE_NAME, Requirement, Term
+from gpuwarden.cluster.inventory.autoscalers import pins_known_nodes
+from gpuwarden.cluster.inventory.fit import NodeFit, counts_by_allocatable, meeting_all
+from gpuwarden.cluster.inventory.pool import Pool
+from gpuwarden.cluster.inventory.templates import TemplatePool
+from gpuwarden.kube.selectors import NODE_NAME, NodeSelectorTerm, Requirement
 from gpuwarden.kube.taints import Taint
-from gpuwarden.pools.autoscalers import pins_known_nodes
-from gpuwarden.pools.fit import NodeFit, counts_by_allocatable, meeting_all
-from gpuwarden.pools.pool import Pool
-from gpuwarden.pools.templates import TemplatePool
+from gpuwarden.lazy import lazy
 from gpuwarden.rules.base import Certainty, RuleContext, Violation
+from gpuwarden.wording import listing, quote
+from gpuwarden.workload.gpu_pod import GpuPod
 
 
 class Loss(NamedTuple):
@@ -68,7 +68,7 @@ class Reach:
         }
         return holding or selected
 
-    def keeps_a_node(self, alternatives: Sequence[Term]) -> bool:
+    def keeps_a_node(self, alternatives: Sequence[NodeSelectorTerm]) -> bool:
         fit = self._fit
         # The index nearly always finds one, which saves a look at every pool.
         if self._counted and any(
@@ -84,7 +84,9 @@ class Reach:
             for pool in fit.unknown_pools(alternatives)
         )
 
-    def loss(self, alternatives: Sequence[Term], own: Callable[[], list[Term]] | None = None) -> Loss | None:
+    def loss(
+        self, alternatives: Sequence[NodeSelectorTerm], own: Callable[[], list[NodeSelectorTerm]] | None = None
+    ) -> Loss | None:
         """What requiring one of the alternatives would cost. `own` gives the terms as the author wrote them."""
         if self.keeps_a_node(alternatives) or not self.nodes:
             return None

@@ -8,21 +8,21 @@ from msgspec import Struct
 
 from gpuwarden.catalogue import mgpu
 from gpuwarden.catalogue.families import NVIDIA_GPU
-from gpuwarden.demand.pod import ANNOTATION_PREFIX, GpuPod
-from gpuwarden.demand.pod import MODEL_LABEL as MODEL_LABEL
-from gpuwarden.documents.paths import KeyPath, as_map, dig
-from gpuwarden.documents.text import clip, listing, near_miss, nearest, quote
+from gpuwarden.cluster.inventory.affinity_builder import ModelConstraint, label_safe
 from gpuwarden.documents.typed import about
+from gpuwarden.json_values import KeyPath, as_map, dig
 from gpuwarden.kube.kinds import PodShape
 from gpuwarden.kube.quantity import quantity_or_none, show_raw
-from gpuwarden.kube.selectors import LABEL_VALUE, QUALIFIED_NAME, Requirement, Term, label_text
-from gpuwarden.pools.affinity_builder import ModelConstraint, label_safe
+from gpuwarden.kube.selectors import LABEL_VALUE, QUALIFIED_NAME, NodeSelectorTerm, Requirement, label_text
 from gpuwarden.rules.base import (
     Certainty,
     RuleContext,
     Trait,
     Violation,
 )
+from gpuwarden.wording import clip, listing, near_miss, nearest, quote
+from gpuwarden.workload.gpu_pod import ANNOTATION_PREFIX, GpuPod
+from gpuwarden.workload.gpu_pod import MODEL_LABEL as MODEL_LABEL
 
 MODEL_ANNOTATION = "gpuwarden.io/accelerator"
 MEMORY_ANNOTATION = "gpuwarden.io/min-gpu-memory"
@@ -144,7 +144,7 @@ def for_its_vendor(pod: GpuPod, context: RuleContext, names: Iterable[str]) -> t
     return tuple([name for name in names if "" in vendors or {model.vendor for model in identify(name)} <= vendors])
 
 
-def pinned_values(term: Term, context: RuleContext, label: str | None) -> list[tuple[str, tuple[str, ...]]]:
+def pinned_values(term: NodeSelectorTerm, context: RuleContext, label: str | None) -> list[tuple[str, tuple[str, ...]]]:
     """Each model label that the term pins to certain values, unless those name only a vendor."""
     builder = context.builder
     labels = builder.labels(label)
@@ -177,7 +177,7 @@ def default_constraint(pod: GpuPod, context: RuleContext) -> ModelConstraint | N
     return constraint_for(pod, context, names) if names else None
 
 
-def mgpu_needs(pod: GpuPod) -> Term:
+def mgpu_needs(pod: GpuPod) -> NodeSelectorTerm:
     on_mgpu = Requirement(mgpu.NODE_LABEL, "In", ("mgpu",))
     policy = pod.annotations.get(mgpu.COMPUTE_POLICY)
     if policy == mgpu.DEFAULT_POLICY:
@@ -185,7 +185,7 @@ def mgpu_needs(pod: GpuPod) -> Term:
     return (on_mgpu, Requirement(mgpu.COMPUTE_POLICY, "In", (policy,))) if policy in mgpu.POLICIES else (on_mgpu,)
 
 
-def own_placements(pod: GpuPod, context: RuleContext) -> list[Term]:
+def own_placements(pod: GpuPod, context: RuleContext) -> list[NodeSelectorTerm]:
     """The pod's placements, less what our fixes write. A pod carries no mark of that, so it is known by its looks.
 
     An author can write the same, so this may word a finding, but must never excuse a pod.

@@ -5,18 +5,16 @@ from collections.abc import Iterator, Sequence
 from fractions import Fraction
 from itertools import islice
 
-from gpuwarden.demand.pod import GpuPod
-from gpuwarden.documents.text import clip, counted, listing, nearest
-from gpuwarden.facts.table import NODES
+from gpuwarden.cluster.facts.table import NODES
+from gpuwarden.cluster.inventory.fit import NodeFit, fit_is_knowable, meeting_all, requests_of
+from gpuwarden.cluster.inventory.inventory import Inventory
+from gpuwarden.cluster.inventory.nodes import PCI_LABELS
+from gpuwarden.cluster.inventory.pool import Pool
+from gpuwarden.cluster.inventory.templates import TemplatePool
 from gpuwarden.kube.identity import is_daemon
 from gpuwarden.kube.pod import Container
 from gpuwarden.kube.quantity import Amount, show_amount, show_raw
 from gpuwarden.kube.selectors import NODE_NAME, Requirement
-from gpuwarden.pools.fit import NodeFit, fit_is_knowable, meeting_all, requests_of
-from gpuwarden.pools.inventory import Inventory
-from gpuwarden.pools.nodes import PCI_LABELS
-from gpuwarden.pools.pool import Pool
-from gpuwarden.pools.templates import TemplatePool
 from gpuwarden.rules.base import (
     Example,
     Options,
@@ -33,6 +31,8 @@ from gpuwarden.rules.placement.model_choice import own_placements
 from gpuwarden.rules.placement.not_started import no_unknown_node, unsupplied_label
 from gpuwarden.rules.placement.on_offer import offered_instead
 from gpuwarden.rules.requests.resource_name_typo import intended_name
+from gpuwarden.wording import clip, counted, listing, nearest
+from gpuwarden.workload.gpu_pod import GpuPod
 
 _POOLS_SHOWN = 2
 

@@ -1,14 +1,14 @@
 """Why an autoscaler would start no node for a pod."""
 
 from gpuwarden.catalogue.models import LABELS
-from gpuwarden.demand.pod import GpuPod
-from gpuwarden.documents.text import clip, listing
+from gpuwarden.cluster.inventory.fit import NodeFit
+from gpuwarden.cluster.inventory.inventory import Inventory
+from gpuwarden.cluster.inventory.pool import GFD_MEMORY
+from gpuwarden.cluster.inventory.templates import TemplatePool, UnknownPool
 from gpuwarden.kube.quantity import show_amount
-from gpuwarden.pools.fit import NodeFit
-from gpuwarden.pools.inventory import Inventory
-from gpuwarden.pools.pool import GFD_MEMORY
-from gpuwarden.pools.templates import TemplatePool, UnknownPool
 from gpuwarden.rules.base import Violation
+from gpuwarden.wording import clip, listing
+from gpuwarden.workload.gpu_pod import GpuPod
 
 
 def unsupplied_label(pod: GpuPod, need: NodeFit, inventory: Inventory) -> Violation | None:

@@ -1,10 +1,10 @@
 """What to ask for in place of a resource that no node offers. Rules share this, so that their advice agrees."""
 
 from gpuwarden.catalogue.families import NVIDIA_GPU
-from gpuwarden.documents.regex import regex
-from gpuwarden.documents.text import clip, nearest
-from gpuwarden.pools.inventory import Inventory
-from gpuwarden.pools.pool import slice_memory
+from gpuwarden.cluster.inventory.inventory import Inventory
+from gpuwarden.cluster.inventory.pool import slice_memory
+from gpuwarden.regex import regex
+from gpuwarden.wording import clip, nearest
 
 MIG_PREFIX = "nvidia.com/mig-"
 _NUMBERS = regex(r"([0-9]+)\D{0,3}?([0-9]+)(?:gi?b?)?[-_.+]?(me)?")

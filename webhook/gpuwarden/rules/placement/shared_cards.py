@@ -5,17 +5,17 @@ from collections.abc import Iterator
 from msgspec import Struct
 
 from gpuwarden.catalogue.families import NVIDIA_GPU
-from gpuwarden.demand.pod import DeviceRequest, GpuPod
-from gpuwarden.documents.paths import as_text
-from gpuwarden.documents.text import counted, quote
+from gpuwarden.cluster.inventory.card_register import UNKNOWN_MEMORY, VOLCANO_CARDS
+from gpuwarden.cluster.inventory.fit import NodeFit
+from gpuwarden.cluster.inventory.inventory import Inventory
+from gpuwarden.cluster.inventory.pool import Pool
+from gpuwarden.json_values import as_text
 from gpuwarden.kube.identity import is_daemon
 from gpuwarden.kube.quantity import Amount
-from gpuwarden.pools.card_register import UNKNOWN_MEMORY, VOLCANO_CARDS
-from gpuwarden.pools.fit import NodeFit
-from gpuwarden.pools.inventory import Inventory
-from gpuwarden.pools.pool import Pool
 from gpuwarden.rules.base import Certainty, Options, Pods, RuleContext, Trait, Violation, further_check
 from gpuwarden.rules.placement import no_node_fits  # noqa: F401  (it declares the rule)
+from gpuwarden.wording import counted, quote
+from gpuwarden.workload.gpu_pod import DeviceRequest, GpuPod
 
 
 class _Scheme(Struct, frozen=True):

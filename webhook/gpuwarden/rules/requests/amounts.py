@@ -5,10 +5,8 @@ from collections.abc import Iterator
 
 from gpuwarden.catalogue import mgpu
 from gpuwarden.catalogue.families import LEGACY_GPU, NO_ACCELERATOR, NVIDIA_GPU
-from gpuwarden.demand.pod import DeviceRequest, GpuPod
-from gpuwarden.documents.paths import MISSING, dig
-from gpuwarden.documents.text import quote
-from gpuwarden.facts.table import NODES
+from gpuwarden.cluster.facts.table import NODES
+from gpuwarden.json_values import MISSING, dig
 from gpuwarden.kube.edits import Edit
 from gpuwarden.kube.kinds import PodShape
 from gpuwarden.kube.quantity import Amount
@@ -25,6 +23,8 @@ from gpuwarden.rules.base import (
     rule,
 )
 from gpuwarden.rules.requests.entries import ODD_AMOUNTS, asking, certain_in, shown
+from gpuwarden.wording import quote
+from gpuwarden.workload.gpu_pod import DeviceRequest, GpuPod
 
 _WAYS_TO_SHARE = {
     "nvidia.com/gpu.shared": "1 nvidia.com/gpu.shared",

@@ -2,9 +2,8 @@
 
 from collections.abc import Iterator, Sequence
 
-from gpuwarden.documents.paths import Json, KeyPath, dig
-from gpuwarden.documents.text import clip, quote
 from gpuwarden.documents.values import Shadowed
+from gpuwarden.json_values import Json, KeyPath, dig
 from gpuwarden.rules.base import (
     DuplicateKeys,
     Example,
@@ -15,6 +14,7 @@ from gpuwarden.rules.base import (
     rule,
 )
 from gpuwarden.rules.placement.model_choice import MEMORY_ANNOTATION, MODEL_ANNOTATION
+from gpuwarden.wording import clip, quote
 
 
 @rule(

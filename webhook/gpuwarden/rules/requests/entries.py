@@ -1,12 +1,12 @@
 """What the rules about amounts have in common."""
 
 from gpuwarden.catalogue.families import NO_ACCELERATOR
-from gpuwarden.demand.pod import DeviceRequest, GpuPod
-from gpuwarden.documents.paths import Json
-from gpuwarden.documents.text import clip, quote
+from gpuwarden.json_values import Json
 from gpuwarden.kube.kinds import PodShape
 from gpuwarden.kube.quantity import quantity_or_none, show_raw
 from gpuwarden.rules.base import Certainty, MatchCondition, Pods, RuleContext, Trait, certain_unless
+from gpuwarden.wording import clip, quote
+from gpuwarden.workload.gpu_pod import DeviceRequest, GpuPod
 
 UNUSUAL_RESOURCE = MatchCondition(
     container=[

@@ -4,15 +4,15 @@ import re
 from collections.abc import Iterator
 
 from gpuwarden.catalogue.families import NO_ACCELERATOR, SMALLEST_SIZE
-from gpuwarden.demand.pod import SUSPECT_COUNT, DeviceRequest, GpuPod
-from gpuwarden.documents.paths import Json, KeyPath
-from gpuwarden.documents.regex import regex
-from gpuwarden.documents.text import clip, listing, quote
+from gpuwarden.json_values import Json, KeyPath
 from gpuwarden.kube.kinds import PodShape
 from gpuwarden.kube.quantity import why_unreadable
+from gpuwarden.regex import regex
 from gpuwarden.rules.base import Certainty, Example, Options, RuleContext, Violation, certain_unless, pod_yaml, rule
 from gpuwarden.rules.request import Origin
 from gpuwarden.rules.requests.entries import ODD_AMOUNTS, asking, certain_in
+from gpuwarden.wording import clip, listing, quote
+from gpuwarden.workload.gpu_pod import SUSPECT_COUNT, DeviceRequest, GpuPod
 
 _PLACEHOLDER = regex(
     r"""[$<{] | [%@][\w(] | \(\( | \[\[       # a template language's marks; 50% is a mistake, not one of them

@@ -2,10 +2,8 @@
 
 from collections.abc import Iterator
 
-from gpuwarden.catalogue.families import Families
-from gpuwarden.demand.pod import GpuPod
-from gpuwarden.documents.paths import Json, JsonMap, KeyPath, as_map, as_text, dig, dotted
-from gpuwarden.documents.text import clip, nearest, quote
+from gpuwarden.catalogue.families import ResourceFamilies
+from gpuwarden.json_values import Json, JsonMap, KeyPath, as_map, as_text, dig, dotted
 from gpuwarden.kube.kinds import PodShape
 from gpuwarden.kube.pod import Container
 from gpuwarden.kube.quantity import quantity_or_none
@@ -22,6 +20,8 @@ from gpuwarden.rules.base import (
     rule,
 )
 from gpuwarden.rules.requests.entries import shown
+from gpuwarden.wording import clip, nearest, quote
+from gpuwarden.workload.gpu_pod import GpuPod
 
 # Fields that are in their place, and either cannot hold a resource name or may hold one as a label.
 _SPEC_FIELDS = frozenset(
@@ -157,7 +157,7 @@ def _unplaced(fields: JsonMap, known: frozenset[str]) -> JsonMap:
     return {key: value for key, value in fields.items() if key not in known}
 
 
-def _search(value: Json, path: KeyPath, families: Families, depth: int = _DEEPEST) -> Iterator[KeyPath]:
+def _search(value: Json, path: KeyPath, families: ResourceFamilies, depth: int = _DEEPEST) -> Iterator[KeyPath]:
     items = value.items() if type(value) is dict else enumerate(value) if type(value) is list else ()
     for step, item in items:
         if isinstance(item, dict | list):

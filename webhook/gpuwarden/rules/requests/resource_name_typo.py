@@ -4,13 +4,11 @@ import re
 from collections.abc import Iterator
 from functools import lru_cache
 
-from gpuwarden.catalogue.families import LEGACY_GPU, NEIGHBOUR, NVIDIA_GPU, Families
-from gpuwarden.demand.pod import GpuPod
-from gpuwarden.documents.regex import regex
-from gpuwarden.documents.text import quote
-from gpuwarden.facts.table import NODES
+from gpuwarden.catalogue.families import LEGACY_GPU, NEIGHBOUR, NVIDIA_GPU, ResourceFamilies
+from gpuwarden.cluster.facts.table import NODES
 from gpuwarden.kube.kinds import PodShape
 from gpuwarden.kube.quantity import quantity_or_none
+from gpuwarden.regex import regex
 from gpuwarden.rules.base import (
     Example,
     Options,
@@ -23,6 +21,8 @@ from gpuwarden.rules.base import (
     rule,
 )
 from gpuwarden.rules.requests.entries import UNUSUAL_RESOURCE, shown
+from gpuwarden.wording import quote
+from gpuwarden.workload.gpu_pod import GpuPod
 
 _PUNCTUATION = regex(r"[^a-z0-9]")
 _BARE = {"gpu": NVIDIA_GPU, "tpu": "google.com/tpu"}
@@ -66,12 +66,12 @@ def resource_name_typo(pod: GpuPod, options: Options, context: RuleContext) -> I
         )
 
 
-def intended_name(name: str, families: Families) -> str | None:
+def intended_name(name: str, families: ResourceFamilies) -> str | None:
     return None if len(name) > _LONGEST_NAME else _intended_name(name, families)
 
 
 @lru_cache(maxsize=1024)
-def _intended_name(name: str, families: Families) -> str | None:
+def _intended_name(name: str, families: ResourceFamilies) -> str | None:
     if NEIGHBOUR.fullmatch(name):
         return None
     lowered = name.strip().lower()

@@ -4,16 +4,16 @@ from collections.abc import Iterator
 from itertools import takewhile
 
 from gpuwarden.catalogue.families import NVIDIA_GPU
-from gpuwarden.demand.pod import GpuPod
-from gpuwarden.documents.regex import regex
-from gpuwarden.documents.text import quote
 from gpuwarden.kube.container import Container
-from gpuwarden.launch.commands import Command
-from gpuwarden.launch.launch import from_env
-from gpuwarden.launch.words import Value
+from gpuwarden.regex import regex
 from gpuwarden.rules.base import Certainty, Example, Options, RuleContext, Violation, certain_unless, pod_yaml, rule
 from gpuwarden.rules.runtime.gpus_in_sight import gpus_in_sight
 from gpuwarden.rules.symptom import Failure, Symptom
+from gpuwarden.wording import quote
+from gpuwarden.workload.gpu_pod import GpuPod
+from gpuwarden.workload.launch.commands import Command
+from gpuwarden.workload.launch.launch import from_env
+from gpuwarden.workload.launch.words import Value
 
 _VARIABLE = "CUDA_VISIBLE_DEVICES"
 _INDEX = regex(r"-?[0-9]{1,4}")

@@ -3,13 +3,8 @@
 from collections.abc import Iterator
 from itertools import pairwise
 
-from gpuwarden.demand.traits import Trait
-from gpuwarden.demand.workload import GpuWorkload, Member
-from gpuwarden.documents.text import clip
 from gpuwarden.kube.container import Container
 from gpuwarden.kube.quantity import quantity_or_none
-from gpuwarden.launch.launch import from_env
-from gpuwarden.launch.words import Value, split_assignment
 from gpuwarden.rules.base import (
     Certainty,
     Example,
@@ -22,6 +17,11 @@ from gpuwarden.rules.base import (
     rule,
 )
 from gpuwarden.rules.request import Origin
+from gpuwarden.wording import clip
+from gpuwarden.workload.gpu_workload import GpuWorkload, Member
+from gpuwarden.workload.launch.launch import from_env
+from gpuwarden.workload.launch.words import Value, split_assignment
+from gpuwarden.workload.traits import Trait
 
 _EFA = "vpc.amazonaws.com/efa"
 _PROVIDER, _DEVICE_RDMA, _NCCL_NET = "FI_PROVIDER", "FI_EFA_USE_DEVICE_RDMA", "NCCL_NET"

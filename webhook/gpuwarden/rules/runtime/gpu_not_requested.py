@@ -4,16 +4,12 @@ import re
 from collections.abc import Iterator
 
 from gpuwarden.catalogue.families import NVIDIA_GPU
-from gpuwarden.demand.claims import pod_claims
-from gpuwarden.demand.pod import GpuPod
-from gpuwarden.documents.paths import as_list, as_map, as_text
-from gpuwarden.documents.regex import regex
-from gpuwarden.documents.text import quote
-from gpuwarden.facts.quotas import LIMIT_RANGES
-from gpuwarden.facts.table import CLAIMS
+from gpuwarden.cluster.facts.quotas import LIMIT_RANGES
+from gpuwarden.cluster.facts.table import CLAIMS
+from gpuwarden.json_values import as_list, as_map, as_text
 from gpuwarden.kube.pod import Container
 from gpuwarden.kube.quantity import quantity_or_none
-from gpuwarden.launch.launch import Launch
+from gpuwarden.regex import regex
 from gpuwarden.rules.base import (
     Example,
     MatchCondition,
@@ -28,6 +24,10 @@ from gpuwarden.rules.base import (
 from gpuwarden.rules.runtime.model_servers import HAS_CLAIMS, server_yaml
 from gpuwarden.rules.runtime.whole_pod import runs_as_written
 from gpuwarden.rules.symptom import Failure, Symptom
+from gpuwarden.wording import quote
+from gpuwarden.workload.claims import pod_claims
+from gpuwarden.workload.gpu_pod import GpuPod
+from gpuwarden.workload.launch.launch import Launch
 
 _AMD_GPU = "amd.com/gpu"
 # Only these are known to be built for GPUs. `vllm serve` in any other image may be a CPU build.

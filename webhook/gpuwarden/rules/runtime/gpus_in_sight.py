@@ -1,9 +1,9 @@
 """How many GPUs a container sees, where its request tells."""
 
 from gpuwarden.catalogue.families import NVIDIA_GPU
-from gpuwarden.demand.pod import SUSPECT_COUNT, GpuPod
-from gpuwarden.demand.traits import Trait
 from gpuwarden.kube.pod import Container
+from gpuwarden.workload.gpu_pod import SUSPECT_COUNT, GpuPod
+from gpuwarden.workload.traits import Trait
 
 _WHOLE_CARDS = (NVIDIA_GPU, "amd.com/gpu")
 _DEVICE_ANNOTATIONS = ("cdi.k8s.io/", "nvidia.cdi.k8s.io/", "devices.gke.io/")

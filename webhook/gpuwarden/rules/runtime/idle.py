@@ -2,8 +2,8 @@
 
 from collections.abc import Iterator
 
-from gpuwarden.documents.regex import regex
 from gpuwarden.kube.pod import Container
+from gpuwarden.regex import regex
 
 _SHELLS = frozenset(("sh", "bash", "ash", "dash", "zsh"))
 _SCRIPT_FLAG = regex(r"-[a-z]*c[a-z]*")

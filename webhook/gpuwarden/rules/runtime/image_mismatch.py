@@ -2,16 +2,16 @@
 
 from collections.abc import Iterator
 
-from gpuwarden.demand.pod import DeviceRequest, GpuPod
-from gpuwarden.documents.paths import KeyPath
-from gpuwarden.facts.table import NODES
+from gpuwarden.cluster.facts.table import NODES
+from gpuwarden.json_values import KeyPath
 from gpuwarden.kube.pod import Container
-from gpuwarden.launch.images import Build, Version, build_of, parse_version
 from gpuwarden.rules.base import Example, Options, RuleContext, Violation, certain_unless, pod_yaml, rule
 from gpuwarden.rules.runtime.idle import is_idle
 from gpuwarden.rules.runtime.landing import Landing, Unsuited
 from gpuwarden.rules.runtime.node_hardware import FIRST_DRIVER, Levels
 from gpuwarden.rules.symptom import Failure, Symptom
+from gpuwarden.workload.gpu_pod import DeviceRequest, GpuPod
+from gpuwarden.workload.launch.images import Build, Version, build_of, parse_version
 
 # By vendor, what its images are built for and the resource that they use. Other vendors' devices are not judged:
 # several of them run programs that were written for CUDA or ROCm.

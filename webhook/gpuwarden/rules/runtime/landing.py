@@ -6,16 +6,16 @@ from functools import cached_property
 from msgspec import Struct
 
 from gpuwarden.catalogue.instance_types import InstanceTypes
-from gpuwarden.demand.pod import GpuPod
-from gpuwarden.documents.paths import as_map, dig
+from gpuwarden.cluster.inventory.fit import NodeFit, counts_by_allocatable
+from gpuwarden.cluster.inventory.pool import Pool
+from gpuwarden.cluster.inventory.templates import INSTANCE_TYPE, listed_values, present_key
+from gpuwarden.json_values import as_map, dig
 from gpuwarden.kube.gang import QUEUE_LABEL
-from gpuwarden.kube.selectors import Requirement, Term
-from gpuwarden.pools.fit import NodeFit, counts_by_allocatable
-from gpuwarden.pools.pool import Pool
-from gpuwarden.pools.templates import INSTANCE_TYPE, listed_values, present_key
+from gpuwarden.kube.selectors import NodeSelectorTerm, Requirement
 from gpuwarden.rules.base import RuleContext
 from gpuwarden.rules.request import Origin
 from gpuwarden.rules.runtime.node_hardware import Hardware, Levels, Survey, card_of, cards_in, drivers_in
+from gpuwarden.workload.gpu_pod import GpuPod
 
 _PLACES_SHOWN = 3
 _INSTANCE_TYPES = InstanceTypes()
@@ -81,7 +81,7 @@ class Landing:
         """None stands for any card that the pod's selectors allow and do not name."""
         return list(dict.fromkeys(card for term in self._pod.placements() for card in self._cards_of_term(term)))
 
-    def _cards_of_term(self, term: Term) -> Iterable[Hardware | None]:
+    def _cards_of_term(self, term: NodeSelectorTerm) -> Iterable[Hardware | None]:
         naming = {INSTANCE_TYPE, *self._context.builder.labels(self._model_label)}
         by_key: dict[str, list[Requirement]] = {}
         for need in term:

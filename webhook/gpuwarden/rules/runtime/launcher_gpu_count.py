@@ -2,8 +2,7 @@
 
 from collections.abc import Iterator
 
-from gpuwarden.demand.pod import GpuPod
-from gpuwarden.facts.table import CLAIMS
+from gpuwarden.cluster.facts.table import CLAIMS
 from gpuwarden.kube.pod import Container
 from gpuwarden.rules.base import (
     Example,
@@ -22,6 +21,7 @@ from gpuwarden.rules.runtime.launcher_sizes import Need, need_of
 from gpuwarden.rules.runtime.launcher_wording import disagreement
 from gpuwarden.rules.runtime.model_servers import SERVER_PODS
 from gpuwarden.rules.symptom import Failure, Symptom
+from gpuwarden.workload.gpu_pod import GpuPod
 
 # These are known to stop at start-up when they are short of GPUs.
 _SURE_TO_FAIL = ("vllm", "sglang", "tgi")

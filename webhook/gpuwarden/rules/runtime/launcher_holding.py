@@ -4,13 +4,13 @@ from functools import cached_property
 
 from msgspec import Struct
 
-from gpuwarden.demand.claims import ClaimRequest, claimed_by, may_claim_gpus, pod_claims
-from gpuwarden.demand.pod import KAI_CONTAINER, KAI_FRACTION, SUSPECT_COUNT, DeviceRequest, GpuPod
-from gpuwarden.documents.paths import as_list, as_map, as_text
-from gpuwarden.documents.text import clip
+from gpuwarden.json_values import as_list, as_map, as_text
 from gpuwarden.kube.pod import APP, Container
 from gpuwarden.kube.quantity import Amount
 from gpuwarden.rules.base import RuleContext
+from gpuwarden.wording import clip
+from gpuwarden.workload.claims import ClaimRequest, claimed_by, may_claim_gpus, pod_claims
+from gpuwarden.workload.gpu_pod import KAI_CONTAINER, KAI_FRACTION, SUSPECT_COUNT, DeviceRequest, GpuPod
 
 # On other accelerators one device has several cores or tiles, and a rank may take any of them.
 _VENDORS = ("nvidia", "amd")

@@ -6,15 +6,15 @@ Each sign has two forms: one in the workload, and one in the bare pods that its 
 import re
 from functools import cached_property
 
-from gpuwarden.demand.pod import GpuPod
-from gpuwarden.documents.paths import as_list, as_map, as_text, dig
-from gpuwarden.documents.regex import regex
+from gpuwarden.json_values import as_list, as_map, as_text, dig
 from gpuwarden.kube.kinds import group_of
 from gpuwarden.kube.pod import Container, mounts, normal_path
 from gpuwarden.kube.selectors import label_text
-from gpuwarden.launch.commands import Command
+from gpuwarden.regex import regex
 from gpuwarden.rules.base import RuleContext
 from gpuwarden.rules.runtime.launcher_sizes import SHARE_PROCESSES, Need
+from gpuwarden.workload.gpu_pod import GpuPod
+from gpuwarden.workload.launch.commands import Command
 
 _LEADER_WORKER_SET = "leaderworkerset.x-k8s.io"
 _GROUP_LABEL, _GROUP_SIZE = "leaderworkerset.sigs.k8s.io/name", "leaderworkerset.sigs.k8s.io/size"

@@ -6,9 +6,9 @@ from itertools import pairwise
 
 from msgspec import Struct
 
-from gpuwarden.documents.regex import regex
-from gpuwarden.launch.launch import Launch
-from gpuwarden.launch.words import Value
+from gpuwarden.regex import regex
+from gpuwarden.workload.launch.launch import Launch
+from gpuwarden.workload.launch.words import Value
 
 # These are given the processes of all pods together. Others are given those of one pod.
 SHARE_PROCESSES = ("accelerate",)

@@ -4,16 +4,16 @@ import re
 from collections.abc import Iterator
 from itertools import pairwise
 
-from gpuwarden.demand.workload import GpuWorkload, Member
-from gpuwarden.documents.paths import as_map, dig, existing_part
-from gpuwarden.documents.regex import regex
-from gpuwarden.documents.text import counted
+from gpuwarden.json_values import as_map, dig, existing_part
 from gpuwarden.kube.container import APP, Container
 from gpuwarden.kube.pod_counts import read_count
-from gpuwarden.launch.launch import Launch
-from gpuwarden.launch.words import Value
+from gpuwarden.regex import regex
 from gpuwarden.rules.base import Certainty, RuleContext, Violation, certain_unless
 from gpuwarden.rules.runtime.gpus_in_sight import gpus_in_sight
+from gpuwarden.wording import counted
+from gpuwarden.workload.gpu_workload import GpuWorkload, Member
+from gpuwarden.workload.launch.launch import Launch
+from gpuwarden.workload.launch.words import Value
 
 _SLOTS = ("spec", "slotsPerWorker")
 _OPERATORS_HOSTFILE = "/etc/mpi/hostfile"

@@ -7,10 +7,10 @@ from weakref import WeakKeyDictionary
 from msgspec import Struct
 
 from gpuwarden.catalogue.models import GFD_LABEL, Model
-from gpuwarden.documents.text import clip
+from gpuwarden.cluster.inventory.inventory import Inventory
+from gpuwarden.cluster.inventory.pool import Pool
 from gpuwarden.kube.selectors import Requirement
-from gpuwarden.pools.inventory import Inventory
-from gpuwarden.pools.pool import Pool
+from gpuwarden.wording import clip
 
 # By major version of CUDA, the first driver branch that runs all its minor versions.
 FIRST_DRIVER = {11: 450, 12: 525, 13: 580}

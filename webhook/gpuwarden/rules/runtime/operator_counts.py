@@ -2,9 +2,7 @@
 
 from collections.abc import Callable, Iterator
 
-from gpuwarden.demand.workload import GpuWorkload, Member
-from gpuwarden.documents.paths import KeyPath, as_map, dig
-from gpuwarden.documents.text import clip, quote
+from gpuwarden.json_values import KeyPath, as_map, dig
 from gpuwarden.kube.container import APP, Container
 from gpuwarden.kube.pod_counts import read_text_count
 from gpuwarden.rules.base import Certainty, Options, RuleContext, Violation, Workloads, further_check
@@ -12,6 +10,8 @@ from gpuwarden.rules.request import Origin
 from gpuwarden.rules.runtime import launcher_gpu_count  # noqa: F401  (it declares the rule)
 from gpuwarden.rules.runtime.gpus_in_sight import gpus_in_sight
 from gpuwarden.rules.runtime.mpi_counts import mpi_job
+from gpuwarden.wording import clip, quote
+from gpuwarden.workload.gpu_workload import GpuWorkload, Member
 
 _TRAINER = ("spec", "trainer")
 

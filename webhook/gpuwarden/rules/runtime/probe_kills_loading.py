@@ -2,14 +2,14 @@
 
 from collections.abc import Iterator
 
-from gpuwarden.demand.pod import GpuPod
-from gpuwarden.documents.paths import JsonMap, as_list, as_map, as_text
+from gpuwarden.json_values import JsonMap, as_list, as_map, as_text
 from gpuwarden.kube.pod import APP, SIDECAR, Container
-from gpuwarden.launch.launch import Launch
 from gpuwarden.rules.base import Example, Options, RuleContext, Violation, rule
 from gpuwarden.rules.runtime.model_servers import SERVER_PODS, server_yaml
 from gpuwarden.rules.runtime.whole_pod import runs_as_written
 from gpuwarden.rules.symptom import Failure, Symptom
+from gpuwarden.workload.gpu_pod import GpuPod
+from gpuwarden.workload.launch.launch import Launch
 
 _TOO_SHORT = 120  # seconds
 # What Kubernetes takes for a field that is absent or 0.

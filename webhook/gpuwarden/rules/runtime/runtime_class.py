@@ -3,8 +3,6 @@
 from collections.abc import Iterator
 from typing import Annotated
 
-from gpuwarden.demand.pod import GpuPod
-from gpuwarden.documents.text import quote
 from gpuwarden.documents.typed import about
 from gpuwarden.kube.edits import Edit
 from gpuwarden.rules.base import (
@@ -18,6 +16,8 @@ from gpuwarden.rules.base import (
     pod_yaml,
     rule,
 )
+from gpuwarden.wording import quote
+from gpuwarden.workload.gpu_pod import GpuPod
 
 _VENDORS = ("nvidia", "amd", "habana", "intel")
 

@@ -2,14 +2,14 @@
 
 from collections.abc import Iterator
 
-from gpuwarden.demand.pod import GpuPod
-from gpuwarden.facts.services import CLASHING_SERVICES, SERVICES
+from gpuwarden.cluster.facts.services import CLASHING_SERVICES, SERVICES
 from gpuwarden.kube.kinds import group_of
 from gpuwarden.kube.pod import Container
 from gpuwarden.rules.base import Example, Options, RuleContext, Violation, rule
 from gpuwarden.rules.runtime.model_servers import SERVER_PODS, server_yaml
 from gpuwarden.rules.runtime.whole_pod import runs_as_written
 from gpuwarden.rules.symptom import Failure, Symptom
+from gpuwarden.workload.gpu_pod import GpuPod
 
 # Knative, which may also run KServe's pods, has its own default for enableServiceLinks.
 _DECIDE_ON_LINKS = ("serving.knative.dev", "serving.kserve.io")

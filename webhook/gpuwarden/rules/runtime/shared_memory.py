@@ -2,10 +2,8 @@
 
 from collections.abc import Iterator
 
-from gpuwarden.demand.pod import SUSPECT_COUNT, DeviceRequest, GpuPod
-from gpuwarden.documents.paths import JsonMap, as_list, as_map, as_text, dig
-from gpuwarden.documents.text import quote
-from gpuwarden.facts.table import CLUSTER_SERVING_RUNTIMES, SERVING_RUNTIMES
+from gpuwarden.cluster.facts.table import CLUSTER_SERVING_RUNTIMES, SERVING_RUNTIMES
+from gpuwarden.json_values import JsonMap, as_list, as_map, as_text, dig
 from gpuwarden.kube.pod import Container, mounts, normal_path
 from gpuwarden.kube.quantity import quantity_or_none, show_raw
 from gpuwarden.rules.base import (
@@ -22,6 +20,8 @@ from gpuwarden.rules.base import (
 from gpuwarden.rules.runtime.idle import is_idle
 from gpuwarden.rules.runtime.whole_pod import impossible_runtime, runs_as_written, serving_runtime
 from gpuwarden.rules.symptom import Failure, Symptom
+from gpuwarden.wording import quote
+from gpuwarden.workload.gpu_pod import SUSPECT_COUNT, DeviceRequest, GpuPod
 
 _DEFAULT_SIZE = 64 << 20
 _SIZE_LIMIT = ("emptyDir", "sizeLimit")

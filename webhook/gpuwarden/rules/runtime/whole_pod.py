@@ -2,13 +2,13 @@
 
 import re
 
-from gpuwarden.demand.pod import GpuPod
-from gpuwarden.documents.paths import JsonMap, as_list, as_map, as_text, dig
-from gpuwarden.facts.table import CLUSTER_SERVING_RUNTIMES, SERVING_RUNTIMES
+from gpuwarden.cluster.facts.table import CLUSTER_SERVING_RUNTIMES, SERVING_RUNTIMES
+from gpuwarden.json_values import JsonMap, as_list, as_map, as_text, dig
 from gpuwarden.kube.kinds import BUILT_IN, group_of
 from gpuwarden.kube.pod import Container
 from gpuwarden.rules.base import RuleContext
 from gpuwarden.rules.request import Origin
+from gpuwarden.workload.gpu_pod import GpuPod
 
 # Kinds whose controllers add no /dev/shm. A bare PodTemplate has no controller: it mostly reserves capacity.
 _RUN_AS_WRITTEN = {

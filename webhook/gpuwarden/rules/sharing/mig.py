@@ -4,13 +4,11 @@ from collections.abc import Iterator
 
 from gpuwarden.catalogue.families import NVIDIA_GPU
 from gpuwarden.catalogue.models import MIG_PROFILES
-from gpuwarden.demand.pod import GpuPod
-from gpuwarden.documents.regex import regex
-from gpuwarden.documents.text import listing, near_miss
-from gpuwarden.facts.table import NODES
+from gpuwarden.cluster.facts.table import NODES
+from gpuwarden.cluster.inventory.fit import NodeFit
 from gpuwarden.kube.kinds import PodShape
 from gpuwarden.kube.quantity import show_number
-from gpuwarden.pools.fit import NodeFit
+from gpuwarden.regex import regex
 from gpuwarden.rules.base import (
     Certainty,
     Example,
@@ -24,6 +22,8 @@ from gpuwarden.rules.base import (
     rule,
 )
 from gpuwarden.rules.placement.on_offer import MIG_PREFIX, offered_instead, respelt_profile
+from gpuwarden.wording import listing, near_miss
+from gpuwarden.workload.gpu_pod import GpuPod
 
 _WELL_FORMED = regex(r"nvidia\.com/mig-(?:[0-9]c\.)?([0-9]+g\.[0-9]+gb)(\.me|\.me\.all|\.gfx|-me)?(\.shared)?")
 

@@ -2,10 +2,8 @@
 
 from collections.abc import Iterator
 
-from gpuwarden.demand.pod import GpuPod
-from gpuwarden.documents.text import listing
-from gpuwarden.facts.table import NODES
-from gpuwarden.pools.fit import NodeFit
+from gpuwarden.cluster.facts.table import NODES
+from gpuwarden.cluster.inventory.fit import NodeFit
 from gpuwarden.rules.base import (
     Certainty,
     Example,
@@ -19,6 +17,8 @@ from gpuwarden.rules.base import (
     rule,
 )
 from gpuwarden.rules.symptom import Failure, Symptom
+from gpuwarden.wording import listing
+from gpuwarden.workload.gpu_pod import GpuPod
 
 
 @rule(

@@ -4,20 +4,10 @@ import math
 from collections.abc import Iterator
 
 from gpuwarden.catalogue.families import NVIDIA_GPU, SMALLEST_SIZE
-from gpuwarden.demand.pod import (
-    KAI_CONTAINER,
-    KAI_DEVICES,
-    KAI_FRACTION,
-    KAI_MEMORY,
-    KAI_SCHEDULER,
-    DeviceRequest,
-    GpuPod,
-)
-from gpuwarden.documents.regex import regex
-from gpuwarden.documents.text import listing, quote
 from gpuwarden.kube.pod import EPHEMERAL
 from gpuwarden.kube.quantity import Amount, quantity_or_none
 from gpuwarden.kube.selectors import label_text
+from gpuwarden.regex import regex
 from gpuwarden.rules.base import (
     Certainty,
     Example,
@@ -32,6 +22,16 @@ from gpuwarden.rules.base import (
     rule,
 )
 from gpuwarden.rules.request import Origin
+from gpuwarden.wording import listing, quote
+from gpuwarden.workload.gpu_pod import (
+    KAI_CONTAINER,
+    KAI_DEVICES,
+    KAI_FRACTION,
+    KAI_MEMORY,
+    KAI_SCHEDULER,
+    DeviceRequest,
+    GpuPod,
+)
 
 _KAI_QUEUE = "kai.scheduler/queue"
 _BYTES = {"MiB": 1 << 20, "GiB": 1 << 30}

@@ -1,0 +1,1 @@
+"""Gathers what a live cluster holds, for `audit`, `why` and `policy diff`. It only reads."""

@@ -1,0 +1,153 @@
+"""Judges what is in a cluster now. It only lists."""
+
+from collections.abc import Collection, Iterable, Sequence
+from datetime import datetime
+
+from gpuwarden.audit.cluster_reader import LiveClusterReader
+from gpuwarden.audit.installed_policy import ChosenPolicy
+from gpuwarden.audit.survey import Listed, Survey
+from gpuwarden.audit.usage import Usage
+from gpuwarden.client.api import ApiError
+from gpuwarden.client.listing import Lister
+from gpuwarden.cluster.facts.quotas import RESOURCE_QUOTAS
+from gpuwarden.cluster.facts.snapshot import ClusterSnapshot
+from gpuwarden.cluster.facts.table import NODES
+from gpuwarden.cluster.inventory.inventory import Inventory
+from gpuwarden.cluster.inventory.pool import Pool, PoolSpec
+from gpuwarden.diagnosis.explain import explain
+from gpuwarden.diagnosis.node_info import NodeInfos
+from gpuwarden.diagnosis.reason import Explanation
+from gpuwarden.documents.problems import Problem
+from gpuwarden.engine import ACTIONS, Finding, Phase, evaluate
+from gpuwarden.json_values import as_map
+from gpuwarden.kube.identity import ObjectReference
+from gpuwarden.kube.pod import has_ended, unbound
+from gpuwarden.report.audit_report import AuditReport, Stuck
+from gpuwarden.report.results import Entry, Result
+from gpuwarden.rules import NEVER_RUNS
+from gpuwarden.wording import listing
+from gpuwarden.workload.gpu_pod import GpuPod
+from gpuwarden.workload.traits import Trait
+
+
+def _running_pools(inventory: Inventory, live: Iterable[PoolSpec]) -> list[Pool]:
+    """The pools that were folded from live nodes. DRA may have split one into several."""
+    names = {node.name for spec in live for node in spec.nodes}
+    # They come after any from a file that name the same node.
+    by_first_node = {pool.spec.nodes[0].name: pool for pool in inventory.pools if pool.spec.nodes}
+    return [pool for name, pool in by_first_node.items() if name in names]
+
+
+def _worst_first(findings: dict[ObjectReference, list[Finding]]) -> list[Entry]:
+    """A workload's findings stand together, and its worst one decides where."""
+
+    def rank(finding: Finding) -> int:
+        return ACTIONS.index(finding.action)
+
+    subjects = [subject for subject, found in findings.items() if found]
+    subjects.sort(key=lambda each: (min(map(rank, findings[each])), each.namespace, each.name))
+    return [Entry(finding, subject) for subject in subjects for finding in sorted(findings[subject], key=rank)]
+
+
+class Audit:
+    def __init__(self, lister: Lister, chosen: ChosenPolicy, excluded: Collection[str], now: datetime) -> None:
+        """The `excluded` namespaces are not judged, but their pods hold GPUs and wait for them like any other."""
+        self._lister, self._chosen, self._excluded, self._now = lister, chosen, excluded, now
+        self._survey = Survey(lister, chosen.cluster, (), now.date())
+        self._cluster = self._survey.cluster
+        self._policy, self._defaults = chosen.policy, chosen.policy.without_rules()
+        self._scene = LiveClusterReader(lister, self._policy, self._cluster, now)
+        # By the topmost workload, so that it is reported once and not once for each pod.
+        self._findings: dict[ObjectReference, list[Finding]] = {}
+        self._stuck: dict[ObjectReference, Stuck] = {}
+
+    def run(self, namespaces: Sequence[str]) -> AuditReport:
+        """`namespaces` are those to which the lister keeps, if any."""
+        for each in self._survey.workloads(self._policy):
+            self._scene.take(each)
+            if each.request.namespace not in self._excluded:
+                self._add(each.top, evaluate(each.object, each.request, self._policy, self._cluster).findings)
+        for pod in self._survey.pods(ended=True):
+            self._scene.take(pod)
+            if not has_ended(pod.object):
+                self._take_pod(pod)
+        return self._report(namespaces)
+
+    def _take_pod(self, listed: Listed) -> None:
+        obj, request, top = listed.object, listed.request, listed.top
+        spec = as_map(obj.get("spec"))
+        pod = GpuPod(obj, self._policy.workloads.locations(obj)[0], self._policy.families)
+        if spec.get("nodeName"):
+            obj = unbound(obj)
+        elif not pod.traits.isdisjoint((Trait.GPU, Trait.UNKNOWN_NAME)) and not spec.get("schedulingGates"):
+            findings = evaluate(obj, request._replace(phase=Phase.VALIDATE), self._defaults, self._cluster).findings
+            if reasons := [f"[{each.rule}] {each.message}" for each in findings if each.rule in NEVER_RUNS]:
+                before = self._stuck.get(top, Stuck(top, 0, reasons))
+                self._stuck[top] = before._replace(pods=before.pods + 1)
+        if self._survey.is_judged(obj) and request.namespace not in self._excluded:
+            self._add(top, evaluate(obj, request, self._policy, self._cluster).findings)
+
+    def _add(self, subject: ObjectReference, findings: list[Finding]) -> None:
+        """Pods repeat their workload's findings, so a rule and action that the subject already has is dropped."""
+        so_far = self._findings.setdefault(subject, [])
+        if findings:
+            spoken = {(finding.rule, finding.action) for finding in so_far}
+            # An annotation on the workload silences what its pods, which lack it, would repeat.
+            spoken |= {(finding.rule, "warn") for finding in so_far if finding.silenced}
+            so_far += [finding for finding in findings if (finding.rule, finding.action) not in spoken]
+
+    def _report(self, namespaces: Sequence[str]) -> AuditReport:
+        lister = self._lister
+        already_told = len(lister.unreadable)
+        waiting, occupancy = self._diagnose()
+        notes = list(dict.fromkeys(lister.notes))
+        if unread := lister.unreadable[already_told:]:
+            notes.append(f"not allowed to list {listing(unread, 40)}, so no count or reason that needs them is given")
+        # What DRA adds to a node is only an upper bound, and so is no capacity to report.
+        of_nodes = self._policy.inventory_in(ClusterSnapshot({NODES: self._cluster.of(NODES)}))
+        pools = _running_pools(of_nodes, self._survey.live[NODES].all_seen())
+        usage = Usage(self._policy.families, pools, self._scene.surveyed_holders(), occupancy)
+        quotas = self._cluster.of(RESOURCE_QUOTAS)
+        saw_some = lister.saw_any("Pod") and not lister.saw_all("Pod")
+        return AuditReport(
+            self._result(),
+            sorted(self._stuck.values()),
+            usage.holdings(),
+            usage.capacity(with_own=saw_some),
+            passed=self._passed(),
+            waiting=waiting,
+            teams=usage.teams(quotas) if lister.saw_any("Pod") else [],
+            quotas_known=quotas.complete,
+            oldest=usage.oldest(),
+            least_requests=usage.least_requests(),
+            scope=listing(namespaces) or "the namespaces that you may read" * saw_some,
+            policy_origin=self._chosen.origin,
+            policy_sentence=self._chosen.sentence,
+            notes=notes,
+        )
+
+    def _diagnose(self) -> tuple[list[Explanation], NodeInfos | None]:
+        """A list that breaks off here is an error in the report, and loses none of the findings."""
+        waiting, occupancy = [], None
+        try:
+            occupancy = self._scene.occupancy()
+            for case in self._scene.cases.of_gpu_workloads():
+                if (explanation := explain(case)).stuck:
+                    waiting.append(explanation)
+        except ApiError as error:
+            self._lister.problems.append(Problem("waiting workloads", None, f"cannot all be explained: {error}"))
+        return sorted(waiting, key=lambda each: each.since or self._now), occupancy
+
+    def _result(self) -> Result:
+        result = Result("cluster")
+        result.fail(*dict.fromkeys(self._lister.problems))
+        for findings in self._findings.values():
+            result.summary.count(findings)
+        result.entries = _worst_first(self._findings)
+        return result
+
+    def _passed(self) -> dict[str, int]:
+        passed: dict[str, int] = {}
+        for subject, findings in self._findings.items():
+            passed[subject.namespace] = passed.get(subject.namespace, 0) + (not findings)
+        return passed

@@ -1,0 +1,94 @@
+"""Answers a diagnosis from a live cluster. It only lists."""
+
+from collections.abc import Iterator, Sequence
+from datetime import datetime
+from functools import cached_property
+
+from gpuwarden.audit.survey import LONGEST_CHAIN, Listed
+from gpuwarden.client.listing import Lister
+from gpuwarden.cluster.facts.snapshot import ClusterSnapshot
+from gpuwarden.diagnosis.cases import Cases
+from gpuwarden.diagnosis.node_info import NodeInfos
+from gpuwarden.diagnosis.pod_info import PodInfo, PodInfoReader
+from gpuwarden.json_values import JsonMap
+from gpuwarden.kube.identity import ObjectReference, controller_of, name_of
+from gpuwarden.kube.pod import has_ended
+from gpuwarden.policy.compiled import Policy
+
+_NOT_ENDED = "status.phase!=Succeeded,status.phase!=Failed"
+
+
+class LiveClusterReader:
+    """Give it all that a Survey lists, with `take`, before asking for its cases."""
+
+    def __init__(self, lister: Lister, policy: Policy, facts: ClusterSnapshot, now: datetime) -> None:
+        self.policy, self.facts, self.now = policy.without_rules(), facts, now
+        self.cases = Cases(self)
+        self._lister = lister
+        self._reader = PodInfoReader(self.policy, facts)
+        self._holders: dict[str, list[PodInfo]] = {}
+        self._links: dict[tuple[str, str, str], dict[str, tuple[str, JsonMap]]] = {}
+        self._lists: dict[tuple[str, ...], list[JsonMap] | None] = {}
+
+    def take(self, listed: Listed) -> None:
+        obj = listed.object
+        top, owners = self._whole_lineage(listed)
+        self.cases.add(obj, top, owners)
+        if obj["apiVersion"] == "v1" and obj["kind"] == "Pod" and not has_ended(obj):
+            self._holders.setdefault(listed.request.namespace, []).append(self._reader.read(obj, top))
+
+    def objects(self, group: str, kind: str, namespace: str = "") -> Sequence[JsonMap] | None:
+        return self._list(group, kind, namespace, "")
+
+    def failed_creations(self, namespace: str) -> Sequence[JsonMap] | None:
+        return self._list("", "Event", namespace, "reason=FailedCreate")
+
+    def holders(self, namespace: str) -> Sequence[PodInfo]:
+        return self._holders.get(namespace, ())
+
+    def surveyed_holders(self) -> Iterator[PodInfo]:
+        return (holder for holders in self._holders.values() for holder in holders)
+
+    def occupancy(self) -> NodeInfos | None:
+        return self._occupancy
+
+    @cached_property
+    def _occupancy(self) -> NodeInfos | None:
+        lister = self._lister
+        if lister.saw_all("Pod"):
+            holders: list[PodInfo] | None = list(self.surveyed_holders())
+        else:
+            reader = PodInfoReader(self.policy, self.facts)
+            pods = lister.whole_list("", "Pod", fields=_NOT_ENDED)
+            holders = None if pods is None else [reader.read(pod) for pod in pods]
+        nodes = None if holders is None else lister.whole_list("", "Node")
+        if holders is None or nodes is None:
+            return None
+        return NodeInfos(nodes, holders, self.policy.inventory_in(self.facts))
+
+    def _whole_lineage(self, listed: Listed) -> tuple[ObjectReference, tuple[str, ...]]:
+        """Goes on through owners that are no workloads, such as a Knative Revision or a leader pod."""
+        top, owners = listed.top, listed.owners
+        while listed.unlisted_owner and len(owners) < LONGEST_CHAIN and (link := self._link(top)):
+            uid, owner = link
+            owners += (uid,)
+            if not owner:
+                break
+            top = ObjectReference(owner["apiVersion"], owner["kind"], top.namespace, owner["name"])
+        return top, owners
+
+    def _link(self, subject: ObjectReference) -> tuple[str, JsonMap] | None:
+        """The object's uid and its own controller."""
+        key = subject.api_version.rpartition("/")[0], subject.kind, subject.namespace
+        if key not in self._links:
+            resource = self._lister.find(*key[:2])
+            found = self._lister.whole_list(*key) if resource and resource.namespaced else None
+            self._links[key] = {name_of(each): (each["metadata"]["uid"], controller_of(each)) for each in found or ()}
+        return self._links[key].get(subject.name)
+
+    def _list(self, *key: str) -> list[JsonMap] | None:
+        if key not in self._lists:
+            group, kind, namespace, fields = key
+            found = self._lister.whole_list(group, kind, namespace, fields)
+            self._lists[key] = None if found is None else list(found)
+        return self._lists[key]

@@ -1,0 +1,72 @@
+"""Reads KIND/NAME as kubectl does, and fetches the object."""
+
+from collections.abc import Iterator, Sequence
+from urllib.parse import quote as url_quote
+
+from gpuwarden.client.api import FORBIDDEN, Api, ApiError
+from gpuwarden.client.listing import Lister, Resource
+from gpuwarden.documents.problems import UserError
+from gpuwarden.json_values import JsonMap
+from gpuwarden.kube.identity import name_of
+from gpuwarden.kube.kinds import BUILT_IN, CUSTOM
+from gpuwarden.policy.compiled import Policy
+from gpuwarden.wording import listing, near_miss, quote
+
+
+def read_targets(words: Sequence[str]) -> list[tuple[str, str]]:
+    """Kinds and names, from `job/a job/b` or `job a b`. A name alone is a pod's, as for `kubectl logs`."""
+    if len(words) > 1 and not any("/" in word for word in words):
+        return [(words[0], name) for name in words[1:]]
+    targets = []
+    for word in words:
+        kind, name = word.split("/", 1) if "/" in word else ("pod", word)
+        if not kind or not name or "/" in name:
+            raise UserError(f"{quote(word)} is not KIND/NAME, such as job/train")
+        targets.append((kind, name))
+    return targets
+
+
+def fetch(lister: Lister, policy: Policy, namespace: str, kind: str, name: str) -> JsonMap:
+    resource = _resource(lister, policy, kind)
+    if name not in (".", "..") and (found := lister.api.find(f"{resource.path(namespace)}/{url_quote(name)}")):
+        return found
+    missing = f"there is no {resource.kind} {quote(name)} in the namespace {quote(namespace)}"
+    others = lister.whole_list(resource.api_version.rpartition("/")[0], resource.kind, namespace) or ()
+    if meant := near_miss(name, map(name_of, others)):
+        raise UserError(f'{missing}; did you mean "{meant}"?')
+    raise UserError(f"{missing}; name a workload as KIND/NAME, such as job/train" if kind == "pod" else missing)
+
+
+def require_namespace(api: Api, namespace: str) -> None:
+    """A list in a namespace that does not exist is just empty, which would read as if all were well."""
+    try:
+        exists = namespace not in (".", "..") and api.find(f"/api/v1/namespaces/{url_quote(namespace, safe='')}")
+    except ApiError as error:
+        if error.status != FORBIDDEN:
+            raise
+        return
+    if not exists:
+        raise UserError(f"there is no namespace {quote(namespace)}")
+
+
+def _resource(lister: Lister, policy: Policy, spelling: str) -> Resource:
+    name, _, qualifier = spelling.lower().partition(".")
+    served = []
+    for resource in _workload_resources(lister, policy):
+        group, _, version = resource.api_version.rpartition("/")
+        if name in _names(resource) and qualifier in ("", group, f"{version}.{group}"):
+            return resource
+        served.append(resource)
+    meant = near_miss(spelling, (each for resource in served for each in _names(resource)))
+    advice = f'did you mean "{meant}"?' if meant else f"it has {listing((each.plural for each in served), 40)}"
+    raise UserError(f"{quote(spelling)} is no kind of workload that this cluster serves and gpuwarden knows; {advice}")
+
+
+def _workload_resources(lister: Lister, policy: Policy) -> Iterator[Resource]:
+    """Built-in kinds come first, so that `job` is not Volcano's."""
+    kinds = [("", "Pod"), *((each.group, each.kind) for each in (*BUILT_IN, *CUSTOM, *policy.workloads.custom))]
+    return filter(None, (lister.find(group, kind) for group, kind in kinds))
+
+
+def _names(resource: Resource) -> tuple[str, ...]:
+    return resource.kind.lower(), resource.plural, *resource.short_names

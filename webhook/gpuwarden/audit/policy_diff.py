@@ -1,0 +1,57 @@
+"""Compares two policies over what a cluster holds now."""
+
+from collections.abc import Collection
+from datetime import date
+
+from gpuwarden.audit.survey import Listed, Survey
+from gpuwarden.client.listing import Lister
+from gpuwarden.cluster.facts.snapshot import ClusterSnapshot
+from gpuwarden.engine import evaluate
+from gpuwarden.engine.comparison import Comparison, Difference
+from gpuwarden.kube.identity import ObjectReference
+from gpuwarden.kube.pod import unbound
+from gpuwarden.report.policy_diff import Change, PolicyDiff
+
+
+class ClusterDiff:
+    def __init__(
+        self, comparison: Comparison, lister: Lister, given: ClusterSnapshot, excluded: Collection[str], today: date
+    ) -> None:
+        self._comparison, self._lister = comparison, lister
+        self._survey = Survey(lister, given, excluded, today)
+        self._differences: dict[ObjectReference, list[Difference]] = {}
+        self._patched: set[str] = set()  # the uids of workloads whose pods the old policy patches
+
+    def run(self) -> PolicyDiff:
+        survey = self._survey
+        for listed in survey.workloads(self._comparison.old, self._comparison.new):
+            if self._take(listed):
+                self._patched.add(listed.object["metadata"]["uid"])
+        for pod in survey.pods():
+            # Such a pod holds the old policy's fixes, which its successor will not. Its template speaks for it.
+            if survey.is_judged(pod.object) and self._patched.isdisjoint(pod.owners):
+                self._take(pod._replace(object=unbound(pod.object)))
+        changes = [Change(top, each) for top, found in self._differences.items() for each in _that_matter(found)]
+        problems, notes = self._lister.problems, self._lister.notes
+        return PolicyDiff(changes, len(self._differences), list(dict.fromkeys(problems)), list(dict.fromkeys(notes)))
+
+    def _take(self, listed: Listed) -> bool:
+        """Returns whether the old policy patches it."""
+        cluster = self._survey.cluster
+        found, was_patched = self._comparison.compare(
+            listed.object, lambda obj, policy: evaluate(obj, listed.request, policy, cluster)
+        )
+        so_far = self._differences.setdefault(listed.top, [])
+        if listed.owners:  # a warning about it goes to a controller, and nobody reads it
+            found = [each for each in found if each.outcome != "warned"]
+        told = {(each.outcome, each.rule) for each in so_far}
+        so_far += [each for each in found if (each.outcome, each.rule) not in told]
+        return was_patched
+
+
+def _that_matter(differences: list[Difference]) -> list[Difference]:
+    """If a workload is refused or cannot run, what else would happen to its pods is beside the point."""
+    for outcome in ("refused", "unschedulable"):
+        if worst := [each for each in differences if each.outcome == outcome]:
+            return worst
+    return differences

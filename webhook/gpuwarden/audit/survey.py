@@ -1,0 +1,115 @@
+"""One pass over what a cluster holds now: its facts, its workloads and pods, and who owns which. It only lists."""
+
+from collections.abc import Collection, Iterator
+from datetime import date
+from typing import NamedTuple
+
+from gpuwarden.client.facts import list_facts
+from gpuwarden.client.listing import Lister
+from gpuwarden.cluster.facts.snapshot import ClusterSnapshot
+from gpuwarden.cluster.facts.table import CLAIMS, WATCHED_KINDS
+from gpuwarden.engine import Origin, Request
+from gpuwarden.json_values import JsonMap, dig
+from gpuwarden.kube.identity import ObjectReference, controller_of, namespace_of, reference_to
+from gpuwarden.kube.kinds import BUILT_IN, CUSTOM, claim_spec_path
+from gpuwarden.kube.pod import has_ended
+from gpuwarden.policy.compiled import Policy
+from gpuwarden.rules import RULES
+from gpuwarden.rules.subjects import Objects
+
+LONGEST_CHAIN = 10  # owner references can form a cycle
+
+
+class Listed(NamedTuple):
+    object: JsonMap
+    request: Request
+    top: ObjectReference  # its topmost owner, or itself: a workload is reported once, and not once for each pod
+    owners: tuple[str, ...]  # the uids of those that were listed, nearest first
+    unlisted_owner: bool  # `top` is known only from an ownerReference
+
+
+class _Known(NamedTuple):
+    subject: ObjectReference
+    owner: JsonMap
+
+
+def _known(obj: JsonMap) -> _Known:
+    return _Known(reference_to(obj), controller_of(obj))
+
+
+def _needs_no_verdict(obj: JsonMap, owner: JsonMap) -> bool:
+    if claim_spec_path(obj) and owner and owner.get("kind") == "Pod":
+        return True  # made from a template, which is judged itself
+    return bool(dig(obj, ("status", "completionTime")) or (owner and dig(obj, ("spec", "replicas")) == 0))
+
+
+class Survey:
+    def __init__(self, lister: Lister, given: ClusterSnapshot, excluded: Collection[str], today: date) -> None:
+        """`given` holds the facts from files, to which the live ones are added."""
+        self._lister, self._excluded, self._today = lister, excluded, today
+        self.live = list_facts(lister)
+        self.cluster = given
+        for kind, facts in self.live.items():
+            self.cluster = self.cluster.with_newer(kind, facts)
+        self._known: dict[str, _Known] = {}
+
+    def workloads(self, *policies: Policy) -> Iterator[Listed]:
+        """All that is to be judged but pods, of the kinds that any of these policies knows. Owners come first."""
+        owned = []
+        for obj in self._objects(policies):
+            known = self._known[obj["metadata"]["uid"]] = _known(obj)
+            if _needs_no_verdict(obj, known.owner) or namespace_of(obj) in self._excluded:
+                continue
+            if known.owner:
+                owned.append(obj)  # its owner may be listed later
+            else:
+                yield self.listed(obj)
+        yield from sorted(map(self.listed, owned), key=lambda each: len(each.owners))
+
+    def pods(self, *, ended: bool = False) -> Iterator[Listed]:
+        """In any namespace, and with `ended` those too. Their owners are known only once `workloads` has run out."""
+        for pod in self._lister.objects(self._lister.find("", "Pod")):
+            if ended or not has_ended(pod):
+                yield self.listed(pod)
+
+    def is_judged(self, pod: JsonMap) -> bool:
+        return namespace_of(pod) not in self._excluded and not pod["metadata"].get("deletionTimestamp")
+
+    def _objects(self, policies: tuple[Policy, ...]) -> Iterator[JsonMap]:
+        lister = self._lister
+        taught = [kind for policy in policies for kind in policy.workloads.custom]
+        kinds = [(kind.group, kind.kind) for kind in CLAIMS]  # claims are judged, as well as being facts
+        kinds += [(kind.group, kind.kind) for kind in (*taught, *CUSTOM, *BUILT_IN)]
+        for group, kind in dict.fromkeys(kinds):
+            yield from lister.objects(lister.find(group, kind))
+        subjects = [check.subject for rule in RULES.values() for check in rule.checks]
+        for fact in WATCHED_KINDS:  # rules judge some of these too, such as quotas
+            judged = any(isinstance(each, Objects) and fact in each.kinds for each in subjects)
+            if judged and (fact.group, fact.kind) not in kinds:
+                yield from lister.objects(lister.find(fact.group, fact.kind), optional=True)
+
+    def listed(self, obj: JsonMap) -> Listed:
+        """An author can write any ownerReference, so only an owner that was listed shows that a controller made it."""
+        top, owners = self._ancestry(_known(obj))
+        origin = Origin.CONTROLLER if owners else Origin.API
+        last = self._known[owners[-1]].subject if owners else reference_to(obj)
+        return Listed(obj, Request(namespace_of(obj), self._today, origin=origin), top, owners, top != last)
+
+    def _ancestry(self, start: _Known) -> tuple[ObjectReference, tuple[str, ...]]:
+        known = start
+        owners: list[str] = []
+        while owner := known.owner:
+            named = ObjectReference(owner["apiVersion"], owner["kind"], known.subject.namespace, owner["name"])
+            listed = self._known.get(owner["uid"])
+            if listed is None or not _is_same(listed.subject, named):
+                return named, tuple(owners)
+            if len(owners) == LONGEST_CHAIN:
+                return start.subject, ()
+            owners.append(owner["uid"])
+            known = listed
+        return known.subject, tuple(owners)
+
+
+def _is_same(listed: ObjectReference, named: ObjectReference) -> bool:
+    """An owner is in the namespace of what it owns, or in none."""
+    return (listed.kind, listed.name) == (named.kind, named.name) and listed.namespace in (named.namespace, "")

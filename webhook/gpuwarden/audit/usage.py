@@ -1,0 +1,150 @@
+"""Adds up the GPUs that pods hold: by pool and node, by team, and by workload."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
+from datetime import datetime
+
+from gpuwarden.catalogue.families import DEVICE_CLASS_PREFIX, ResourceFamilies
+from gpuwarden.cluster.facts.device_pools import UNCOUNTED
+from gpuwarden.cluster.facts.snapshot import Facts
+from gpuwarden.cluster.inventory.pool import Pool
+from gpuwarden.cluster.scheduling.quota import DEVICES_SUFFIX
+from gpuwarden.diagnosis.node_info import CORDON, NodeInfo, NodeInfos
+from gpuwarden.diagnosis.pod_info import PodInfo, in_devices
+from gpuwarden.kube.identity import ObjectReference
+from gpuwarden.kube.quantity import Amount, parse_quantity, show_amount
+from gpuwarden.kube.quota import Quota
+from gpuwarden.report.audit_report import Capacity, Holding, NodeGpus, OldHolder, Team
+
+_OLDEST_SHOWN = 10
+_COMPUTE = {"cpu": "CPU", "memory": "memory"}
+
+
+class Usage:
+    def __init__(
+        self, families: ResourceFamilies, running: list[Pool], audited: Iterable[PodInfo], occupancy: NodeInfos | None
+    ) -> None:
+        """`audited` are the pods of the audited namespaces. `occupancy` has everyone's, if they may be listed."""
+        self._families, self._pools, self._occupancy = families, running, occupancy
+        self._gpu_pods = [each for each in audited if each.devices or any(map(families.find, each.amounts))]
+        pool_of = {node.name: pool for pool in running for node in pool.spec.nodes}
+        self._held: defaultdict[tuple[str, Pool | None, str], float] = defaultdict(float)
+        for holder in self._gpu_pods:
+            for resource, amount in holder.devices.items():
+                self._held[holder.namespace, pool_of.get(holder.node), resource] += amount
+        nodes = occupancy.nodes.values() if occupancy else ()
+        everyone = [*self._gpu_pods, *(each for node in nodes for each in node.holders if each.devices)]
+        self._least = {
+            name: min(filter(None, (each.amounts.get(name) for each in everyone)), default=0) for name in _COMPUTE
+        }
+
+    def least_requests(self) -> dict[str, str]:
+        return {_COMPUTE[name]: show_amount(name, amount) for name, amount in self._least.items() if amount}
+
+    def holdings(self) -> list[Holding]:
+        return sorted(
+            Holding(
+                namespace,
+                pool.name if pool else "unknown",
+                pool.model_name if pool else "unknown",
+                resource,
+                round(held, 2),
+            )
+            for (namespace, pool, resource), held in self._held.items()
+        )
+
+    def capacity(self, *, with_own: bool) -> list[Capacity]:
+        own: defaultdict[tuple[Pool | None, str], float] = defaultdict(float)
+        for (_, pool, resource), amount in self._held.items():
+            own[pool, resource] += amount
+        # A pool that is declared and running may come in several parts under one name.
+        parts: defaultdict[tuple[str, str, str], list[tuple[Pool, float]]] = defaultdict(list)
+        for pool in self._pools:
+            for resource, on_each_node in self._devices_of(pool):
+                parts[pool.name, pool.model_name, resource].append((pool, on_each_node))
+        rows = []
+        for (name, model, resource), pools in sorted(parts.items()):
+            nodes = [node for pool, each in pools for node in self._nodes_of(pool, resource, each)]
+            held = round(sum((node.held for node in nodes), 0.0), 2) if self._occupancy else None
+            total = sum(each * len(pool.spec.nodes) for pool, each in pools)
+            own_part = round(sum(own[pool, resource] for pool, _ in pools), 2) if with_own else None
+            rows.append(Capacity(name, model, resource, held, total, own_part, nodes))
+        return rows
+
+    def _devices_of(self, pool: Pool) -> Iterator[tuple[str, float]]:
+        amounts = {name: each for name, each in pool.allocatable.items() if self._families.find(name)}
+        # Devices that DRA offers under a plain name too would be counted twice.
+        plain = {name: each for name, each in amounts.items() if not name.startswith(DEVICE_CLASS_PREFIX)}
+        for resource, each in (plain or amounts).items():
+            if each != UNCOUNTED and (devices := in_devices(self._families.find(resource), each)):
+                yield resource, devices
+
+    def _nodes_of(self, pool: Pool, resource: str, devices: float) -> Iterator[NodeGpus]:
+        known = self._occupancy.nodes if self._occupancy else {}
+        for node in filter(None, (known.get(each.name) for each in pool.spec.nodes)):
+            held = sum(holder.devices.get(resource, 0) for holder in node.holders)
+            if (idle := round(devices - held, 2)) <= 0:
+                yield NodeGpus(node.name, held)
+            elif node.passing_taints:
+                obstacle = "cordoned" if CORDON in node.passing_taints else "not ready"
+                yield NodeGpus(node.name, held, unavailable=idle, obstacle=obstacle)
+            elif used_up := self._used_up(node, devices):
+                yield NodeGpus(node.name, held, stranded=idle, obstacle=f"{used_up} used up")
+            else:
+                yield NodeGpus(node.name, held, free=idle)
+
+    def _used_up(self, node: NodeInfo, devices: float) -> str:
+        """What keeps even the most modest GPU pod off a node, if anything."""
+        if node.free("pods") < 1:
+            return "pod slots"
+        for name, word in _COMPUTE.items():
+            # A node that still has one GPU's share is not used up, however large the pods elsewhere are.
+            enough: Amount | float = min(self._least[name], node.allocatable.get(name, 0) / max(devices, 1))
+            if node.held.get(name) and (not node.free(name) or node.free(name) < enough):
+                return word
+        return ""
+
+    def teams(self, quotas: Facts[Quota]) -> list[Team]:
+        """Those nearest to their quota first, and then those with none."""
+        held: defaultdict[tuple[str, str], float] = defaultdict(float)
+        for (namespace, _, resource), amount in self._held.items():
+            held[namespace, resource] += amount
+        tightest: dict[tuple[str, str], tuple[float, str]] = {}
+        for namespace in quotas.last_seen:
+            for name, quota in quotas.in_namespace(namespace).items():
+                for resource, hard in self._device_limits(quota):
+                    tightest[namespace, resource] = min((hard, name), tightest.get((namespace, resource), (hard, name)))
+        # A quota of 0 that nobody breaks only says that the team has no GPUs.
+        keys = held.keys() | {key for key, (hard, _) in tightest.items() if hard}
+        teams = [Team(*key, round(held[key], 2), *tightest.get(key, (None, ""))) for key in sorted(keys)]
+        return sorted(teams, key=lambda team: (-_share_of_quota(team), -team.held))
+
+    def _device_limits(self, quota: Quota) -> Iterator[tuple[str, float]]:
+        if quota.scopes:  # it bounds only some of the namespace's pods
+            return
+        for key, text in quota.hard.items():
+            hard = parse_quantity(text)
+            if key.endswith(DEVICES_SUFFIX):
+                device_class = key.removesuffix(DEVICES_SUFFIX)
+                if self._families.find(DEVICE_CLASS_PREFIX + device_class):
+                    yield device_class, float(hard)
+            elif key.startswith("requests."):
+                resource = key.removeprefix("requests.")
+                if in_devices(family := self._families.find(resource), 1):
+                    yield resource, in_devices(family, hard)
+
+    def oldest(self) -> list[OldHolder]:
+        held: defaultdict[ObjectReference, float] = defaultdict(float)
+        since: dict[ObjectReference, datetime] = {}
+        for each in self._gpu_pods:
+            if each.devices and each.since:
+                held[each.workload] += sum(each.devices.values())
+                since[each.workload] = min(each.since, since.get(each.workload, each.since))
+        ranked = sorted(held, key=lambda workload: (since[workload], -held[workload], workload))
+        return [OldHolder(workload, round(held[workload], 2), since[workload]) for workload in ranked[:_OLDEST_SHOWN]]
+
+
+def _share_of_quota(team: Team) -> float:
+    if team.quota is None:
+        return 0
+    return team.held / team.quota if team.quota else float("inf")

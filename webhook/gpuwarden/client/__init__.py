@@ -1,0 +1,1 @@
+"""Calls to an API server: single requests, lists and watches."""

@@ -1,0 +1,92 @@
+"""Adds to running nodes what they offer through DRA. A count may be too high, and is never too low."""
+
+from collections import Counter
+from collections.abc import Iterable, Iterator, Mapping
+
+from msgspec.structs import replace
+
+from gpuwarden.catalogue.families import DEVICE_CLASS_PREFIX, NVIDIA_GPU, ResourceFamilies
+from gpuwarden.catalogue.models import LABELS, names_no_card
+from gpuwarden.cluster.facts.devices import DEVICE_CLASSES, RESOURCE_SLICES, DeviceClass, ResourceSlice
+from gpuwarden.cluster.facts.snapshot import ClusterSnapshot
+from gpuwarden.cluster.inventory.nodes import PCI_LABELS
+from gpuwarden.cluster.inventory.pool import NodeSpec, PoolSpec
+
+# What a node is taken to offer when its devices cannot be counted: more than any node has.
+UNCOUNTED = 1024
+# The class that NVIDIA's chart installs along with its driver.
+_NVIDIA_DRIVER = "gpu.nvidia.com"
+_NVIDIA_CLASS = DeviceClass(NVIDIA_GPU, _NVIDIA_DRIVER, "gpu")
+
+
+def with_dra_devices(pools: list[PoolSpec], cluster: ClusterSnapshot, families: ResourceFamilies) -> list[PoolSpec]:
+    known_classes, known_slices = cluster.of(DEVICE_CLASSES), cluster.of(RESOURCE_SLICES)
+    slices = list(_newest(known_slices.all_seen()))
+    classes = dict(known_classes.last_seen.get("", {}))
+    if not known_classes.complete and any(each.driver == _NVIDIA_DRIVER for each, _ in slices):
+        classes.setdefault(_NVIDIA_DRIVER, _NVIDIA_CLASS)
+    if not classes:
+        return pools
+    everywhere = [node.name for pool in pools for node in pool.nodes]
+    with_cards = [node.name for pool in pools if _shows_card(pool) for node in pool.nodes] or everywhere
+    offers: dict[str, dict[str, int]] = {}  # by node, then by resource
+    for class_name, device_class in classes.items():
+        counts = _devices_by_node(device_class, slices)
+        names = [name for name in (device_class.extended_resource_name, DEVICE_CLASS_PREFIX + class_name) if name]
+        if counts.pop("", 0) or not known_slices.complete:
+            likely = with_cards if any(map(families.find, names)) else everywhere
+            counts = dict.fromkeys([*counts, *likely], UNCOUNTED)
+        for node, count in counts.items():
+            offer = offers.setdefault(node, {})
+            for name in names:
+                offer[name] = max(offer.get(name, 0), count)
+    taken = {pool.name for pool in pools}
+    return [part for pool in pools for part in _split(pool, offers, taken)]
+
+
+def _newest(slices: Iterable[ResourceSlice]) -> Iterator[tuple[ResourceSlice, bool]]:
+    """Those of each resource pool's highest generation, and whether the driver has published all of them."""
+    by_pool: dict[tuple[str, str], list[ResourceSlice]] = {}
+    for each in slices:
+        by_pool.setdefault((each.driver, each.pool or each.node_name), []).append(each)
+    for members in by_pool.values():
+        generation = max(each.generation for each in members)
+        current = [each for each in members if each.generation == generation]
+        yield from ((each, len(current) >= each.slices_in_pool) for each in current)
+
+
+def _devices_by_node(device_class: DeviceClass, slices: list[tuple[ResourceSlice, bool]]) -> dict[str, int]:
+    """Devices that overlap, as those of dynamic MIG do, all count. Those of no one node are under ""."""
+    counts: Counter[str] = Counter()
+    wanted = device_class.device_type
+    for each, all_published in slices:
+        if device_class.driver in ("", each.driver):
+            count = sum(n for of_type, n in each.devices.items() if not wanted or of_type in ("", wanted))
+            counts[each.node_name] += UNCOUNTED if not all_published or (count and each.shareable) else count
+    return {node: count for node, count in counts.items() if count}
+
+
+def _shows_card(pool: PoolSpec) -> bool:
+    labels = pool.labels
+    return any(labels.get(key) == "true" for key in PCI_LABELS) or not all(
+        names_no_card(labels.get(key, "")) for key in LABELS
+    )
+
+
+def _split(pool: PoolSpec, offers: Mapping[str, Mapping[str, int]], taken: set[str]) -> Iterator[PoolSpec]:
+    """Nodes that looked alike may differ in their devices. `taken` holds the names of all pools so far."""
+    groups: dict[frozenset[tuple[str, int]], list[NodeSpec]] = {}
+    for node in pool.nodes:
+        # Where a device plugin advertises the name, the scheduler goes by the plugin.
+        added = frozenset(item for item in offers.get(node.name, {}).items() if item[0] not in pool.allocatable)
+        groups.setdefault(added, []).append(node)
+    if not any(groups):
+        yield pool
+        return
+    for at, (added, nodes) in enumerate(groups.items()):
+        name = pool.name if at == 0 else nodes[0].name
+        while at and name in taken:
+            name += "-dra"
+        taken.add(name)
+        amounts = {resource: str(count) for resource, count in sorted(added)}
+        yield replace(pool, name=name, allocatable={**pool.allocatable, **amounts}, nodes=tuple(nodes))

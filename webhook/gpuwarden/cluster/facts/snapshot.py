@@ -1,0 +1,116 @@
+"""The facts about a cluster at one moment. Nothing here changes once it is built."""
+
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass, field
+from typing import Any, Generic, TypeVar
+
+from gpuwarden.cluster.facts.kind import FactKind
+from gpuwarden.cluster.facts.table import fact_kind_of
+from gpuwarden.json_values import JsonMap
+from gpuwarden.kube.identity import name_of, namespace_of
+
+T = TypeVar("T")
+ObjectKey = tuple[str, str]  # namespace ("" for a kind that has none) and name
+
+
+def key_of(kind: FactKind[Any], obj: JsonMap, namespace: str = "default") -> ObjectKey:
+    """`namespace` is for an object that names none."""
+    return (namespace_of(obj) or namespace) if kind.namespaced else "", name_of(obj)
+
+
+@dataclass(frozen=True, eq=False)
+class Facts(Generic[T]):
+    """All that is known of one kind. Stale facts read as unknown, so that no rule can deny on them."""
+
+    last_seen: Mapping[str, Mapping[str, T]] = field(default_factory=dict)  # by namespace, then by name
+    # The kind was listed from a cluster or given with --cluster, so what is not here does not exist.
+    listed: bool = False
+    # It should come from the live cluster, and is old or has not arrived.
+    stale: bool = False
+
+    @classmethod
+    def build(cls, kind: FactKind[T], read: Mapping[ObjectKey, Any], *, listed: bool = True) -> "Facts[T]":
+        """From what `kind.read` gave for each object."""
+        if kind.fold:
+            return cls.unnamed(kind.fold(read.values()), listed=listed)
+        by_namespace: dict[str, dict[str, T]] = {}
+        for (namespace, name), fact in read.items():
+            by_namespace.setdefault(namespace, {})[name] = fact
+        return cls(by_namespace, listed)
+
+    @classmethod
+    def unnamed(cls, facts: Iterable[T], *, listed: bool, stale: bool = False) -> "Facts[T]":
+        """For a kind that is folded, whose facts do not stand for one object each."""
+        return cls({"": {str(at): fact for at, fact in enumerate(facts)}}, listed, stale)
+
+    @property
+    def complete(self) -> bool:
+        """Whether a rule may say that an object is missing."""
+        return self.listed and not self.stale
+
+    def in_namespace(self, namespace: str = "") -> Mapping[str, T]:
+        return {} if self.stale else self.last_seen.get(namespace, {})
+
+    def get(self, name: str, namespace: str = "") -> T | None:
+        return self.in_namespace(namespace).get(name)
+
+    def all_seen(self) -> Iterator[T]:
+        """Stale ones too."""
+        return (fact for by_name in self.last_seen.values() for fact in by_name.values())
+
+    def updated(self, newer: "Facts[T]") -> "Facts[T]":
+        merged = {
+            namespace: {**self.last_seen.get(namespace, {}), **newer.last_seen.get(namespace, {})}
+            for namespace in {**self.last_seen, **newer.last_seen}
+        }
+        return Facts(merged, self.listed or newer.listed, self.stale or newer.stale)
+
+
+_UNKNOWN: Facts[Any] = Facts()
+
+
+class ClusterSnapshot:
+    """`ClusterSnapshot()` knows nothing."""
+
+    __slots__ = ("_facts",)
+
+    def __init__(self, facts: Mapping[FactKind[Any], Facts[Any]] | None = None) -> None:
+        self._facts = dict(facts or {})
+
+    def of(self, kind: FactKind[T]) -> Facts[T]:
+        return self._facts.get(kind, _UNKNOWN)
+
+    def with_facts(self, kind: FactKind[T], facts: Facts[T]) -> "ClusterSnapshot":
+        return ClusterSnapshot({**self._facts, kind: facts})
+
+    def with_newer(self, kind: FactKind[T], newer: Facts[T]) -> "ClusterSnapshot":
+        """Adds a second source of one kind. Of an object that both hold, the newer counts."""
+        older = self.of(kind)
+        if older is _UNKNOWN:
+            return self.with_facts(kind, newer)
+        if not kind.fold:
+            return self.with_facts(kind, older.updated(newer))
+        both = kind.combine(list(older.all_seen()), list(newer.all_seen()))
+        return self.with_facts(
+            kind, Facts.unnamed(both, listed=older.listed or newer.listed, stale=older.stale or newer.stale)
+        )
+
+    def with_objects(
+        self, objects: Iterable[JsonMap], *, listed: bool, namespace: str = "default"
+    ) -> "ClusterSnapshot":
+        """As if the objects were applied: each replaces the one of its name. Other kinds are passed over.
+
+        `listed` says that these are all the objects of their kinds; `namespace` is for those that name none.
+        """
+        read: dict[FactKind[Any], dict[ObjectKey, Any]] = {}
+        for obj in objects:
+            if kind := fact_kind_of(obj):
+                read.setdefault(kind, {})[key_of(kind, obj, namespace)] = kind.read(obj)
+        facts = dict(self._facts)
+        for kind, by_key in read.items():
+            newer = Facts.build(kind, by_key, listed=listed)
+            facts[kind] = newer if kind.fold else self.of(kind).updated(newer)
+        return ClusterSnapshot(facts)
+
+
+NO_CLUSTER = ClusterSnapshot()

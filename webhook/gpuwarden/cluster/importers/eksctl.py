@@ -1,0 +1,189 @@
+"""The node groups of an eksctl ClusterConfig, as pools."""
+
+import re
+from collections.abc import Iterator
+from typing import Annotated
+
+from msgspec import Meta
+from msgspec.structs import replace
+
+from gpuwarden.catalogue.instance_types import InstanceTypes
+from gpuwarden.catalogue.models import Catalogue
+from gpuwarden.cluster.importers.cards import Derived
+from gpuwarden.cluster.importers.machines import (
+    INSTANCE_TYPE_LABEL,
+    any_devices,
+    devices_of,
+    machine_size,
+    model_of,
+    unknown_type,
+)
+from gpuwarden.cluster.inventory.pool import PoolSpec
+from gpuwarden.documents.problems import InputError, Problem
+from gpuwarden.documents.reader import Document, read_all
+from gpuwarden.documents.source import Source
+from gpuwarden.documents.typed import Converter, Spec
+from gpuwarden.json_values import KeyPath, as_map, dig
+from gpuwarden.kube.taints import Taint
+from gpuwarden.wording import near_miss, quote
+
+_DEFAULT_TYPE = "m5.large"
+# The general, compute, memory and storage series, which have no accelerators and so are not in the table.
+_PLAIN_TYPE = re.compile(r"(?:(?:[acdhimrtuxz]|im|is|hpc|mac)[0-9]|u-)[a-z0-9-]*\.[a-z0-9-]+")
+_Size = Annotated[int, Meta(ge=0)]
+
+
+class _Distribution(Spec, kw_only=True, frozen=True):
+    instance_types: tuple[str, ...] = ()
+
+
+class _Selector(Spec, kw_only=True, frozen=True):
+    gpus: _Size | None = None
+
+
+class _LaunchTemplate(Spec, kw_only=True, frozen=True):
+    id: str = ""
+
+
+class _Group(Spec, kw_only=True, frozen=True):
+    name: Annotated[str, Meta(min_length=1)]
+    instance_type: str = ""
+    instance_types: tuple[str, ...] = ()
+    instances_distribution: _Distribution = _Distribution()
+    instance_selector: _Selector | None = None
+    launch_template: _LaunchTemplate | None = None
+    labels: dict[str, str] = {}
+    taints: tuple[Taint, ...] | dict[str, str] = ()
+    min_size: _Size = 0
+    desired_capacity: _Size = 0
+    max_size: _Size | None = None
+    efa_enabled: bool = False
+
+    @property
+    def type_names(self) -> tuple[str, ...]:
+        """Empty if AWS chooses them."""
+        if listed := self.instance_types or self.instances_distribution.instance_types:
+            return tuple(dict.fromkeys(listed))
+        if self.instance_type not in ("", "mixed"):
+            return (self.instance_type,)
+        return () if self.instance_selector or self.launch_template else (_DEFAULT_TYPE,)
+
+    @property
+    def max_nodes(self) -> int | None:
+        return (self.desired_capacity or self.min_size or None) if self.max_size is None else self.max_size
+
+
+class _Config(Spec, kw_only=True, frozen=True):
+    node_groups: tuple[_Group, ...] = ()
+    managed_node_groups: tuple[_Group, ...] = ()
+
+
+def pools_from_eksctl(source: Source, types: InstanceTypes, catalogue: Catalogue) -> Derived:
+    """A pool for each instance type of each node group."""
+    documents = [each for each in read_all(source) if as_map(each.value).get("kind") == "ClusterConfig"]
+    if not documents:
+        raise InputError(Problem(source.name, 1, "holds no ClusterConfig; give the file that `eksctl -f` takes"))
+    warnings: list[Problem] = []
+    pools = [pool for document in documents for pool in _Reader(document, types, catalogue, warnings).pools()]
+    if not pools:
+        message = "has no nodeGroups or managedNodeGroups; give the NodePools of Karpenter or Auto Mode to --cluster"
+        raise InputError(documents[0].problem((), message))
+    return Derived(pools, warnings)
+
+
+class _Reader:
+    def __init__(self, document: Document, types: InstanceTypes, catalogue: Catalogue, warnings: list[Problem]) -> None:
+        self.document = document
+        self.types = types
+        self.catalogue = catalogue
+        self.warnings = warnings
+        self.converter = Converter(document, [], ignored=[])
+
+    def pools(self) -> list[PoolSpec]:
+        self.converter.refuse_duplicates()
+        config: _Config = self.converter.convert(self.document.value, _Config)
+        if self.converter.problems:
+            raise InputError(*self.converter.problems)
+        pools: list[PoolSpec] = []
+        names: set[str] = set()
+        for key, groups in (("nodeGroups", config.node_groups), ("managedNodeGroups", config.managed_node_groups)):
+            for at, group in enumerate(groups):
+                if group.name in names:
+                    self.converter.fail((key, at, "name"), f"another node group is called {quote(group.name)}")
+                names.add(group.name)
+                self._refuse_slips((key, at))
+                pools += self._pools_of(group, (key, at))
+        if self.converter.problems:
+            raise InputError(*self.converter.problems)
+        if self.document.value.get("karpenter") or dig(self.document.value, ("autoModeConfig", "enabled")) is True:
+            message = "the cluster can also make nodes outside these groups; give its NodePools to --cluster"
+            self.warnings.append(self.document.problem((), message))
+        return pools
+
+    def _refuse_slips(self, path: KeyPath) -> None:
+        """Most keys are not ours to judge, but a slip in one of these would silently change the pool."""
+        read = ("instanceType", "instanceTypes", "labels", "taints", "maxSize")
+        for key in sorted(as_map(dig(self.document.value, path)).keys() - {*read, "minSize", "instanceName"}):
+            if meant := near_miss(key, read):
+                self.converter.fail((*path, key), f'unknown key; did you mean "{meant}"?')
+
+    def _pools_of(self, group: _Group, path: KeyPath) -> Iterator[PoolSpec]:
+        labels = {"alpha.eksctl.io/nodegroup-name": group.name}
+        if path[0] == "managedNodeGroups":
+            labels["eks.amazonaws.com/nodegroup"] = group.name
+        names = group.type_names
+        # Partial, since GPU Feature Discovery and boot scripts add labels that this file does not show.
+        pool = PoolSpec(
+            name=group.name,
+            labels=labels | {key: self._text((*path, "labels", key), text) for key, text in group.labels.items()},
+            taints=self._taints(group, path),
+            partial=True,
+            max_nodes=group.max_nodes,
+            node_group=group.name if len(names) > 1 else "",
+        )
+        if not names and group.instance_selector and group.instance_selector.gpus == 0:
+            yield pool
+        elif not names:
+            yield self._of_unknown_type(pool, path, f"node group {quote(group.name)} does not name its instance types")
+        for name in names:
+            typed = replace(pool, labels=pool.labels | {INSTANCE_TYPE_LABEL: name})
+            yield self._of_type(replace(typed, name=f"{group.name}-{name}") if len(names) > 1 else typed, group, path)
+
+    def _of_type(self, pool: PoolSpec, group: _Group, path: KeyPath) -> PoolSpec:
+        name = pool.labels[INSTANCE_TYPE_LABEL]
+        machine = self.types.find("aws", name)
+        if machine is None and _PLAIN_TYPE.fullmatch(name):
+            return pool
+        if machine is None:
+            return self._of_unknown_type(pool, path, f"instance type {quote(name)} is unknown")
+        if machine.gpus is None:
+            self.warnings.append(unknown_type(self.document, path, f"the number of GPUs of {name} is unknown"))
+        fabric = {"vpc.amazonaws.com/efa": machine.efa} if group.efa_enabled and machine.efa else {}
+        return replace(
+            pool,
+            labels=pool.labels | ({"kubernetes.io/arch": machine.arch} if machine.arch else {}),
+            allocatable={**devices_of(machine), **machine_size(machine), **fabric},
+            gpu_model=model_of(machine, self.catalogue),
+        )
+
+    def _of_unknown_type(self, pool: PoolSpec, path: KeyPath, reason: str) -> PoolSpec:
+        self.warnings.append(unknown_type(self.document, path, reason))
+        return replace(pool, allocatable=any_devices(self.types, "aws"))
+
+    def _text(self, path: KeyPath, written: str) -> str:
+        """An unquoted TRUE is the same YAML value as true."""
+        value = dig(self.document.value, path)
+        return str(value).lower() if type(value) is bool else written
+
+    def _taints(self, group: _Group, path: KeyPath) -> tuple[Taint, ...]:
+        if isinstance(group.taints, tuple):
+            return tuple(
+                replace(taint, value=self._text((*path, "taints", at, "value"), taint.value))
+                for at, taint in enumerate(group.taints)
+            )
+        taints = []
+        for key, text in group.taints.items():
+            value, _, effect = text.rpartition(":")
+            fields = {"key": key, "value": value, "effect": effect}
+            taints.append(self.converter.convert(fields, Taint, (*path, "taints", key)))
+        return tuple(taints)

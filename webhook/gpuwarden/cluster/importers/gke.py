@@ -1,0 +1,184 @@
+"""GKE node pools, from what gcloud prints."""
+
+import re
+from collections.abc import Iterator
+from typing import Annotated, Literal
+
+from msgspec import Meta
+from msgspec.structs import replace
+
+from gpuwarden.catalogue.families import NVIDIA_GPU
+from gpuwarden.catalogue.instance_types import InstanceTypes
+from gpuwarden.catalogue.models import GKE_LABEL, Catalogue
+from gpuwarden.cluster.importers.cards import Derived
+from gpuwarden.cluster.importers.machines import (
+    INSTANCE_TYPE_LABEL,
+    any_devices,
+    devices_of,
+    machine_size,
+    model_of,
+    unknown_type,
+)
+from gpuwarden.cluster.inventory.pool import GKE_PARTITION, PoolSpec, Sharing
+from gpuwarden.documents.problems import InputError, Problem
+from gpuwarden.documents.reader import Document, read_all
+from gpuwarden.documents.source import Source
+from gpuwarden.documents.typed import Converter, Spec
+from gpuwarden.json_values import KeyPath, as_list, as_map, dig
+from gpuwarden.kube.taints import Taint
+from gpuwarden.wording import quote
+
+_COMMAND = "give the output of `gcloud container node-pools list --format json`"
+# The series that have no accelerator unless one is attached, and so are not in the table.
+_PLAIN_TYPE = re.compile(r"(?:[cehmntxz][0-9][a-z]?|f1|g1|custom)-.+")
+_GPU_TAINT = Taint(key=NVIDIA_GPU, value="present", effect="NoSchedule")
+_EFFECTS: dict[str, Literal["NoSchedule", "PreferNoSchedule", "NoExecute"]] = {
+    "NO_SCHEDULE": "NoSchedule",
+    "PREFER_NO_SCHEDULE": "PreferNoSchedule",
+    "NO_EXECUTE": "NoExecute",
+}
+_MOST_PARTITIONS = 7
+_Count = Annotated[int, Meta(ge=0)]
+
+
+class _Taint(Spec, kw_only=True, frozen=True):
+    key: str
+    value: str = ""
+    effect: Literal["NO_SCHEDULE", "PREFER_NO_SCHEDULE", "NO_EXECUTE"]
+
+
+class _Sharing(Spec, kw_only=True, frozen=True):
+    gpu_sharing_strategy: Literal["GPU_SHARING_STRATEGY_UNSPECIFIED", "TIME_SHARING", "MPS"] | None = None
+    max_shared_clients_per_gpu: _Count = 0
+
+
+class _Accelerator(Spec, kw_only=True, frozen=True):
+    accelerator_type: str
+    accelerator_count: Annotated[int, Meta(ge=1)]
+    gpu_partition_size: str = ""
+    gpu_sharing_config: _Sharing = _Sharing()
+
+
+class _NodeConfig(Spec, kw_only=True, frozen=True):
+    machine_type: str
+    labels: dict[str, str] = {}
+    taints: tuple[_Taint, ...] = ()
+    accelerators: tuple[_Accelerator, ...] = ()
+
+
+class _Autoscaling(Spec, kw_only=True, frozen=True):
+    enabled: bool = False
+    autoprovisioned: bool = False
+    max_node_count: _Count = 0
+    total_max_node_count: _Count = 0
+
+
+class _NodePool(Spec, kw_only=True, frozen=True):
+    name: Annotated[str, Meta(min_length=1)]
+    config: _NodeConfig
+    locations: tuple[str, ...] = ()
+    autoscaling: _Autoscaling = _Autoscaling()
+
+    @property
+    def max_nodes(self) -> int | None:
+        """Unknown without autoscaling: initialNodeCount does not follow a resize."""
+        scaling = self.autoscaling
+        if not scaling.enabled:
+            return None
+        return scaling.total_max_node_count or scaling.max_node_count * len(self.locations) or None
+
+
+def pools_from_gcloud(source: Source, types: InstanceTypes, catalogue: Catalogue) -> Derived:
+    """From `node-pools list`, `node-pools describe` or `clusters describe`."""
+    warnings: list[Problem] = []
+    pools = [pool for each in read_all(source) for pool in _Reader(each, types, catalogue, warnings).pools()]
+    if not pools:
+        raise InputError(Problem(source.name, 1, f"holds no node pool; {_COMMAND}"))
+    # GKE adds this taint itself, but only in a cluster that has a pool without GPUs.
+    if any(NVIDIA_GPU not in pool.allocatable for pool in pools):
+        pools = [_with_gpu_taint(pool) if GKE_LABEL in pool.labels else pool for pool in pools]
+    return Derived(pools, warnings)
+
+
+def _with_gpu_taint(pool: PoolSpec) -> PoolSpec:
+    has_it = any(taint.key == NVIDIA_GPU for taint in pool.taints)
+    return pool if has_it else replace(pool, taints=(*pool.taints, _GPU_TAINT))
+
+
+class _Reader:
+    def __init__(self, document: Document, types: InstanceTypes, catalogue: Catalogue, warnings: list[Problem]) -> None:
+        self.document = document
+        self.types = types
+        self.catalogue = catalogue
+        self.warnings = warnings
+
+    def pools(self) -> list[PoolSpec]:
+        converter = Converter(self.document, [], ignored=[])
+        converter.refuse_duplicates()
+        found: dict[KeyPath, _NodePool] = {
+            path: converter.convert(dig(self.document.value, path), _NodePool, path) for path in self._paths()
+        }
+        if converter.problems:
+            raise InputError(*converter.problems)
+        if made := [path for path, each in found.items() if each.autoscaling.autoprovisioned]:
+            message = "GKE made this pool by itself, and may make others that the inventory lacks"
+            self.warnings.append(self.document.problem(made[0], message))
+        return [self._pool(each, path) for path, each in found.items()]
+
+    def _paths(self) -> Iterator[KeyPath]:
+        value = self.document.value
+        tops: list[KeyPath] = [(at,) for at in range(len(value))] if type(value) is list else [()]
+        for top in tops:
+            item = as_map(dig(value, top))
+            if "nodePools" in item:
+                yield from ((*top, "nodePools", at) for at in range(len(as_list(item["nodePools"]))))
+            elif "config" in item:
+                yield top
+            else:
+                raise InputError(self.document.problem(top, f"is no node pool; {_COMMAND}"))
+
+    def _pool(self, given: _NodePool, path: KeyPath) -> PoolSpec:
+        config = given.config
+        machine = self.types.find("gcp", config.machine_type)
+        pool = PoolSpec(
+            name=given.name,
+            labels={"cloud.google.com/gke-nodepool": given.name, INSTANCE_TYPE_LABEL: config.machine_type}
+            | ({"kubernetes.io/arch": machine.arch} if machine and machine.arch else {})
+            | config.labels,
+            taints=tuple(Taint(key=each.key, value=each.value, effect=_EFFECTS[each.effect]) for each in config.taints),
+            allocatable=machine_size(machine) if machine else {},
+            max_nodes=given.max_nodes,
+        )
+        if config.accelerators:
+            return self._with_gpus(pool, config.accelerators[0])
+        if machine:
+            # Partial, since the file does not give the label by which GKE names the card.
+            allocatable = devices_of(machine) | pool.allocatable
+            return replace(pool, allocatable=allocatable, gpu_model=model_of(machine, self.catalogue), partial=True)
+        if _PLAIN_TYPE.fullmatch(config.machine_type):
+            return pool
+        reason = f"machine type {quote(config.machine_type)} is unknown"
+        self.warnings.append(unknown_type(self.document, (*path, "config", "machineType"), reason))
+        return replace(pool, allocatable=any_devices(self.types, "gcp"), partial=True)
+
+    def _with_gpus(self, pool: PoolSpec, cards: _Accelerator) -> PoolSpec:
+        """GKE offers partitions and shares alike as nvidia.com/gpu."""
+        labels, count, sharing = {GKE_LABEL: cards.accelerator_type}, cards.accelerator_count, None
+        if profile := cards.gpu_partition_size:
+            labels[GKE_PARTITION] = profile
+            models = self.catalogue.identify(cards.accelerator_type, GKE_LABEL)
+            count *= max((model.mig.get(profile, _MOST_PARTITIONS) for model in models), default=_MOST_PARTITIONS)
+        shared = cards.gpu_sharing_config
+        if shared.gpu_sharing_strategy in ("TIME_SHARING", "MPS") and (clients := shared.max_shared_clients_per_gpu):
+            mps = shared.gpu_sharing_strategy == "MPS"
+            labels["cloud.google.com/gke-gpu-sharing-strategy"] = "mps" if mps else "time-sharing"
+            labels["cloud.google.com/gke-max-shared-clients-per-gpu"] = str(clients)
+            sharing = Sharing(
+                strategy="mps" if mps else "time-slicing",
+                replicas=clients,
+                fail_requests_greater_than_one=not mps or count > 1,
+            )
+            count *= clients
+        return replace(
+            pool, labels=pool.labels | labels, allocatable={NVIDIA_GPU: count, **pool.allocatable}, sharing=sharing
+        )

@@ -1,0 +1,70 @@
+"""What node labels tell of an autoscaler, and of the nodes that it could add."""
+
+from collections.abc import Iterable, Sequence
+
+from gpuwarden.catalogue.models import AUTO_MODE_LABEL, AZURE_LABEL, GKE_LABEL, KARPENTER_LABEL, LABELS, names_no_card
+from gpuwarden.cluster.inventory.pool import Pool
+from gpuwarden.cluster.inventory.templates import TemplatePool
+from gpuwarden.kube.selectors import NODE_NAME, Requirement
+from gpuwarden.regex import regex
+
+# By a prefix that a provisioner's nodes have, with or without GPUs: the model label that it understands.
+_PROVISIONERS = {
+    "karpenter.k8s.aws/": KARPENTER_LABEL,
+    "eks.amazonaws.com/instance-": AUTO_MODE_LABEL,
+    "karpenter.azure.com/": AZURE_LABEL,
+    "cloud.google.com/gke-": GKE_LABEL,
+}
+# Node groups of these platforms can be at zero too.
+_SCALING_GROUPS = (
+    "karpenter.sh/",
+    "eks.amazonaws.com/",
+    "k8s.amazonaws.com/accelerator",
+    "alpha.eksctl.io/",
+    "kubernetes.azure.com/",
+    "cluster.vke.volcengine.com/",
+)
+_ONE_NODE = (NODE_NAME, "kubernetes.io/hostname")
+_ONE_KIND_OF_NODE = regex(r"(pool|pool-name|group|group-name|instance-type|(instance|machine)-family|sku-name)$")
+_ANY_KIND_OF_NODE = regex(
+    r"[-./](zone|zone-id|region|os|arch|capacity-type|capacityType|spot|preemptible|provisioning|scalesetpriority"
+    r"|compute-type|count|cpu|size|category|generation|manufacturer|present|accelerator)$|^(zone|region)$"
+)
+
+
+def provisioner_labels(pools: Sequence[Pool]) -> tuple[str, ...]:
+    """The model labels that the cluster's provisioners can make a node for."""
+    keys = {key for pool in pools for key in pool.label_keys}
+    found = {label for prefix, label in _PROVISIONERS.items() if any(key.startswith(prefix) for key in keys)}
+    if any("auto" in pool.values_of("eks.amazonaws.com/compute-type") for pool in pools):
+        found.add(AUTO_MODE_LABEL)
+    found.update(pool.template.model_label for pool in pools if isinstance(pool, TemplatePool))
+    return tuple(label for label in LABELS if label in found)
+
+
+def shows_autoscaler(pools: Iterable[Pool]) -> bool:
+    return any(key.startswith((*_PROVISIONERS, *_SCALING_GROUPS)) for pool in pools for key in pool.label_keys)
+
+
+def pins_known_nodes(need: Requirement, gpu_pools: Sequence[Pool]) -> bool:
+    """Whether any new node that meets the requirement would be like the known ones that do.
+
+    That is so for a pool's name or an instance type, but not for a zone, nor for a label that every GPU node has.
+    """
+    if need.operator in ("NotIn", "DoesNotExist"):
+        return False
+    if need.key in _ONE_NODE:
+        return need.operator == "In"
+    if need.key in LABELS:
+        if all(map(names_no_card, need.values)):
+            return False
+    elif _ANY_KIND_OF_NODE.search(need.key):
+        return False
+    if need.operator == "In":
+        if not {value for pool in gpu_pools for value in pool.values_of(need.key)}.issuperset(need.values):
+            return False
+        if need.key in LABELS or _ONE_KIND_OF_NODE.search(need.key):
+            return True
+    elif need.operator == "Exists" and "/" in need.key:
+        return False
+    return not all(pool.meeting(need) for pool in gpu_pools)

@@ -1,0 +1,195 @@
+"""Turns GKE's ComputeClasses into pools, and stands in for the pools that GKE creates by itself."""
+
+import re
+from collections.abc import Iterable, Iterator, Sequence
+from typing import NamedTuple
+
+from gpuwarden.catalogue.families import NVIDIA_GPU
+from gpuwarden.catalogue.instance_types import InstanceType, InstanceTypes
+from gpuwarden.catalogue.models import GKE_LABEL, LABELS, Catalogue
+from gpuwarden.cluster.inventory.karpenter_objects import taint_faults, wrong_type
+from gpuwarden.cluster.inventory.pool import GKE_PARTITION, PoolSpec, Sharing
+from gpuwarden.cluster.inventory.templates import (
+    ANY_NUMBER,
+    INSTANCE_TYPE,
+    NodeTemplate,
+    Shape,
+    TemplatePool,
+    UnknownPool,
+    cpu_and_memory,
+    model_of,
+    read_taints,
+)
+from gpuwarden.json_values import Json, JsonMap, KeyPath, as_list, as_map, as_text, dig
+from gpuwarden.kube.identity import name_of
+from gpuwarden.kube.quantity import quantity_or_none
+from gpuwarden.kube.selectors import NodeSelectorTerm, Requirement, from_labels, label_text
+from gpuwarden.kube.taints import Taint
+from gpuwarden.regex import regex
+from gpuwarden.wording import quote
+
+CLASS_LABEL = "cloud.google.com/compute-class"
+_NODE_POOL_LABEL = "cloud.google.com/gke-nodepool"
+_ANY_ACCELERATOR = dict.fromkeys((NVIDIA_GPU, "google.com/tpu"), str(ANY_NUMBER))
+# Machine series that take no GPU. N1 is not one of them.
+_GENERAL_PURPOSE = regex(r"(e2|n[24][ad]?|c[234][ad]?|t2[ad]|m[1-4])(-.*)?")
+_STRATEGIES = {"TIME_SHARING": "time-sharing", "MPS": "mps"}
+_MIG_SLICES = 7
+
+
+class Priority(NamedTuple):
+    """One kind of node that a class may get."""
+
+    machine: str = ""  # a type or a series
+    gpu: str = ""
+    cards: int = 0
+    sharing: str = ""
+    clients: int = 1
+    partition: str = ""
+    labels: dict[str, str] = {}
+    taints: tuple[Taint, ...] = ()
+
+
+class ComputeClass(NamedTuple):
+    name: str
+    priorities: tuple[Priority, ...]
+
+
+def read_compute_class(obj: JsonMap) -> ComputeClass:
+    spec = as_map(obj.get("spec"))
+    written = list(map(as_map, as_list(spec.get("priorities"))))
+    if spec.get("whenUnsatisfiable") == "ScaleUpAnyway" or not written:
+        written.append({})  # any node will do
+    common = as_map(spec.get("nodePoolConfig"))
+    return ComputeClass(name_of(obj), tuple(_priority(each, common) for each in written))
+
+
+def _priority(written: JsonMap, common: JsonMap) -> Priority:
+    gpu = as_map(written.get("gpu"))
+    sharing = as_map(gpu.get("gpuSharing"))
+    strategy = _STRATEGIES.get(as_text(sharing.get("sharingStrategy")), "")
+    labels = as_map(common.get("nodeLabels")) | as_map(written.get("nodeLabels"))
+    return Priority(
+        as_text(written.get("machineType")) or as_text(written.get("machineFamily")),
+        as_text(gpu.get("type")),
+        _count(gpu.get("count")),
+        strategy,
+        max(_count(sharing.get("maxSharedClientsPerGPU")), 2) if strategy else 1,
+        as_text(sharing.get("gpuPartitionSize")),
+        {key: label_text(value) for key, value in labels.items()},
+        read_taints(common.get("taints")) + read_taints(written.get("taints")),
+    )
+
+
+def _count(raw: Json) -> int:
+    return min(max(int(quantity_or_none(raw) or 0), 0), ANY_NUMBER)
+
+
+def compute_class_faults(obj: JsonMap) -> Iterator[tuple[KeyPath, str]]:
+    listed = ("spec", "priorities")
+    yield from wrong_type(obj, listed, list)
+    yield from taint_faults(obj, ("spec", "nodePoolConfig", "taints"))
+    for at in range(len(as_list(dig(obj, listed)))):
+        yield from wrong_type(obj, (*listed, at, "gpu"), dict)
+        yield from taint_faults(obj, (*listed, at, "taints"))
+        path = (*listed, at, "gpu", "count")
+        if (count := dig(obj, path)) is not None and not label_text(count).isdecimal():
+            yield path, f"count: {quote(count)} is not a whole number"
+
+
+def _supplies(key: str) -> bool:
+    """GKE can label a new pool as its pods ask, but it names the card in its own label."""
+    return key == GKE_LABEL or key not in LABELS
+
+
+def compute_class_pools(
+    classes: Iterable[ComputeClass], table: InstanceTypes, catalogue: Catalogue
+) -> Iterator[TemplatePool]:
+    for each in classes:
+        for priority in each.priorities:
+            yield from _pools(each.name, priority, table, catalogue)
+
+
+def _pools(name: str, priority: Priority, table: InstanceTypes, catalogue: Catalogue) -> Iterator[TemplatePool]:
+    labels = {**priority.labels, CLASS_LABEL: name}
+    written = {
+        GKE_LABEL: priority.gpu,
+        GKE_PARTITION: priority.partition,
+        "cloud.google.com/gke-gpu-sharing-strategy": priority.sharing,
+        "cloud.google.com/machine-family": priority.machine.partition("-")[0],
+        INSTANCE_TYPE: priority.machine if "-" in priority.machine else "",
+    }
+    labels |= {key: value for key, value in written.items() if value}
+
+    def template(*further: Requirement) -> NodeTemplate:
+        requirements = (*from_labels(labels), *further)
+        return NodeTemplate(
+            kind="ComputeClass",
+            name=name,
+            requirements=requirements,
+            supplies=_supplies,
+            model_label=GKE_LABEL,
+            taints=priority.taints,
+        )
+
+    instance = table.find("gcp", priority.machine) if priority.machine else None
+    if priority.gpu and priority.cards:
+        yield _gpu_pool(template(), priority, instance, catalogue)
+    elif known := [
+        each
+        for each in (table.of_cloud("gcp") if priority.machine else ())
+        if priority.machine in (each.name, each.name.partition("-")[0]) and each.gpus and each.resource
+    ]:
+        for each in known:
+            models = catalogue.identify(model_of(each, catalogue))
+            spellings = tuple(value for model in models for value in model.spellings(GKE_LABEL))
+            card = [Requirement(GKE_LABEL, "In", spellings)] if spellings and not priority.gpu else []
+            sized = priority._replace(cards=each.gpus or 0)
+            yield _gpu_pool(template(Requirement(INSTANCE_TYPE, "In", (each.name,)), *card), sized, each, catalogue)
+    elif priority.gpu or not _GENERAL_PURPOSE.fullmatch(priority.machine):
+        # Every cluster has a few classes that allow any node. They say nothing about pods that do not select them.
+        def selects_it(term: NodeSelectorTerm) -> bool:
+            return name == "default" or any(need.key == CLASS_LABEL for need in term)
+
+        yield UnknownPool(template(), _ANY_ACCELERATOR, catalogue, selects_it)
+    else:
+        yield TemplatePool(template(), [Shape(priority.machine, {}, {})], catalogue)
+
+
+def _gpu_pool(
+    template: NodeTemplate, priority: Priority, instance: InstanceType | None, catalogue: Catalogue
+) -> TemplatePool:
+    size = re.match(r"([1-7])g\.", priority.partition)
+    units = priority.cards * (_MIG_SLICES // int(size[1]) if size else 1)
+    resource = NVIDIA_GPU if priority.gpu or not instance else instance.resource or NVIDIA_GPU
+    amounts = {resource: str(units * priority.clients), **(cpu_and_memory(instance) if instance else {})}
+    sharing = None
+    if priority.sharing == "mps":
+        sharing = Sharing(strategy="mps", replicas=priority.clients, fail_requests_greater_than_one=units > 1)
+    elif priority.sharing:
+        sharing = Sharing(strategy="time-slicing", replicas=priority.clients, fail_requests_greater_than_one=True)
+    model = model_of(instance, catalogue) if instance and not priority.gpu else ""
+    shape = Shape(instance.name if instance else "", {}, amounts)
+    return TemplatePool(template, [shape], catalogue, sharing=sharing, gpu_model=model)
+
+
+def auto_provisioned_pools(
+    running: Sequence[PoolSpec], classes: Iterable[ComputeClass], catalogue: Catalogue
+) -> Iterator[UnknownPool]:
+    """Autopilot and node auto-provisioning show only in the names that they give to nodes and pools."""
+    on_gke = (pool for pool in running if _NODE_POOL_LABEL in pool.labels and pool.nodes)
+    if any(
+        pool.labels[_NODE_POOL_LABEL].startswith("nap-") or pool.nodes[0].name.startswith("gk3-") for pool in on_gke
+    ):
+        template = NodeTemplate(
+            kind="pool",
+            name="auto-provisioned",
+            requirements=(
+                Requirement(CLASS_LABEL, "NotIn", tuple(each.name for each in classes)),
+                Requirement(
+                    _NODE_POOL_LABEL, "NotIn", tuple(each.labels.get(_NODE_POOL_LABEL, "") for each in running)
+                ),
+            ),
+            supplies=_supplies,
+        )
+        yield UnknownPool(template, _ANY_ACCELERATOR, catalogue, lambda _: True)

@@ -1,0 +1,188 @@
+"""Whether an empty node could hold a pod, by the scheduler's own arithmetic."""
+
+from collections.abc import Collection, Iterable, Iterator, Sequence
+
+from gpuwarden.cluster.inventory.inventory import Inventory
+from gpuwarden.cluster.inventory.pool import Pool
+from gpuwarden.cluster.inventory.templates import UnknownPool
+from gpuwarden.json_values import JsonMap, as_list, as_map, as_text
+from gpuwarden.kube.pod import Container
+from gpuwarden.kube.quantity import Amount, quantity_or_none
+from gpuwarden.kube.selectors import NODE_NAME, NodeSelectorTerm, Requirement
+from gpuwarden.kube.taints import Taint
+from gpuwarden.workload.gpu_pod import GpuPod
+from gpuwarden.workload.traits import Trait
+
+# These schemes' schedulers track each card themselves, so a node's allocatable says little.
+_COUNTED_BY_OWN_SCHEDULER = {Trait.HAMI, Trait.VOLCANO, Trait.ALIYUN, Trait.KAI}
+
+
+def requests_of(container: Container) -> dict[str, Amount]:
+    """A limit alone is also the request."""
+    return {name: max(quantity_or_none(raw) or 0, 0) for name, raw in (container.limits | container.requests).items()}
+
+
+def counts_by_allocatable(pod: GpuPod) -> bool:
+    return pod.traits.isdisjoint(_COUNTED_BY_OWN_SCHEDULER)
+
+
+def fit_is_knowable(pod: GpuPod, inventory: Inventory) -> bool:
+    sound = all(
+        device.usable and device.usable.denominator == 1 and device.family.scheme != "legacy" for device in pod.devices
+    )
+    return (
+        bool(inventory.pools or inventory.unknown_pools) and bool(pod.devices) and sound and counts_by_allocatable(pod)
+    )
+
+
+class NodeFit:
+    """What a pod requires of a node."""
+
+    def __init__(self, pod: GpuPod, inventory: Inventory, placements: list[NodeSelectorTerm] | None = None) -> None:
+        self._inventory = inventory
+        self.amounts = effective_requests(pod)
+        self.accelerators = [name for name in {device.name: None for device in pod.devices} if name in self.amounts]
+        if Trait.CLAIMS in pod.traits:  # a device class may stand behind the resource
+            self._forget(set(self.accelerators))
+        if pod.spec.get("schedulerName") not in (None, "", "default-scheduler"):
+            foreign = (name for name in self.amounts if "/" in name)
+            self._forget({name for name in foreign if name not in inventory.offering} - set(self.accelerators))
+        self.placements = pod.placements() if placements is None else placements
+        self._effects: tuple[str, ...] = ("NoSchedule", "NoExecute")
+        if node_name := as_text(pod.spec.get("nodeName")):
+            # No scheduler sees it; the kubelet heeds only NoExecute.
+            self.placements = [(Requirement(NODE_NAME, "In", (node_name,)), *term) for term in self.placements]
+            self._effects = ("NoExecute",)
+        self._tolerations: list[JsonMap] = list(map(as_map, as_list(pod.spec.get("tolerations"))))
+
+    def _forget(self, names: Collection[str]) -> None:
+        self.amounts = {name: amount for name, amount in self.amounts.items() if name not in names}
+        self.accelerators = [name for name in self.accelerators if name not in names]
+
+    def rename(self, old: str, new: str) -> None:
+        """Count a resource under the name that a later fix gives it."""
+        if old in self.amounts:
+            self.amounts[new] = max(self.amounts.pop(old), self.amounts.get(new, 0))
+            self.accelerators = list(dict.fromkeys(new if name == old else name for name in self.accelerators))
+
+    def tolerate(self, tolerations: Iterable[JsonMap]) -> None:
+        """Count tolerations that the pod is given later."""
+        self._tolerations += tolerations
+
+    def candidates(self) -> Iterable[Pool]:
+        """The pools that offer each of its accelerators at all."""
+        if not self.accelerators:
+            return self._inventory.pools
+        first, *others = self.accelerators
+        offering = self._inventory.offering.get(first, [])
+        return [pool for pool in offering if all(map(pool.most, others))] if others else offering
+
+    def selected(self, pool: Pool) -> int:
+        nodes = 0
+        for term in self.placements:
+            nodes |= meeting_all(pool, term)
+        return nodes
+
+    def selected_pools(self) -> Iterator[tuple[Pool, int]]:
+        """Candidates that it selects, and its nodes in each. Of derived pools of one size, only the first."""
+        index = self._inventory.index
+        mask = index.selecting(self.placements)
+        while mask:
+            pool = next(index.pools_in(mask))
+            mask &= mask - 1
+            if all(map(pool.most, self.accelerators)) and (nodes := self.selected(pool)):
+                yield pool, nodes
+                if nodes == pool.everyone:
+                    mask &= ~index.same_sizes(pool)
+
+    def large_enough(self, pool: Pool, nodes: int) -> int:
+        for name, amount in self.amounts.items():
+            nodes &= pool.holding(name, amount, accelerator=name in self.accelerators)
+            if not nodes:
+                break
+        return nodes
+
+    def short_of(self, pool: Pool, nodes: int) -> str | None:
+        """The resource for want of which none of these nodes will do."""
+        for name, amount in self.amounts.items():
+            nodes &= pool.holding(name, amount, accelerator=name in self.accelerators)
+            if not nodes:
+                return name
+        return None
+
+    def untolerated_taints(self, pool: Pool) -> list[Taint]:
+        return [t for t in pool.spec.taints if t.effect in self._effects and not t.tolerated_by(self._tolerations)]
+
+    def fits_but_for_taints(self, pool: Pool) -> bool:
+        nodes = self.selected(pool)
+        return bool(nodes) and self.short_of(pool, nodes) is None
+
+    def fitting(
+        self, tolerable: Collection[str] | None = None, also: Sequence[NodeSelectorTerm] = ((),)
+    ) -> Iterator[Pool]:
+        """The pools that could hold the pod, and that may have nodes which meet one of `also`.
+
+        With `tolerable`, only those whose taints the pod tolerates, or would with a toleration for these keys.
+        """
+        index = self._inventory.index
+        mask = self._likely() & index.selecting(also)
+        if mask and tolerable is not None:
+            mask = self._unblocked(mask, tolerable)
+        return filter(self.fits_but_for_taints, index.pools_in(mask))
+
+    def blocking_taints(self, tolerable: Collection[str]) -> Iterator[tuple[Taint, Iterator[Pool]]]:
+        """Each taint with one of these keys, and the pools that could hold the pod once all such are tolerated."""
+        index = self._inventory.index
+        for taint, pools in index.untolerated(self._unblocked(self._likely(), tolerable), self._tolerations):
+            if taint.effect in self._effects:
+                yield taint, filter(self.fits_but_for_taints, index.pools_in(pools))
+
+    def _likely(self) -> int:
+        index = self._inventory.index
+        selected = index.selecting(self.placements)
+        return selected and selected & index.holding(self.amounts, self.accelerators)
+
+    def _unblocked(self, mask: int, tolerable: Collection[str]) -> int:
+        for taint, pools in self._inventory.index.untolerated(mask, self._tolerations):
+            if taint.effect in self._effects and not (taint.key in tolerable and taint.effect == "NoSchedule"):
+                mask &= ~pools
+        return mask
+
+    def unknown_pools(self, also: Sequence[NodeSelectorTerm] = ((),)) -> Iterator[UnknownPool]:
+        """Where an autoscaler may start a node that we cannot describe and that holds the pod, but for taints."""
+        if not self._inventory.unknown_pools:
+            return
+        index = self._inventory.unknown_index
+        for pool in index.pools_in(index.selecting(self.placements) & index.holding(self.amounts, self.accelerators)):
+            if self.large_enough(pool, pool.everyone) and any(
+                pool.may_start(term + further) for term in self.placements for further in also
+            ):
+                yield pool
+
+    def landing_pools(self) -> list[Pool]:
+        """Where the pod can land. If only taints keep it from every pool, where it would with a toleration."""
+        return list(self.fitting(tolerable=())) or list(self.fitting())
+
+
+def meeting_all(pool: Pool, term: NodeSelectorTerm) -> int:
+    nodes = pool.everyone
+    for need in term:
+        nodes &= pool.meeting(need)
+        if not nodes:
+            break
+    return nodes
+
+
+def effective_requests(pod: GpuPod) -> dict[str, Amount]:
+    """Accelerators first, since a message is about the first thing that is short."""
+    amounts: dict[str, Amount] = dict.fromkeys((device.name for device in pod.devices), 0)
+    amounts |= pod.effective(requests_of)
+    own = as_map(pod.spec.get("resources"))
+    for name in ("cpu", "memory") if own else ():
+        if name in as_map(own.get("requests")) or (name not in amounts and name in as_map(own.get("limits"))):
+            amounts[name] = (
+                quantity_or_none(as_map(own.get("requests")).get(name) or as_map(own.get("limits")).get(name)) or 0
+            )
+    for name, raw in as_map(pod.spec.get("overhead")).items():
+        amounts[name] = amounts.get(name, 0) + (quantity_or_none(raw) or 0)
+    return {name: amount for name, amount in amounts.items() if amount > 0}

@@ -1,0 +1,232 @@
+"""Pools of nodes that do not exist yet: what a NodePool or a ComputeClass lets its autoscaler start."""
+
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from functools import cached_property
+from typing import Any, NamedTuple
+
+from msgspec import Struct
+
+from gpuwarden.catalogue.instance_types import InstanceType
+from gpuwarden.catalogue.models import Catalogue
+from gpuwarden.cluster.inventory.pool import Pool, PoolSpec
+from gpuwarden.json_values import Json, as_list, as_map, as_text
+from gpuwarden.kube.quantity import Amount, parse_quantity
+from gpuwarden.kube.selectors import NODE_NAME, NodeSelectorTerm, Requirement, label_text
+from gpuwarden.kube.taints import Taint
+from gpuwarden.wording import quote
+
+INSTANCE_TYPE = "node.kubernetes.io/instance-type"
+ARCH = "kubernetes.io/arch"
+ANY_NUMBER = 1024  # of devices in a node of which nothing is known
+# Older keys, which an autoscaler reads as the present ones.
+_ALIASES = {
+    "beta.kubernetes.io/arch": ARCH,
+    "beta.kubernetes.io/os": "kubernetes.io/os",
+    "beta.kubernetes.io/instance-type": INSTANCE_TYPE,
+    "failure-domain.beta.kubernetes.io/zone": "topology.kubernetes.io/zone",
+    "failure-domain.beta.kubernetes.io/region": "topology.kubernetes.io/region",
+}
+_ONE_NODE = (NODE_NAME, "kubernetes.io/hostname")
+_UNLISTED_VALUE = "a value that no requirement lists"
+# A node keeps back at least this much for itself. The true amount depends on its image and its kubelet.
+_RESERVED_MILLICORES, _USABLE_MEMORY = 50, 0.99
+
+
+def present_key(key: str) -> str:
+    return _ALIASES.get(key, key)
+
+
+def listed_values(needs: Sequence[Requirement]) -> list[str] | None:
+    """The values that meet all these requirements on one label. None unless one of them is a list."""
+    listed = next((need.values for need in needs if need.operator == "In"), None)
+    if listed is None:
+        return None
+    values = list(dict.fromkeys(listed))
+    for need in needs:
+        if need.operator in ("In", "NotIn"):  # by a set, since both lists may be long
+            among = set(need.values)
+            values = [value for value in values if (value in among) == (need.operator == "In")]
+        else:
+            values = list(filter(need.accepts, values))
+    return values
+
+
+def _can_all_hold(needs: Sequence[Requirement]) -> bool:
+    if (values := listed_values(needs)) is not None:
+        return bool(values)
+    bounds = (need.values[0] for need in needs if need.operator in ("Gt", "Lt") and need.values)
+    beside = (str(int(bound) + step) for bound in bounds if bound.isdecimal() and len(bound) < 19 for step in (-1, 1))
+    return any(all(need.accepts(value) for need in needs) for value in (None, _UNLISTED_VALUE, *beside))
+
+
+def read_taints(taints: Json) -> tuple[Taint, ...]:
+    return tuple(
+        Taint(key=as_text(taint.get("key")), value=label_text(taint.get("value")), effect=taint["effect"])
+        for taint in map(as_map, as_list(taints))
+        if taint.get("effect") in ("NoSchedule", "NoExecute")
+    )
+
+
+def cpu_and_memory(instance: InstanceType) -> dict[str, str]:
+    """The most that a node of this type can offer to pods."""
+    amounts = {}
+    if instance.vcpus:
+        amounts["cpu"] = f"{instance.vcpus * 1000 - _RESERVED_MILLICORES}m"
+    if instance.memory:
+        amounts["memory"] = f"{int(instance.memory * _USABLE_MEMORY)}Mi"
+    return amounts
+
+
+def model_of(instance: InstanceType, catalogue: Catalogue) -> str:
+    """With its size, where the catalogue has that: an A100 comes in two."""
+    sized = f"{instance.model}-{(instance.gpu_memory or 0) // 1024}gb"
+    return sized if catalogue.identify(sized) else instance.model or ""
+
+
+class Shape(NamedTuple):
+    """One instance type, as a node."""
+
+    name: str
+    labels: Mapping[str, str | None]  # None for a label that it is known to lack
+    allocatable: dict[str, str]
+
+
+class NodeTemplate(Struct, frozen=True, eq=False, kw_only=True, dict=True):
+    """What holds for every node that one object can start."""
+
+    kind: str
+    name: str
+    requirements: NodeSelectorTerm  # its fixed labels too
+    # Whether the autoscaler can give a node this label, when no requirement mentions it.
+    supplies: Callable[[str], bool]
+    model_label: str = ""  # the label by which a pod can ask it for a card
+    taints: tuple[Taint, ...] = ()
+    limits: Mapping[str, str] = {}
+    max_nodes: int | None = None
+
+    @cached_property
+    def by_key(self) -> dict[str, list[Requirement]]:
+        by_key: dict[str, list[Requirement]] = {}
+        for need in self.requirements:
+            by_key.setdefault(present_key(need.key), []).append(need)
+        return by_key
+
+    @cached_property
+    def values(self) -> dict[str, list[str]]:
+        return {key: values for key, needs in self.by_key.items() if (values := listed_values(needs)) is not None}
+
+    @cached_property
+    def labels(self) -> dict[str, str]:
+        return {key: values[0] for key, values in self.values.items() if len(values) == 1}
+
+    def knows(self, key: str) -> bool:
+        key = present_key(key)
+        return key in self.by_key or key in _ONE_NODE or self.supplies(key)
+
+    def allows(self, need: Requirement) -> bool:
+        key = present_key(need.key)
+        if key in self.values:
+            return any(map(need.accepts, self.values[key]))
+        if key in self.by_key:
+            return _can_all_hold([*self.by_key[key], need])
+        if key in _ONE_NODE:
+            return need.operator in ("NotIn", "Exists")
+        return self.supplies(key) or need.accepts(None)
+
+    def admits(self, labels: Mapping[str, str | None]) -> bool:
+        """Whether it may start a node with these labels, whatever its others are."""
+        return all(need.accepts(labels[key]) for key in labels.keys() & self.by_key.keys() for need in self.by_key[key])
+
+    def pool_spec(self, labels: Mapping[str, str], allocatable: Mapping[str, str], **further: Any) -> PoolSpec:
+        return PoolSpec(
+            name=self.name,
+            labels={**self.labels, **labels},
+            taints=self.taints,
+            allocatable=dict(allocatable),
+            node_group=self.name,
+            limits=dict(self.limits),
+            max_nodes=self.max_nodes,
+            **further,
+        )
+
+
+class TemplatePool(Pool):
+    """The instance types of one template that have the same devices. Each bit of a mask is a type, and not a node."""
+
+    def __init__(self, template: NodeTemplate, shapes: Sequence[Shape], catalogue: Catalogue, **further: Any) -> None:
+        first, *others = shapes
+        labels = {
+            key: value
+            for key, value in first.labels.items()
+            if value is not None and all(shape.labels.get(key) == value for shape in others)
+        }
+        largest = {
+            name: max((shape.allocatable[name] for shape in shapes), key=parse_quantity)
+            for name in first.allocatable
+            if all(name in shape.allocatable for shape in others)
+        }
+        super().__init__(template.pool_spec(labels, largest, **further), catalogue, declared=False)
+        self.template = template
+        self.shapes = shapes
+        self.title = f"{template.kind} {quote(template.name)}"
+        self.everyone = (1 << len(shapes)) - 1
+        self._shape_keys = {key for shape in shapes for key in shape.labels}
+        self._sizes = {name: [parse_quantity(shape.allocatable[name]) for shape in shapes] for name in largest}
+        self.sizes_key = str(self._sizes)  # equal for pools whose types offer the same amounts
+
+    @property
+    def label_keys(self) -> set[str]:
+        return self.labels.keys() | self.template.values.keys()
+
+    def meeting(self, need: Requirement) -> int:
+        key = present_key(need.key)
+        if key in self.labels:
+            return self.everyone if need.accepts(self.labels[key]) else 0
+        if key not in self._shape_keys:
+            return self.everyone if self.template.allows(need) else 0
+        return sum(
+            1 << at
+            for at, shape in enumerate(self.shapes)
+            if (need.accepts(shape.labels[key]) if key in shape.labels else self.template.allows(need))
+        )
+
+    def values_of(self, key: str) -> Iterable[str]:
+        key = present_key(key)
+        if key in self._shape_keys:
+            return dict.fromkeys(value for shape in self.shapes if (value := shape.labels.get(key)) is not None)
+        return self.template.values.get(key, ())
+
+    def holding(self, name: str, amount: Amount, *, accelerator: bool) -> int:
+        if name not in self._sizes:
+            return 0 if accelerator else self.everyone
+        if amount > self.allocatable[name]:
+            return 0
+        return sum(1 << at for at, has in enumerate(self._sizes[name]) if has >= amount)
+
+
+class UnknownPool(TemplatePool):
+    """Stands for the nodes that a template may start and that we cannot describe. Its amounts are only upper bounds."""
+
+    def __init__(
+        self,
+        template: NodeTemplate,
+        most: dict[str, str],
+        catalogue: Catalogue,
+        has_room: Callable[[NodeSelectorTerm], bool],
+    ) -> None:
+        """`has_room` says whether such a node is still possible once a pod's requirements are added."""
+        super().__init__(template, [Shape("", {}, most)], catalogue)
+        self._has_room = has_room
+
+    def may_start(self, term: NodeSelectorTerm) -> bool:
+        return self._has_room(term) and all(map(self.meeting, term))
+
+
+def folded(template: NodeTemplate, shapes: Iterable[tuple[str, Shape]], catalogue: Catalogue) -> Iterator[TemplatePool]:
+    """One pool for each model and set of devices. Each shape comes with its model."""
+    groups: dict[object, tuple[str, list[Shape]]] = {}
+    for model, shape in shapes:
+        devices = frozenset(item for item in shape.allocatable.items() if "/" in item[0] and "/efa" not in item[0])
+        cards = frozenset(item for item in shape.labels.items() if "-gpu-" in item[0] or item[0] == ARCH)
+        groups.setdefault((model, devices, cards), (model, []))[1].append(shape)
+    return (TemplatePool(template, members, catalogue, gpu_model=model) for model, members in groups.values())

@@ -1,0 +1,1 @@
+"""Putting gpuwarden into a cluster, and checking it there."""

@@ -1,0 +1,1 @@
+"""The webhook's self-managed certificates."""

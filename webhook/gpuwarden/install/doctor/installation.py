@@ -1,0 +1,69 @@
+"""What `doctor` examines, each part read once, and the form of its answers."""
+
+from functools import cached_property
+from typing import Literal, NamedTuple
+
+from gpuwarden.audit.installed_policy import InstalledPolicy, enforcement_of, find_deployment, policy_behind
+from gpuwarden.client.api import FORBIDDEN, Api, ApiError
+from gpuwarden.documents.problems import InputError
+from gpuwarden.json_values import JsonMap, as_map, dig
+from gpuwarden.kube.well_known import CONFIGURATION_KINDS, configuration_path
+from gpuwarden.policy.compiled import Policy
+from gpuwarden.policy.files import Enforcement
+from gpuwarden.policy.loading import compile_policy
+
+
+class Outcome(NamedTuple):
+    status: Literal["ok", "warn", "FAIL"]
+    text: str
+    advice: str = ""
+    temporary: bool = False  # a warning that should pass by itself
+
+    @property
+    def is_worth_waiting_on(self) -> bool:
+        return self.status == "FAIL" or self.temporary
+
+
+class Installation:
+    """One installation at one moment. A part that cannot be read raises ApiError."""
+
+    def __init__(self, api: Api, name: str, namespace: str, given: Policy | None) -> None:
+        self.api, self.name = api, name
+        self.namespace = namespace  # for the dry-run pods
+        self.given = given  # by --policy
+        found = {phase: api.find(configuration_path(phase, name)) for phase in CONFIGURATION_KINDS}
+        self.configurations = {phase: each for phase, each in found.items() if each and each.get("webhooks")}
+        self.hooks: list[JsonMap] = [hook for each in self.configurations.values() for hook in each["webhooks"]]
+        self.service = as_map(dig(self.hooks, (0, "clientConfig", "service")))  # empty if registered by URL
+
+    @cached_property
+    def deployment(self) -> JsonMap | None:
+        """None if there is none, or we may not read it."""
+        return find_deployment(self.api, self.service["namespace"], self.service["name"]) if self.service else None
+
+    @property
+    def enforcement(self) -> Enforcement | None:
+        """What the Deployment asks for."""
+        return enforcement_of(self.deployment["spec"]["template"]["spec"]) if self.deployment else None
+
+    @cached_property
+    def configmap(self) -> InstalledPolicy | None:
+        """Raises InputError if it holds what is no text."""
+        return policy_behind(self.api, self.configurations.get("mutate", {})) if self.service else None
+
+    @cached_property
+    def installed(self) -> Policy | None:
+        """Raises InputError if it is broken."""
+        return compile_policy(self.configmap.sources) if self.configmap else None
+
+    @cached_property
+    def meant(self) -> Policy | None:
+        """The policy that the replicas should serve. If that is unknown, the check `policy` says why."""
+        try:
+            return self.given or self.installed
+        except InputError:
+            return None
+        except ApiError as error:
+            if error.status != FORBIDDEN:
+                raise
+            return None

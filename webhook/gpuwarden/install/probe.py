@@ -1,0 +1,63 @@
+"""Dry-run pods that show whether the API server reaches the webhook. Nothing is stored."""
+
+import re
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from typing import NamedTuple, TypeVar
+
+from gpuwarden.client.api import Api, Reply
+from gpuwarden.json_values import JsonMap
+from gpuwarden.kube.well_known import PROBE_ANNOTATION
+
+T = TypeVar("T")
+SAMPLES = 8
+_ANSWER = re.compile(r"\[probe\] /(\w+) answered: (.*)")
+
+
+class Answer(NamedTuple):
+    """What a worker says that it serves. Release 0.1 gives only the digest."""
+
+    digest: str
+    meaning: str | None
+    enforcement: str | None
+
+
+def trial_pod(limits: JsonMap, annotations: JsonMap | None = None) -> JsonMap:
+    """Meets the restricted Pod Security level, so that only we have a reason to refuse it."""
+    security = {
+        "allowPrivilegeEscalation": False,
+        "runAsNonRoot": True,
+        "capabilities": {"drop": ["ALL"]},
+        "seccompProfile": {"type": "RuntimeDefault"},
+    }
+    resources = {"limits": {"cpu": "10m", "memory": "16Mi", **limits}}
+    return {
+        "apiVersion": "v1",
+        "kind": "Pod",
+        "metadata": {"generateName": "gpuwarden-probe-", "annotations": annotations or {}},
+        "spec": {
+            "containers": [{"name": "probe", "image": "probe", "resources": resources, "securityContext": security}]
+        },
+    }
+
+
+def dry_run(api: Api, namespace: str, pod: JsonMap) -> Reply:
+    return api.call("POST", f"/api/v1/namespaces/{namespace}/pods", pod, dryRun="All")
+
+
+def answering_phases(api: Api, namespace: str = "default") -> dict[str, str]:
+    """By phase, the version and policy that answered."""
+    reply = dry_run(api, namespace, trial_pod({"nvidia.com/gpu": 1}, {PROBE_ANNOTATION: "true"}))
+    return {match[1]: match[2] for match in map(_ANSWER.fullmatch, reply.warnings) if match}
+
+
+def sampled(call: Callable[[], T]) -> list[T]:
+    """Several calls at once. One after another, all would take the API server's one open connection to one worker."""
+    with ThreadPoolExecutor(SAMPLES) as pool:
+        return list(pool.map(lambda _: call(), range(SAMPLES)))
+
+
+def sample_answers(api: Api, namespace: str) -> set[Answer]:
+    texts = {text for answers in sampled(lambda: answering_phases(api, namespace)) for text in answers.values()}
+    said = (dict(part.partition(" ")[::2] for part in text.split(", ")) for text in texts)
+    return {Answer(each.get("policy", ""), each.get("meaning"), each.get("enforcement")) for each in said}

@@ -1,0 +1,175 @@
+"""The webhook configurations."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
+
+from gpuwarden.catalogue import families, namespaces
+from gpuwarden.documents.reader import read_data_file
+from gpuwarden.json_values import JsonMap, dig
+from gpuwarden.kube import kinds
+from gpuwarden.kube.well_known import CONFIGURATION_KINDS, NAME
+from gpuwarden.policy.compiled import NAME_LABEL, Policy
+from gpuwarden.rules import RULES
+from gpuwarden.rules.registry import Rule
+from gpuwarden.rules.subjects import MatchCondition, Objects, Pods
+
+FIRST_MINOR_WITH_CONDITIONS = 28
+
+
+def left_out(also: Iterable[str] = ()) -> list[str]:
+    """The namespaces that are never judged."""
+    return sorted({*namespaces.GPU_STACK, *namespaces.NETWORK, *also})
+
+
+def outside_of(also: Iterable[str]) -> JsonMap:
+    return {"matchExpressions": [{"key": NAME_LABEL, "operator": "NotIn", "values": left_out(also)}]}
+
+
+def _workload_rule(group: str, resources: list[str]) -> JsonMap:
+    return {"apiGroups": [group], "apiVersions": ["*"], "operations": ["CREATE", "UPDATE"], "resources": resources}
+
+
+def _object_rules() -> list[JsonMap]:
+    """For the kinds that rules judge and that hold no pod."""
+    subjects = (check.subject for rule in RULES.values() for check in rule.checks)
+    judged = dict.fromkeys(kind for subject in subjects if isinstance(subject, Objects) for kind in subject.kinds)
+    by_group: dict[tuple[str, tuple[str, ...]], list[str]] = {}
+    for kind in judged:
+        by_group.setdefault((kind.group, tuple(sorted(kind.versions))), []).append(kind.plural)
+    return [
+        {**_workload_rule(group, plurals), "apiVersions": list(versions)}
+        for (group, versions), plurals in by_group.items()
+    ]
+
+
+def _pods_needed(rules: Iterable[Rule], already_sent: Iterable[Rule] = ()) -> list[str]:
+    """The rules' match conditions, as expressions of which any one is enough."""
+    known = _match_conditions(already_sent)
+    wanted = _match_conditions(rules)
+    in_a_container = " || ".join(part for part in wanted.container if part not in known.container)
+    parts = [part for part in wanted.pod if part not in known.pod]
+    return [*parts, f"@CONTAINERS@.exists(cs, cs.exists(c, {in_a_container}))"] if in_a_container else parts
+
+
+def _match_conditions(rules: Iterable[Rule]) -> MatchCondition:
+    subjects = (check.subject for rule in rules for check in rule.checks)
+    conditions = [subject.sent_if for subject in subjects if isinstance(subject, Pods) and subject.sent_if]
+    return MatchCondition(
+        pod=list(dict.fromkeys(part for condition in conditions for part in condition.pod)),
+        container=list(dict.fromkeys(part for condition in conditions for part in condition.container)),
+    )
+
+
+def definition() -> JsonMap:
+    """admission.yaml with all that is built in filled in. Only what a policy can change is left open."""
+    table = read_data_file(__file__, "admission.yaml")
+    on_by_default = [rule for rule in RULES.values() if rule.default != "off"]
+
+    def filled(condition: str) -> str:
+        for name, expression in reversed(table["expressions"].items()):
+            condition = condition.replace(f"@{name}@", expression)
+            condition = condition.replace("@RULES_NEED@", " || ".join(_pods_needed(on_by_default)))
+        return " ".join(condition.split())
+
+    by_group: dict[str, list[str]] = {}
+    for kind in (*kinds.BUILT_IN, *kinds.CUSTOM):
+        by_group.setdefault(kind.group, []).append(kind.plural)
+    for entry in table["entries"]:
+        if "condition" in entry:
+            entry["condition"] = filled(entry["condition"])
+        if entry["name"] == "workloads":
+            entry["rules"] += [*_object_rules(), *(_workload_rule(*each) for each in by_group.items())]
+    further = {rule.id: _pods_needed([rule], on_by_default) for rule in RULES.values()}
+    return {
+        "resources": [family.regex for family in families.BUILT_IN],
+        "excludedNamespaces": left_out(),
+        "firstMinorWithConditions": FIRST_MINOR_WITH_CONDITIONS,
+        "switchedOn": {rule_id: filled(" || ".join(parts)) for rule_id, parts in further.items() if parts},
+        "entries": table["entries"],
+    }
+
+
+@dataclass(frozen=True)
+class Registration:
+    url: str
+    ca_bundle: str  # base64
+    name: str = NAME
+    excluded_namespaces: Sequence[str] = (NAME,)
+    has_conditions: bool = True
+    fail_open: bool = False
+    close_side_doors: bool = False
+
+    def configurations(self, policy: Policy) -> list[JsonMap]:
+        table = definition()
+        return [
+            {
+                "apiVersion": "admissionregistration.k8s.io/v1",
+                "kind": kind,
+                "metadata": {"name": self.name},
+                "webhooks": [
+                    self._webhook(entry, phase, table, policy)
+                    for entry in table["entries"]
+                    if phase in entry["phases"] and (self.has_conditions or not entry.get("needsConditions"))
+                ],
+            }
+            for phase, kind in CONFIGURATION_KINDS.items()
+        ]
+
+    def _webhook(self, entry: JsonMap, phase: str, table: JsonMap, policy: Policy) -> JsonMap:
+        closed = entry["failurePolicy"] == "Fail" or (entry["name"] == "other-pods" and self.close_side_doors)
+        custom = policy.workloads.custom if entry["name"] == "workloads" else ()
+        custom_rules = (
+            _workload_rule(group, [plural]) for group, plural in sorted({(k.group, k.plural) for k in custom})
+        )
+        webhook = {
+            "name": f"{entry['name']}.gpuwarden.io",
+            "admissionReviewVersions": ["v1"],
+            "sideEffects": "None",
+            "failurePolicy": "Fail" if closed and self.has_conditions and not self.fail_open else "Ignore",
+            "timeoutSeconds": entry["timeoutSeconds"],
+            "clientConfig": {"url": f"{self.url.rstrip('/')}/{phase}", "caBundle": self.ca_bundle},
+            "rules": [*entry["rules"], *custom_rules],
+        }
+        if phase == "mutate":
+            webhook["reinvocationPolicy"] = "IfNeeded"
+        if "objectSelector" in entry:
+            webhook["objectSelector"] = entry["objectSelector"]
+        else:
+            webhook["namespaceSelector"] = outside_of(self.excluded_namespaces)
+        if "condition" in entry and self.has_conditions:
+            expression = fill_condition(entry["condition"], table, policy)
+            webhook["matchConditions"] = [{"name": "concerns-gpus", "expression": expression}]
+        return webhook
+
+
+def fill_condition(condition: str, table: JsonMap, policy: Policy) -> str:
+    resources = [*table["resources"], *sorted({family.regex for family in policy.families.custom})]
+    switched_on = "".join(f"{part} || " for part in _switched_on(table, policy).values())
+    pattern = "|".join(resources)
+    condition = condition.replace("@SWITCHED_ON@", switched_on).replace("@PATTERN_SIZE@", str(len(pattern)))
+    return condition.replace("@RESOURCES@", pattern)
+
+
+def _switched_on(table: JsonMap, policy: Policy) -> dict[str, str]:
+    return {rule_id: part for rule_id, part in table["switchedOn"].items() if policy.may_enable(RULES[rule_id])}
+
+
+def missing_coverage(configuration: JsonMap, policy: Policy) -> Iterator[str]:
+    """What the policy needs the API server to send, and this configuration does not."""
+    hooks = {hook["name"].partition(".")[0]: hook for hook in configuration["webhooks"]}
+
+    def condition(entry: str) -> str | None:
+        expression: str | None = dig(hooks, (entry, "matchConditions", 0, "expression"))
+        return expression
+
+    if (pods := condition("pods")) is not None:
+        yield from (family.name for family in policy.families.custom if f"|{family.regex}" not in pods)
+        table, sent = definition(), condition("other-pods") or ""
+        sends_every_pod = "(true ||" in sent or "|| true ||" in sent
+        for rule_id, part in _switched_on(table, policy).items():
+            if not sends_every_pod and f"{fill_condition(part, table, policy)} ||" not in sent:
+                yield f"{'every pod' if part == 'true' else 'further pods'} (for {rule_id})"
+    rules = [rule for hook in hooks.values() for rule in hook.get("rules", ())]
+    for kind in policy.workloads.custom:
+        if not any(kind.group in rule["apiGroups"] and kind.plural in rule["resources"] for rule in rules):
+            yield f"{kind.plural}.{kind.group}"

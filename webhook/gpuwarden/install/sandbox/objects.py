@@ -1,0 +1,96 @@
+"""Puts the objects of --cluster files into the sandbox's API server."""
+
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
+from urllib.parse import quote
+
+from gpuwarden.client.api import NOT_FOUND, Api, ApiError
+from gpuwarden.client.facts import served_as
+from gpuwarden.client.listing import Resource
+from gpuwarden.cluster.facts.kind import FactKind
+from gpuwarden.cluster.facts.snapshot import key_of
+from gpuwarden.cluster.facts.table import NAMESPACES, WATCHED_KINDS
+from gpuwarden.documents.problems import UserError
+from gpuwarden.json_values import JsonMap, as_map, dig
+from gpuwarden.kube.identity import name_of
+from gpuwarden.kube.selectors import label_text
+
+Objects = Mapping[FactKind[Any], Sequence[JsonMap]]
+_ALREADY_EXISTS = 409
+# Fields that the API server demands and no rule reads, which a snapshot therefore lacks.
+_STAND_INS: dict[str, JsonMap] = {
+    "RuntimeClass": {"handler": "sandbox"},
+    "ResourceSlice": {"spec": {"pool": {"resourceSliceCount": 1}}},
+}
+
+
+def create_objects(api: Api, objects: Objects, note: Callable[[str], None]) -> list[JsonMap]:
+    """Returns lists of those that the webhook cannot learn by watching, and must be given in a file."""
+    _create_namespaces(api, objects)
+    unwatched = []
+    # Quotas go last, as one that has not yet been counted refuses all that it might charge.
+    for kind in sorted(objects.keys() - {NAMESPACES}, key=lambda each: (each.kind == "ResourceQuota", each.resource)):
+        served = served_as(api, kind) is not None
+        left = [obj for obj in objects[kind] if not (served and _create(api, kind, obj, note))]
+        if kind not in WATCHED_KINDS:
+            left = list(objects[kind])
+        if objects[kind] and not served:
+            note(f"the API server has no {kind.resource}, so only the webhook knows of yours")
+        if left or not served:
+            unwatched.append({"apiVersion": kind.api_versions[0], "kind": f"{kind.kind}List", "items": left})
+    return unwatched
+
+
+def quotas_are_enforced(api: Api) -> bool:
+    """The API server goes by a quota's status, which a controller writes."""
+    quotas = api.get("/api/v1/resourcequotas")["items"]
+    return all(dig(each, ("status", "hard")) or not dig(each, ("spec", "hard")) for each in quotas)
+
+
+def _create_namespaces(api: Api, objects: Objects) -> None:
+    """Applied, not created, because some exist from the start, such as `default`."""
+    labels: dict[str, dict[str, str]] = {
+        key_of(kind, obj)[0]: {} for kind, given in objects.items() if kind.namespaced for obj in given
+    }
+    labels |= {name_of(obj): NAMESPACES.read(obj) for obj in objects.get(NAMESPACES, ())}
+    for name, own in labels.items():
+        namespace = {"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": name, "labels": own}}
+        path = f"/api/v1/namespaces/{quote(name, safe='')}"
+        try:
+            api.call("PATCH", path, namespace, fieldManager="gpuwarden", force="true")
+        except ApiError as error:
+            raise UserError(f"cannot create the namespace {name!r}, which --cluster names: {error}") from None
+
+
+def _create(api: Api, kind: FactKind[Any], obj: JsonMap, note: Callable[[str], None]) -> bool:
+    """Whether the API server now has it."""
+    namespace, name = key_of(kind, obj)
+    # No owner is carried over: the garbage collector would not find it here, and would delete the object.
+    metadata: JsonMap = {"name": name}
+    for part in ("labels", "annotations"):
+        metadata[part] = {key: label_text(value) for key, value in as_map(dig(obj, ("metadata", part))).items()}
+    body = _filled({**obj, "metadata": metadata, "status": None}, _STAND_INS.get(kind.kind, {}))
+    version = obj["apiVersion"] if obj["apiVersion"] in kind.api_versions else None
+    if version is None:
+        reason = f"gpuwarden reads it only as {' or '.join(kind.api_versions)}"
+        note(f"{kind.kind} {name} is left out: {reason}")
+        return False
+    try:
+        api.call("POST", Resource(version, kind.kind, kind.plural).path(quote(namespace, safe="")), body)
+    except ApiError as error:
+        if error.status == _ALREADY_EXISTS:  # every cluster has it, as with the system's PriorityClasses
+            return True
+        if not error.status:
+            raise
+        reason = f"it does not serve {version}" if error.status == NOT_FOUND else str(error)
+        note(f"only the webhook knows of {kind.kind} {name}, as the API server would not take it: {reason}")
+        return False
+    return True
+
+
+def _filled(obj: JsonMap, defaults: JsonMap) -> JsonMap:
+    filled = {**defaults, **obj}
+    for key, default in defaults.items():
+        if type(default) is dict:
+            filled[key] = _filled(as_map(obj.get(key)), default)
+    return filled

@@ -1,0 +1,93 @@
+"""What a document is judged by: the server's flags, laid over the project file above the document."""
+
+import os
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import NamedTuple
+
+from gpuwarden.cluster.facts.snapshot import NO_CLUSTER, ClusterSnapshot
+from gpuwarden.documents.folders import walk
+from gpuwarden.documents.problems import InputError, Problem
+from gpuwarden.offline.checking import Checker
+from gpuwarden.offline.project import NO_PROJECT, Project, RulePaths, find_project, holds_only_a_project, load_project
+from gpuwarden.policy.compiled import Policy
+from gpuwarden.policy.loading import load_policy_and_cluster
+
+_Stamp = tuple[str, int, int, int]
+
+
+class Flags(NamedTuple):
+    paths: RulePaths
+    namespace: str | None
+    namespace_labels: dict[str, str] | None
+    project_path: str | None
+    no_project: bool
+
+
+@dataclass
+class Settings:
+    """If there are `problems`, no manifest may be judged: the defaults would give other verdicts than the policy."""
+
+    flags: Flags
+    project: Project = NO_PROJECT
+    paths: RulePaths = field(default_factory=RulePaths)
+    problems: tuple[Problem, ...] = ()
+    policy: Policy = field(default_factory=Policy)
+    cluster: ClusterSnapshot = NO_CLUSTER
+
+    def checker(self) -> Checker:
+        """A new one each time, since a checker remembers the date and the kustomizations."""
+        flags, spec = self.flags, self.project.spec
+        namespace = spec.namespace if flags.namespace is None else flags.namespace
+        labels = spec.namespace_labels if flags.namespace_labels is None else flags.namespace_labels
+        return Checker(self.policy, namespace, labels, cluster=self.cluster)
+
+
+class SettingsCache:
+    """Gives the same Settings object until one of the files behind it changes on disk."""
+
+    def __init__(self, flags: Flags) -> None:
+        self._flags = flags
+        self._by_project: dict[str, tuple[object, Settings]] = {}
+
+    def for_folder(self, folder: Path) -> Settings:
+        project, paths, problems = NO_PROJECT, RulePaths(), tuple[Problem, ...]()
+        try:
+            project = self._project(folder)
+            paths = project.rule_paths(*self._flags.paths)
+        except InputError as error:
+            problems = error.problems
+        name = project.document.source.name if project.document else problems[0].file if problems else ""
+        state = (project.spec, problems, list(_stamps([*paths.policies, *filter(None, [paths.nodes]), *paths.cluster])))
+        if name not in self._by_project or self._by_project[name][0] != state:
+            settings = Settings(self._flags, project, paths, problems)
+            if not problems:
+                _load(settings)
+            self._by_project[name] = state, settings
+        return self._by_project[name][1]
+
+    def _project(self, folder: Path) -> Project:
+        if self._flags.no_project:
+            return NO_PROJECT
+        return find_project(folder) if self._flags.project_path is None else load_project(self._flags.project_path)
+
+
+def _load(settings: Settings) -> None:
+    try:
+        if mistaken := next(filter(holds_only_a_project, settings.flags.paths.policies), None):
+            raise InputError(Problem(mistaken, None, "is a project file and holds no policy; name it with --project"))
+        settings.policy, settings.cluster = load_policy_and_cluster(*settings.paths)
+    except InputError as error:
+        settings.problems = error.problems
+
+
+def _stamps(paths: Iterable[str]) -> Iterator[_Stamp]:
+    for path in paths:
+        for file in walk(path) if os.path.isdir(path) else [path]:  # noqa: PTH112
+            name = file.file if isinstance(file, Problem) else file
+            try:
+                status = Path(name).stat()
+            except OSError:  # loading reports it
+                continue
+            yield name, status.st_size, status.st_mtime_ns, status.st_ctime_ns

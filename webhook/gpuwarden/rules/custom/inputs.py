@@ -1,0 +1,83 @@
+"""Picks out and measures the parts of a value that a CEL expression reads.
+
+The library converts all that it is given, which for a whole pod takes many times longer than evaluating.
+"""
+
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+
+from gpuwarden.json_values import Json
+from gpuwarden.wording import encodable
+
+CHARACTERS_PER_STEP = 8
+LARGEST_INT = 2**63 - 1
+
+# Of one value: the steps to visit all of it, its members, the most members at any depth, and its longest string.
+Size = tuple[int, int, int, int]
+SCALAR: Size = (1, 0, 0, 0)
+
+
+@dataclass(eq=False, slots=True)
+class Part:
+    """A place in the variables that an expression reads."""
+
+    fields: dict[str, "Part"] = field(default_factory=dict)
+    # A list's items or a map's keys, if the expression counts them or loops over them.
+    members: "Part | None" = None
+    whole: bool = False
+
+
+def pick(value: Json, part: Part) -> Json:
+    if part.whole:
+        return value
+    if isinstance(value, dict):
+        picked = dict.fromkeys(value, "") if part.members else {}
+        for name, inner in part.fields.items():
+            if name in value:
+                picked[name] = value[name] if inner.whole else pick(value[name], inner)
+        return picked
+    if isinstance(value, (list, tuple)):
+        return [pick(item, part.members) for item in value] if part.members else []
+    return value
+
+
+def representable(value: Json) -> Json:
+    """The library ends a string at a NUL, and fails on half a surrogate pair or an integer of over 64 bits."""
+    if isinstance(value, str):
+        return encodable(value).replace("\0", "\ufffd")
+    if isinstance(value, dict):
+        return {representable(str(key)): representable(member) for key, member in value.items()}
+    if isinstance(value, list | tuple):
+        return list(map(representable, value))
+    if value is None or isinstance(value, bool):
+        return value
+    return max(-LARGEST_INT - 1, min(value, LARGEST_INT)) if isinstance(value, int) else float(value)
+
+
+def measure(value: Json, part: Part | None, sizes: dict[Part, Size]) -> Size:
+    """Also notes in `sizes` the largest value met at each part."""
+    size, members = SCALAR, part.members if part else None
+    if isinstance(value, str):
+        size = text_size(len(value))
+    elif isinstance(value, list):
+        size = collection_size(len(value), [measure(item, members, sizes) for item in value])
+    elif isinstance(value, dict):
+        fields = part.fields if part else {}
+        keys = [measure(key, members, sizes) for key in value]
+        size = collection_size(len(value), keys + [measure(value[key], fields.get(key), sizes) for key in value])
+    if part:
+        sizes[part] = largest(sizes.get(part, size), size)
+    return size
+
+
+def text_size(characters: int) -> Size:
+    return 1 + characters // CHARACTERS_PER_STEP, 0, 0, characters
+
+
+def collection_size(length: int, members: Iterable[Size]) -> Size:
+    steps, _, widest, text = zip(SCALAR, *members, strict=True)
+    return sum(steps), length, max(length, *widest), max(text)
+
+
+def largest(one: Size, other: Size) -> Size:
+    return max(one[0], other[0]), max(one[1], other[1]), max(one[2], other[2]), max(one[3], other[3])

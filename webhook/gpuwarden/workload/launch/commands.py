@@ -1,0 +1,197 @@
+"""The programs that a container runs, found behind shells, wrappers and `python -m`."""
+
+import re
+from collections.abc import Mapping, Sequence
+
+from msgspec import Struct, field
+from msgspec.structs import replace
+
+from gpuwarden.kube.container import Container
+from gpuwarden.regex import regex
+from gpuwarden.workload.launch.script import Statement, statements
+from gpuwarden.workload.launch.tokens import Budget, UnreadableError
+from gpuwarden.workload.launch.variables import History, Variables
+from gpuwarden.workload.launch.words import Passage, Value, Word, split_assignment
+
+_SHELLS = frozenset(("sh", "bash", "ash", "dash", "zsh"))
+# Programs that run the rest of their command line, each with those of its flags that take a value.
+_WRAPPERS: Mapping[str, tuple[str, ...]] = {
+    "exec": ("-a",),
+    "env": ("-u", "--unset", "-C", "--chdir"),
+    "nohup": (),
+    "time": (),
+    "setsid": (),
+    "nice": ("-n",),
+    "stdbuf": ("-i", "-o", "-e"),
+    "timeout": ("-s", "--signal", "-k", "--kill-after"),
+    "tini": ("-p", "-e"),
+    "dumb-init": ("-r", "--rewrite"),
+    "nvidia_entrypoint.sh": (),
+}
+_PYTHON = regex(r"python[0-9.]*")
+_ASSIGNMENT = regex(r"[A-Za-z_]\w*\+?=", re.ASCII)
+_ONE_VARIABLE = regex(r"\$(?:(\w+)|\{(\w+)\})")
+_ONE_OPERAND = regex(r"[^\s$-][^\s$]{0,255}")
+_READS_MORE_SCRIPT = frozenset(("source", ".", "eval"))
+_DEEPEST_SHELL = 4  # each level reads its text again
+
+
+class Command(Struct, frozen=True):
+    words: Sequence[Word]  # from the program on
+    program: str  # without its folder; for `python -m`, the module; "" if unknown
+    env: Mapping[str, Value]  # what the script sets for it, which wins over the container's `env`
+    conditional: bool = False
+    env_complete: bool = True  # false once a file has been sourced, which may have set anything
+
+
+class Script(Struct, frozen=True):
+    commands: Sequence[Command]
+    complete: bool  # false if it also runs a script file, an unknown entry point, or text that cannot be read
+
+
+class _Shell(Struct):
+    """One shell's state. The container's own command line counts as one that has no variables."""
+
+    started_by: Command
+    depth: int
+    sourced: bool = False
+    exported: History = field(default_factory=History)
+    assigned: dict[str, Value] = {}
+
+
+def argv_words(container: Container) -> list[Word]:
+    return [
+        Word(each.text, Passage(each.text, each.path), 0, None if each.resolved else max(each.text.find("$("), 0))
+        for each in container.argv.words
+    ]
+
+
+def program_of(word: Word) -> str:
+    name = word.text.rpartition("/")[2]  # known even where its folder is not
+    return name if word.unknown_from is None or set(name).isdisjoint("$`(){}") else ""
+
+
+def runs_other_programs(program: str) -> bool:
+    return program in _SHELLS or program in _WRAPPERS or _PYTHON.fullmatch(program) is not None
+
+
+def read_commands(words: list[Word], container: Container, budget: Budget) -> Script:
+    reader = _Reader(container, budget)
+    reader.read(Statement(words, conditional=False, in_subshell=False), _Shell(Command((), "", {}), 0))
+    return Script(reader.commands, reader.complete)
+
+
+class _Reader:
+    def __init__(self, container: Container, budget: Budget) -> None:
+        self.commands: list[Command] = []
+        self.complete = True
+        self._container = container
+        self._budget = budget
+
+    def read(self, statement: Statement, shell: _Shell) -> None:
+        words, inline = _unwrap(statement.words)
+        outer = shell.started_by
+        if not words:
+            for value in inline.values():
+                self._assign(value, statement, shell, export=False)
+            return
+        words = [self._narrowed(word, shell) if word.splits else word for word in _from_module(words)]
+        program = program_of(words[0])
+        env = Variables(inline, shell.exported, outer.env)
+        conditional = statement.conditional or outer.conditional
+        command = Command(words, program, env, conditional, outer.env_complete and not shell.sourced)
+        if program in _SHELLS and shell.depth < _DEEPEST_SHELL and (script := _script_of(words)):
+            self._read_script(script, _Shell(command, shell.depth + 1))
+            return
+        self.commands.append(command)
+        if program in ("export", "declare", "unset", "read"):
+            self._declare(command, statement, shell)
+        shell.sourced = shell.sourced or program in _READS_MORE_SCRIPT
+        if shell.sourced or not program or program in _SHELLS or program.endswith(".sh"):
+            self.complete = False
+
+    def _read_script(self, script: Word, shell: _Shell) -> None:
+        try:
+            for statement in statements(Passage(script.text, script.path, script), self._budget):
+                self.read(statement, shell)
+        except UnreadableError:
+            self.complete = False
+
+    def _declare(self, command: Command, statement: Statement, shell: _Shell) -> None:
+        export = command.program == "export" or any(word.text == "-x" for word in command.words)
+        for word in command.words[1:]:
+            if _ASSIGNMENT.match(word.text):
+                self._assign(_assignment(word), statement, shell, export=export)
+            elif word.unknown_from is not None:  # as in export $(cat file)
+                shell.sourced = True
+            elif command.program in ("unset", "read"):
+                self._assign(Value(None, word.text, word), statement, shell, export=False)
+            elif export and word.text in shell.assigned:
+                self._assign(shell.assigned[word.text], statement, shell, export=True)
+
+    def _assign(self, value: Value, statement: Statement, shell: _Shell, *, export: bool) -> None:
+        name, exported = value.spelling, shell.exported
+        if statement.conditional or statement.in_subshell:  # later commands may or may not see it
+            value = replace(value, text=None)
+        shell.assigned[name] = value
+        if export or name in self._container.env or name in shell.started_by.env or exported.get(name, exported.now):
+            exported.record(value)
+
+    def _narrowed(self, word: Word, shell: _Shell) -> Word:
+        """A variable's value stays unknown. But one that is plainly set to a single operand hides no flags."""
+        if shell.sourced or not shell.started_by.env_complete or not (match := _ONE_VARIABLE.fullmatch(word.text)):
+            return word
+        name = match[1] or match[2]
+        if value := shell.assigned.get(name) or shell.started_by.env.get(name):
+            text = value.text
+        else:
+            text = self._container.env[name].value if name in self._container.env else None
+        return replace(word, splits=False) if text and _ONE_OPERAND.fullmatch(text) else word
+
+
+def _assignment(word: Word) -> Value:
+    value = split_assignment(word)
+    return Value(None, value.spelling[:-1], word) if value.spelling.endswith("+") else value
+
+
+def _unwrap(words: list[Word]) -> tuple[list[Word], dict[str, Value]]:
+    """The words from the real program on, and the variables that are set on the way."""
+    inline: dict[str, Value] = {}
+    at, wrapper = 0, ""
+    while at < len(words):
+        word = words[at]
+        if _ASSIGNMENT.match(word.text):
+            value = _assignment(word)
+            inline[value.spelling] = value
+        elif wrapper and word.text.startswith("-"):
+            at += word.text in _WRAPPERS[wrapper]
+            if wrapper == "env" and word.text in ("-u", "--unset") and at < len(words):
+                inline[words[at].text] = Value(None, words[at].text, words[at])
+        elif wrapper == "timeout":  # its duration
+            wrapper = ""
+        elif (program := program_of(word)) in _WRAPPERS:
+            wrapper = program
+        else:
+            break
+        at += 1
+    return words[at:], inline
+
+
+def _from_module(words: list[Word]) -> list[Word]:
+    if _PYTHON.fullmatch(program_of(words[0])):
+        at = 1
+        while at < len(words) - 1 and (flag := words[at].text).startswith("-") and flag != "-c":
+            if flag in ("-m", "-um"):
+                return words[at + 1 :]
+            at += 2 if flag in ("-W", "-X") else 1
+    return words
+
+
+def _script_of(words: list[Word]) -> Word | None:
+    """A shell's first operand, if one of its flags is -c."""
+    at, has_script = 1, False
+    while at < len(words) and (flag := words[at].text).startswith(("-", "+")):
+        short = not flag.startswith("--")
+        has_script = has_script or (short and "c" in flag)
+        at += 2 if short and "o" in flag.lower() else 1  # as in -o pipefail
+    return words[at] if has_script and at < len(words) else None

@@ -1,0 +1,119 @@
+"""What an image's repository and tag say about the accelerator that it was built for."""
+
+import re
+from functools import cache, lru_cache
+from typing import NamedTuple
+
+import msgspec
+from msgspec import Struct
+
+from gpuwarden.documents.reader import read_data_file
+from gpuwarden.kube.container import Image
+from gpuwarden.regex import regex
+
+# No registry takes longer ones, and the cache must not keep them.
+_LONGEST_REPOSITORY, _LONGEST_TAG = 255, 128
+_VERSION = regex(r"(?P<major>[0-9]{1,3})([.](?P<minor>[0-9]{1,3}))?(?![0-9])")
+
+
+class Version(NamedTuple):
+    major: int
+    minor: int | None = None
+
+    def __str__(self) -> str:
+        return str(self.major) if self.minor is None else f"{self.major}.{self.minor}"
+
+
+class Build(Struct, frozen=True):
+    """See images.yaml for `base`, `ptx` and `oldest_card`."""
+
+    vendor: str
+    version: Version | None = None  # CUDA's for NVIDIA, ROCm's for AMD
+    guessed: bool = False  # from a word in the tag of a repository that we do not know
+    base: bool = False
+    ptx: bool = True
+    oldest_card: float = 0
+
+
+class _TagWord(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
+    vendor: str
+    word: str
+
+
+class _Row(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
+    repositories: tuple[str, ...]
+    tag: str = ".*"
+    vendor: str = ""
+    cuda: int | None = None
+    base: bool = False
+    ptx: bool = True
+    oldest_card: float = 0
+
+
+class _Table(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
+    tag_words: tuple[_TagWord, ...]
+    images: tuple[_Row, ...]
+
+
+def build_of(image: Image | None) -> Build | None:
+    """None when the name tells nothing, as most do."""
+    if image is None or len(image.repository) > _LONGEST_REPOSITORY or len(image.tag) > _LONGEST_TAG:
+        return None
+    if not (_any_tag_word().search(image.tag.lower()) or _known_owner().search(image.repository)):
+        return None
+    return _build_of(image.repository, image.tag)
+
+
+def parse_version(text: str) -> Version | None:
+    return _version_in(match) if (match := _VERSION.match(text)) else None
+
+
+@cache
+def _table() -> _Table:
+    return msgspec.convert(read_data_file(__file__, "images.yaml"), _Table)
+
+
+@cache
+def _tag_words() -> list[tuple[_TagWord, re.Pattern[str]]]:
+    return [(each, re.compile(f"(?<![a-z0-9])(?:{each.word})(?![a-z0-9])")) for each in _table().tag_words]
+
+
+@cache
+def _any_tag_word() -> re.Pattern[str]:
+    """Their groups lose their names, which one pattern may not repeat."""
+    return re.compile(re.sub(r"\?P<\w+>", "?:", "|".join(each.word for each in _table().tag_words)))
+
+
+@cache
+def _known_owner() -> re.Pattern[str]:
+    owners = (each.partition("/")[0] for row in _table().images for each in row.repositories)
+    return re.compile("|".join(map(re.escape, dict.fromkeys(owners))))
+
+
+@lru_cache(maxsize=1024)
+def _build_of(repository: str, tag: str) -> Build | None:
+    spelt = {
+        Build(each.vendor, _version_in(match), guessed=True)
+        for each, pattern in _tag_words()
+        for match in pattern.finditer(tag.lower())
+    }
+    if len(spelt) > 1:  # it holds several builds, or the words mean something else
+        return None
+    by_word = next(iter(spelt), None)
+    for row in _table().images if _known_owner().search(repository) else ():
+        if _is_among(repository, row.repositories) and (match := re.fullmatch(row.tag, tag)):
+            vendor, version = row.vendor, Version(row.cuda) if row.cuda else _version_in(match)
+            if by_word:
+                vendor, version = by_word.vendor, by_word.version
+            return Build(vendor, version, False, row.base, row.ptx, row.oldest_card) if vendor else None
+    return by_word
+
+
+def _is_among(repository: str, patterns: tuple[str, ...]) -> bool:
+    # Testing the owner first spares most images the time that it takes to compile the patterns.
+    return any(each.partition("/")[0] in repository and re.search(f"(?:^|/){each}$", repository) for each in patterns)
+
+
+def _version_in(match: re.Match[str]) -> Version | None:
+    major, minor = map(match.groupdict().get, ("major", "minor"))
+    return Version(int(major), int(minor) if minor else None) if major else None

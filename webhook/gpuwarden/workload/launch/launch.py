@@ -1,0 +1,126 @@
+"""One run of a server or launcher, and the settings that it is given."""
+
+from collections.abc import Sequence
+from functools import cached_property
+
+from gpuwarden.json_values import KeyPath
+from gpuwarden.kube.container import Container
+from gpuwarden.regex import regex
+from gpuwarden.workload.launch.commands import Command
+from gpuwarden.workload.launch.launchers import Grammar, Launcher, normal_flag
+from gpuwarden.workload.launch.words import At, Passage, Value, Word, split_assignment
+
+_FLAG = regex(r"-[^0-9]")
+
+
+class Launch:
+    def __init__(
+        self,
+        launcher: Launcher,
+        grammar: Grammar,
+        command: Command,
+        start: int,
+        container: Container,
+        *,
+        by_image: bool,
+    ) -> None:
+        """`start` is the first word after those that name the launcher."""
+        self.launcher = launcher
+        self.command = command
+        self.by_image = by_image
+        self.conditional = command.conditional
+        self._container = container
+        self._flags = _Flags(command.words[start:], launcher, grammar)
+
+    @property
+    def path(self) -> KeyPath:
+        """Of the program's name, or of the image that runs it."""
+        return self.command.words[0].path
+
+    @property
+    def at(self) -> At | None:
+        return None if self.by_image else self.command.words[0].at
+
+    @property
+    def flags_complete(self) -> bool:
+        """Whether a flag that is not written is really not given, by an unknown word or by a config file."""
+        return self._flags.complete and self.setting("config") is None
+
+    @cached_property
+    def complete(self) -> bool:
+        """Whether each setting that is not written is really not given, by a flag or by a variable."""
+        if self.command.env_complete and not self._container.has_env_from:
+            return self.flags_complete
+        settings = self.launcher.settings.items()
+        return self.flags_complete and all(self.setting(name) for name, each in settings if each.variables)
+
+    def flag(self, *spellings: str) -> Value | None:
+        """The last of these among the launcher's own flags."""
+        given = [self._flags.given[flag] for flag in map(normal_flag, spellings) if flag in self._flags.given]
+        return max(given, key=lambda each: each[0])[1] if given else None
+
+    def variable(self, name: str) -> Value | None:
+        """As the script sets it, or else the container's `env`."""
+        value = self.command.env.get(name)
+        return from_env(self._container, name) if value is None else value
+
+    def setting(self, name: str) -> Value | None:
+        if (setting := self.launcher.settings.get(name)) is None:
+            return None
+        if value := self.flag(*setting.flags):
+            return value
+        value = next(filter(None, map(self.variable, setting.variables)), None)
+        if value and setting.flags and not self._flags.complete:  # a flag that we cannot see would win
+            return Value(None, value.spelling, value.word)
+        return value
+
+
+class _Flags:
+    def __init__(self, words: Sequence[Word], launcher: Launcher, grammar: Grammar) -> None:
+        self.given: dict[str, tuple[int, Value]] = {}  # the last of each, and its position
+        self.complete = True
+        self._words = words
+        self._grammar = grammar
+        self._ends_at_script = launcher.flags_end == "script"
+        at = 0
+        while at < len(words) and words[at].text != "--":
+            word = words[at]
+            if _FLAG.match(word.text):
+                at += 1 + self._read_flag(at)
+                continue
+            # One unknown word in the first place is the model. Anywhere else it may be a flag.
+            if word.splits or (word.unknown_from == 0 and (at or self._ends_at_script)):
+                self.complete = False
+            if self._ends_at_script:
+                break
+            at += 1
+
+    def _read_flag(self, at: int) -> int:
+        """Gives the number of further words that it takes."""
+        word = self._words[at]
+        value = split_assignment(word)
+        flag, taken = normal_flag(value.spelling), 0
+        unknown_name = word.unknown_from is not None and word.unknown_from < len(flag)
+        if unknown_name or flag in self._grammar.abbreviations or len(flag.split()) > 1:
+            self.complete = False
+        if "=" not in word.text and (taken := self._count_values(flag, self._words[at + 1 : at + 3])):
+            value.text = self._words[at + 1].value
+        self.given[flag] = at, value
+        return taken
+
+    def _count_values(self, flag: str, following: Sequence[Word]) -> int:
+        if not following or _FLAG.match(following[0].text):
+            return 0
+        if (count := self._grammar.value_counts.get(flag)) is not None:
+            return count
+        # The table does not know this flag, so it may be a switch, before further flags or before the script.
+        is_script = self._ends_at_script and following[0].text.endswith((".py", ".sh"))
+        return 0 if following[0].splits or is_script else 1
+
+
+def from_env(container: Container, name: str) -> Value | None:
+    """A variable as the container's `env` gives it."""
+    if name not in container.env:
+        return None
+    entry = container.env[name]
+    return Value(entry.value, name, Word(name, Passage(name, entry.path)))

@@ -1,0 +1,162 @@
+"""The table of servers and launchers, and what a policy says of in-house images."""
+
+import re
+from collections.abc import Iterable, Sequence
+from fnmatch import fnmatchcase
+from functools import cached_property, lru_cache
+from typing import Annotated, Literal
+
+import msgspec
+from msgspec.structs import replace
+
+from gpuwarden.documents.reader import read_data_file
+from gpuwarden.documents.typed import Spec, about
+from gpuwarden.kube.container import Image
+from gpuwarden.workload.launch.commands import Command
+
+_LONGEST_IMAGE = 512  # a name has at most 255 characters, a tag 128 and a digest about 70
+_Flag = Annotated[str, about("with its dashes; - and _ are alike in a long flag", pattern=r"^--?[A-Za-z0-9][\w.-]*$")]
+_Program = Annotated[str, about("a program or Python module, and any subcommand", pattern=r"^[\w.+-]+( [\w.+-]+)*$")]
+_Glob = Annotated[str, about("a name or glob; any mirror's prefix may come before it", min_length=1)]
+_Version = Annotated[str, about("a version, such as 12.8", pattern=r"^[0-9]{1,3}(\.[0-9]{1,3}){0,2}$")]
+
+
+class SettingSpec(Spec, kw_only=True, frozen=True):
+    """The ways to give one setting. A flag wins over a variable."""
+
+    flags: tuple[_Flag, ...] = ()
+    variables: tuple[str, ...] = ()
+
+
+class Launcher(Spec, kw_only=True, frozen=True):
+    """A further server or launcher, or further ways to recognise the one with this name."""
+
+    name: Annotated[str, about("in lower case", pattern=r"^[a-z0-9][a-z0-9.-]*$")]
+    title: Annotated[str, about("its name in messages; default: the name")] = ""
+    server: Annotated[bool, about("whether it loads a model and serves it")] = False
+    commands: tuple[_Program, ...] = ()
+    images: Annotated[tuple[_Glob, ...], about("those whose entry point runs it")] = ()
+    image_args: Annotated[Literal["flags", "command"], about("what such an image takes `args` for")] = "flags"
+    flags_end: Annotated[Literal["line", "script"], about("script: later flags are the script's own")] = "line"
+    switches: Annotated[tuple[_Flag, ...], about("flags that take no value")] = ()
+    value_flags: Annotated[tuple[_Flag, ...], about("flags that take one value, besides those of settings")] = ()
+    pair_flags: Annotated[tuple[_Flag, ...], about("flags that take two values")] = ()
+    settings: dict[str, SettingSpec] = {}
+
+
+class ImageSpec(Spec, kw_only=True, frozen=True):
+    """What an image is, where its name does not tell. What is left out is unknown."""
+
+    image: _Glob
+    launcher: Annotated[str, about("the server or launcher that its entry point runs")] = ""
+    cuda: _Version = ""
+    rocm: _Version = ""
+    vendor: Annotated[str, about("whose devices it is built for, such as nvidia or amd")] = ""
+
+
+BUILT_IN = msgspec.convert(read_data_file(__file__, "launchers.yaml")["launchers"], tuple[Launcher, ...])
+
+
+def normal_flag(flag: str) -> str:
+    return flag.replace("_", "-") if flag.startswith("--") else flag
+
+
+class Grammar:
+    """A launcher's flags, indexed."""
+
+    def __init__(self, launcher: Launcher) -> None:
+        of_settings = {normal_flag(flag) for setting in launcher.settings.values() for flag in setting.flags}
+        self.value_counts = {
+            **dict.fromkeys(map(normal_flag, (*of_settings, *launcher.value_flags)), 1),
+            **dict.fromkeys(map(normal_flag, launcher.pair_flags), 2),
+            **dict.fromkeys(map(normal_flag, launcher.switches), 0),
+        }
+        # argparse takes the start of a long flag for the whole, so one of these may give a setting.
+        starts = {flag[:end] for flag in of_settings if flag.startswith("--") for end in range(3, len(flag))}
+        self.abbreviations = starts - self.value_counts.keys()
+
+
+class Launchers:
+    def __init__(self, further: Iterable[Launcher] = (), images: Iterable[ImageSpec] = ()) -> None:
+        self.by_name: dict[str, Launcher] = {}
+        for each in (*BUILT_IN, *further):
+            known = self.by_name.get(each.name)
+            self.by_name[each.name] = _extended(known, each) if known else replace(each, title=each.title or each.name)
+        self.images = tuple(images)
+        self._by_program: dict[str, list[tuple[list[str], Launcher]]] = {}
+        for launcher in self.by_name.values():
+            for program, *subcommand in map(str.split, launcher.commands):
+                self._by_program.setdefault(program, []).append((subcommand, launcher))
+        self._look_up = lru_cache(maxsize=1024)(self._find_image)
+
+    @cached_property
+    def grammars(self) -> dict[str, Grammar]:
+        return {name: Grammar(launcher) for name, launcher in self.by_name.items()}
+
+    @cached_property
+    def _signs(self) -> list[str]:
+        """Any text that could run a launcher holds one of these. A $(VAR) could stand for one."""
+        names = (*self._by_program, "$(")
+        return [name for name in names if not any(other in name for other in names if other != name)]
+
+    @cached_property
+    def _any_known_image(self) -> re.Pattern[str]:
+        """Matches the longest plain part of any image's glob. Most images have none, and need no further test."""
+        globs = [
+            *(each.image for each in self.images),
+            *(glob for each in self.by_name.values() for glob in each.images),
+        ]
+        plain = (max(re.split(r"[*?]", glob.partition("[")[0]), key=len) for glob in globs)
+        return re.compile("|".join(map(re.escape, plain)))
+
+    def mentioned_in(self, text: str) -> bool:
+        for sign in self._signs:  # noqa: SIM110 - any() takes twice as long
+            if sign in text:
+                return True
+        return False
+
+    def has_program(self, program: str) -> bool:
+        return program in self._by_program
+
+    def of_command(self, command: Command) -> tuple[Launcher, int] | None:
+        """With the number of words that name it."""
+        for subcommand, launcher in self._by_program.get(command.program, ()):
+            if [word.value for word in command.words[1 : 1 + len(subcommand)]] == subcommand:
+                return launcher, 1 + len(subcommand)
+        return None
+
+    def of_image(self, image: Image | None) -> Launcher | None:
+        """What its entry point runs."""
+        return self._known(image)[0] if image else None
+
+    def facts_of(self, image: Image | None) -> ImageSpec | None:
+        return self._known(image)[1] if image else None
+
+    def _known(self, image: Image) -> tuple[Launcher | None, ImageSpec | None]:
+        registry, repository, tag, digest, _, raw = image
+        name = f"/{registry or 'docker.io'}/{repository}"
+        forms: tuple[str, ...] = (f"{name}:{tag or 'latest'}",)
+        if digest:
+            forms += (f"{name}@{digest}", f"{name}:{tag}@{digest}")
+        if len(raw) > _LONGEST_IMAGE or not self._any_known_image.search(" ".join(forms)):
+            return None, None
+        return self._look_up((name, *forms))
+
+    def _find_image(self, forms: Sequence[str]) -> tuple[Launcher | None, ImageSpec | None]:
+        facts = next((each for each in reversed(self.images) if _matches(forms, [each.image])), None)
+        if facts and facts.launcher:
+            return self.by_name.get(facts.launcher), facts
+        return next((each for each in reversed(self.by_name.values()) if _matches(forms, each.images)), None), facts
+
+
+def _matches(forms: Sequence[str], globs: Iterable[str]) -> bool:
+    return any(fnmatchcase(form, f"*/{glob}") for glob in globs for form in forms)
+
+
+def _extended(known: Launcher, more: Launcher) -> Launcher:
+    settings = dict(known.settings)
+    for name, added in more.settings.items():
+        old = settings.get(name, SettingSpec())
+        settings[name] = SettingSpec(flags=old.flags + added.flags, variables=old.variables + added.variables)
+    lists = ("commands", "images", "switches", "value_flags", "pair_flags")
+    return replace(known, settings=settings, **{key: getattr(known, key) + getattr(more, key) for key in lists})

@@ -1,0 +1,95 @@
+"""Reads each container of one review once, and only as far as a rule asks."""
+
+import math
+from collections.abc import Sequence
+
+from gpuwarden.json_values import KeyPath
+from gpuwarden.kube.container import Container
+from gpuwarden.lazy import lazy
+from gpuwarden.workload.launch.commands import (
+    Command,
+    Script,
+    argv_words,
+    program_of,
+    read_commands,
+    runs_other_programs,
+)
+from gpuwarden.workload.launch.launch import Launch
+from gpuwarden.workload.launch.launchers import Launcher, Launchers
+from gpuwarden.workload.launch.tokens import Budget
+from gpuwarden.workload.launch.words import Passage, Word
+
+_WAITS = ("sleep", "tail")
+_FIELDS_READ = ("image", "command", "args", "env", "envFrom")
+
+
+class Readings:
+    __slots__ = ("_budget", "_read", "launchers")
+
+    def __init__(self, launchers: Launchers, most_steps: float = math.inf) -> None:
+        self.launchers = launchers
+        self._budget = Budget(most_steps)
+        self._read: dict[KeyPath, Reading] = {}
+
+    def of(self, container: Container) -> "Reading":
+        reading = self._read.get(container.path)
+        if reading is None or not _runs_the_same(reading.container, container):  # a fix may have changed it
+            reading = self._read[container.path] = Reading(container, self.launchers, self._budget)
+        return reading
+
+
+def _runs_the_same(one: Container, other: Container) -> bool:
+    return one.raw is other.raw or all(one.raw.get(key) is other.raw.get(key) for key in _FIELDS_READ)
+
+
+class Reading:
+    def __init__(self, container: Container, launchers: Launchers, budget: Budget) -> None:
+        self.container = container
+        self._budget = budget
+        self._launchers = launchers
+        self._entry_point = None if container.raw.get("command") else self._find_entry_point()
+        self._launches: Sequence[Launch] | None = None
+
+    @lazy
+    def script(self) -> Script:
+        container, words = self.container, argv_words(self.container)
+        if launcher := self._entry_point:
+            passage = Passage("", (*container.path, "image"))
+            program = [Word(text, passage) for text in next(iter(launcher.commands), launcher.name).split()]
+            return Script([Command([*program, *words], program[0].text, {})], complete=True)
+        if container.argv.has_command:
+            return read_commands(words, container, self._budget)
+        # An entry point that we do not know. Most run their arguments, unless those are flags.
+        runs_them = bool(words) and not words[0].text.startswith("-")
+        return Script(read_commands(words, container, self._budget).commands if runs_them else (), complete=False)
+
+    @property
+    def launches(self) -> Sequence[Launch]:
+        if self._launches is None:
+            may_launch = self._entry_point or self._launchers.mentioned_in(self.container.command_line)
+            self._launches = self._find_launches() if may_launch else ()
+        return self._launches
+
+    def _find_launches(self) -> list[Launch]:
+        launchers, launches = self._launchers, []
+        for command in self.script.commands:
+            if self._entry_point:
+                launcher, start = self._entry_point, len(command.words) - len(self.container.argv.words)
+            elif found := launchers.of_command(command):
+                launcher, start = found
+            else:
+                continue
+            grammar, by_image = launchers.grammars[launcher.name], self._entry_point is not None
+            launch = Launch(launcher, grammar, command, start, self.container, by_image=by_image)
+            if not launch.flag("--help", "-h", "--version"):
+                launches.append(launch)
+        return launches
+
+    def _find_entry_point(self) -> Launcher | None:
+        """The launcher that the image runs, unless `args` are a command of their own."""
+        launcher = self._launchers.of_image(self.container.image)
+        if launcher is None or not (words := argv_words(self.container)) or words[0].text.startswith("-"):
+            return launcher
+        program = program_of(words[0])
+        is_command = runs_other_programs(program) or program in _WAITS or self._launchers.has_program(program)
+        return None if is_command or launcher.image_args == "command" else launcher

@@ -1,0 +1,102 @@
+"""The words of a command line, the values that they give, and where each was written."""
+
+import re
+from bisect import bisect_left
+from functools import cached_property
+from typing import NamedTuple
+
+from msgspec import Struct
+
+from gpuwarden.json_values import KeyPath
+from gpuwarden.regex import regex
+
+_NUMBER = regex(r"\s*[-+]?[0-9]{1,18}\s*")
+
+
+class At(NamedTuple):
+    """A flag or variable within a string. It is found by counting, which YAML's folding and quoting do not upset."""
+
+    spelling: str
+    value: str
+    earlier: int  # how often the spelling comes before it in the string
+    total: int
+
+
+class _Secretive(Struct):
+    """Its text may hold tokens, so no repr shows it."""
+
+    def __repr__(self) -> str:
+        shown = (f"{name}={getattr(self, name)!r}" for name in self.__struct_fields__ if name != "text")
+        return f"{type(self).__name__}({', '.join(shown)})"
+
+
+class Passage(_Secretive, dict=True):
+    """An item of `command` or `args`, or a script within one."""
+
+    text: str
+    path: KeyPath
+    within: "Word | None" = None
+
+    @cached_property
+    def _offsets(self) -> dict[str, list[int]]:
+        return {}
+
+    def offsets_of(self, spelling: str) -> list[int]:
+        if spelling not in self._offsets:
+            self._offsets[spelling] = [each.start() for each in re.finditer(re.escape(spelling), self.text)]
+        return self._offsets[spelling]
+
+
+class Word(_Secretive):
+    text: str  # without its quotes; what a shell or the kubelet would expand stays as written
+    passage: Passage
+    offset: int = 0
+    unknown_from: int | None = None  # where in `text` the first such expansion starts
+    splits: bool = False  # it starts with an expansion that may become several words
+
+    @property
+    def value(self) -> str | None:
+        return self.text if self.unknown_from is None else None
+
+    @property
+    def path(self) -> KeyPath:
+        return self.passage.path
+
+    @property
+    def at(self) -> At:
+        return self.locate(self.text.partition("=")[0], "")
+
+    def locate(self, spelling: str, value: str) -> At:
+        word, earlier = self, 0
+        while True:
+            offsets = word.passage.offsets_of(spelling)
+            earlier += bisect_left(offsets, word.offset)
+            if word.passage.within is None:
+                return At(spelling, value, earlier, len(offsets))
+            word = word.passage.within
+
+
+class Value(_Secretive):
+    """What a flag or a variable is set to."""
+
+    text: str | None  # None if unknown, and "" for a flag that takes no value
+    spelling: str  # the flag or variable, as written
+    word: Word
+
+    @property
+    def number(self) -> int | None:
+        return int(self.text.strip()) if self.text and _NUMBER.fullmatch(self.text) else None
+
+    @property
+    def path(self) -> KeyPath:
+        return self.word.path
+
+    @property
+    def at(self) -> At:
+        return self.word.locate(self.spelling, self.text or "")
+
+
+def split_assignment(word: Word) -> Value:
+    """NAME=value, or --flag=value."""
+    name, _, text = word.text.partition("=")
+    return Value(text if word.unknown_from is None else None, name, word)
