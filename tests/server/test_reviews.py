@@ -1,12 +1,12 @@
 """The Flask app, called in this process."""
 
 import base64
-import dataclasses
 import json
 
 import jsonpatch
 import pytest
 from hypothesis import given
+from msgspec.structs import replace
 
 from gpuwarden.admission.decision import Loaded
 from gpuwarden.rules import RULES
@@ -109,9 +109,7 @@ def test_no_shape_gives_a_500(body):
 
 
 def test_a_rule_that_crashes_is_named_and_logged_and_the_others_still_run(capfd, monkeypatch):
-    monkeypatch.setitem(
-        RULES, "max-gpus", dataclasses.replace(RULES["max-gpus"], checks=[Check(Pods(), lambda *_: {}["secret"])])
-    )
+    monkeypatch.setitem(RULES, "max-gpus", replace(RULES["max-gpus"], checks=[Check(Pods(), lambda *_: {}["secret"])]))
     policy = compiled(rules=FEW_RULES | {"max-gpus": {"perPod": 1}})
     response = answer(review(pod({LEGACY: 2})), policy=policy)
     assert response["allowed"]

@@ -1,9 +1,9 @@
 """Findings within a command line, and what a policy teaches about launchers and images."""
 
-import dataclasses
 import textwrap
 
 import pytest
+from msgspec.structs import replace
 
 from gpuwarden.documents.problems import InputError
 from gpuwarden.documents.source import Source
@@ -40,7 +40,7 @@ def policy(monkeypatch):
                     yield Violation(f"{launch.launcher.title} {value.number}", "mend", value.path, each, at=value.at)
 
     rule = RULES[RULE]
-    monkeypatch.setitem(RULES, RULE, dataclasses.replace(rule, checks=[rule.checks[0]._replace(run=sizes)]))
+    monkeypatch.setitem(RULES, RULE, replace(rule, checks=[replace(rule.checks[0], run=sizes)]))
     return lambda **spec: compiled(rules={**only(RULE), RULE: "warn"}, **spec)
 
 

@@ -2,7 +2,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from gpuwarden.kube.container import Container
+from gpuwarden.kube.container import Container, EnvVar, Image
 
 PATH = ("spec", "containers", 0)
 
@@ -18,7 +18,7 @@ def values(*env):
 
 def test_the_last_entry_wins_and_sees_the_one_before():
     variable = container(("A", "1"), ("B", "x"), ("A", "$(A)2")).env["A"]
-    assert variable == ("A", "12", (*PATH, "env", 2), "value", "$(A)2")
+    assert variable == EnvVar("A", "12", (*PATH, "env", 2), "value", "$(A)2")
 
 
 def test_an_entry_sees_only_earlier_ones():
@@ -112,7 +112,7 @@ def test_argv_is_command_then_args():
     ],
 )
 def test_image(raw, parts):
-    assert container(image=raw).image == (*parts, (*PATH, "image"), raw)
+    assert container(image=raw).image == Image(*parts, (*PATH, "image"), raw)
 
 
 @pytest.mark.parametrize("junk", [None, 3, "", {"a": 1}, [None, [], {"name": {}, "valueFrom": 1}]])

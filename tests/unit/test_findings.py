@@ -1,11 +1,11 @@
 """What the engine puts in a finding, and whose policy decides it."""
 
-import dataclasses
-
 import jsonpatch
 import pytest
+from msgspec.structs import replace
 
 from gpuwarden.cluster.facts.snapshot import NO_CLUSTER
+from gpuwarden.documents.values import Shadowed
 from gpuwarden.engine import Origin, Request, evaluate
 from gpuwarden.kube.edits import Draft
 from gpuwarden.rules import RULES
@@ -36,7 +36,7 @@ def policy_running(monkeypatch):
     """A policy in which `max-containers` runs the given check instead of its own."""
 
     def make(subject, check):
-        rule = dataclasses.replace(RULES["max-containers"], checks=[Check(subject, check)])
+        rule = replace(RULES["max-containers"], checks=[Check(subject, check)])
         monkeypatch.setitem(RULES, rule.id, rule)
         return compiled(rules={rule.id: {"max": 1}})
 
@@ -104,13 +104,15 @@ def test_an_exemption_by_image_covers_that_container_alone():
 
 def test_a_duplicate_key_adds_to_the_other_findings_under_its_pods_policy():
     strict = policy_file(match={"podSelector": {"matchLabels": {"app": "p"}}}, rules={"duplicate-key": "deny"})
-    lost = [(("spec", "template", *path), value) for path, value in LOST_GPU]
+    lost = [Shadowed(("spec", "template", *path), value) for path, value in LOST_GPU]
     verdict = judge(workload(pod({GPU: 0.5})), compiled(strict), duplicate_keys=lost)
     assert actions(verdict, "duplicate-key", "fractional-gpu") == {"duplicate-key": "deny", "fractional-gpu": "deny"}
 
 
 def test_an_object_without_pods_is_judged_for_duplicate_keys_too():
-    verdict = judge(custom("example.com/v1", "Thing", {"size": 1}), duplicate_keys=[(("spec", "size"), {GPU: 1})])
+    verdict = judge(
+        custom("example.com/v1", "Thing", {"size": 1}), duplicate_keys=[Shadowed(("spec", "size"), {GPU: 1})]
+    )
     assert actions(verdict, "duplicate-key") == {"duplicate-key": "warn"}
 
 

@@ -9,6 +9,7 @@ from hypothesis import strategies as st
 
 from gpuwarden.documents.reader import read_all
 from gpuwarden.documents.source import Source
+from gpuwarden.documents.values import Shadowed
 from gpuwarden.offline.checking import Checker
 from gpuwarden.offline.fixing import plan_repair
 from gpuwarden.offline.manifests import read_manifests
@@ -255,4 +256,4 @@ def test_the_diff_of_a_long_file_has_no_seams(text):
 def test_each_item_of_a_list_has_its_own_duplicate_keys():
     text = "kind: List\nkind: List\nitems:\n- {apiVersion: v1, kind: Pod}\n- {apiVersion: v1, kind: Job, kind: Pod}\n"
     found = read_manifests(Source("f", text), named=True)
-    assert [list(each.shadowed) for each in found] == [[], [(("kind",), "Job")]]
+    assert [list(each.shadowed) for each in found] == [[], [Shadowed(("kind",), "Job")]]

@@ -3,6 +3,7 @@
 import json
 
 import pytest
+from msgspec.structs import replace
 
 from gpuwarden.report.admission import denial_message
 from gpuwarden.rules import RULES
@@ -63,9 +64,9 @@ def test_help_alone_switches_nothing_on_and_loosens_nothing():
 
 def test_a_long_message_gives_way_to_the_help():
     (finding,) = findings_of(judge(FOUR, compiled(HOUSE)), "max-gpus")
-    line = denial_message([finding._replace(problem="p" * 2000, remedy="r" * 2000)])
+    line = denial_message([replace(finding, problem="p" * 2000, remedy="r" * 2000)])
     assert (len(line), line.endswith(f'r... (policy "house"). {WIKI}')) == (600, True)
-    assert denial_message([finding._replace(help="h" * 900)]).endswith("h" * 900)
+    assert denial_message([replace(finding, help="h" * 900)]).endswith("h" * 900)
 
 
 def test_the_whole_denial_ends_with_the_help_however_many_it_lists():

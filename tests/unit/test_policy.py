@@ -23,7 +23,7 @@ def test_layers_override_option_by_option_in_order_of_priority_then_name():
         policy_file("z", rules={"max-gpus": {"mode": "warn", "perPod": 1, "perContainer": 4}}),
         policy_file("b", priority=5, rules={"max-gpus": {"perPod": 6}}),
     )
-    setting = policy.scope("default", None, {})[0].rules["max-gpus"]
+    setting = policy.scope("default", None, {}).settings.rules["max-gpus"]
     assert (setting.mode, setting.options.per_pod, setting.options.per_container) == ("warn", 6, 4)
 
 

@@ -62,7 +62,7 @@ def test_the_company_takes_only_exemptions_that_are_confined_and_short(tmp_path,
 def test_the_defaults_written_out_are_the_defaults(tmp_path):
     text = default_policy()
     written = load_policy(write(tmp_path / "defaults.yaml", text))
-    for rule_id, setting in written.scope("any", None, {})[0].rules.items():
+    for rule_id, setting in written.scope("any", None, {}).settings.rules.items():
         assert (setting.mode, setting.options) == (RULES[rule_id].default, RULES[rule_id].options())
         assert f" {rule_id}:" in text
 

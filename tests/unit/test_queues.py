@@ -6,10 +6,10 @@ Kueue was not run. The expected amounts are those of its ClusterQueue page and o
 import copy
 import gc
 import weakref
-from dataclasses import replace
 
 import msgspec
 import pytest
+from msgspec.structs import replace
 
 from gpuwarden.cluster.facts.cohorts import cohort_tree
 from gpuwarden.cluster.facts.files import load_cluster

@@ -7,7 +7,7 @@ import pytest
 
 from gpuwarden.cluster.facts.quotas import LIMIT_RANGES, RESOURCE_QUOTAS
 from gpuwarden.cluster.facts.snapshot import NO_CLUSTER, Facts
-from gpuwarden.cluster.scheduling.quota import pods_within_quota
+from gpuwarden.cluster.scheduling.quota import QuotaRoom, pods_within_quota
 from gpuwarden.kube.kinds import PodLocation, PodShape
 from gpuwarden.kube.pod import Pod
 from gpuwarden.kube.quota import read_limit_range, read_quota
@@ -57,7 +57,7 @@ def test_a_lowered_quota_leaves_a_stored_pod_alone_and_lets_a_workload_shrink():
 def test_the_tightest_key_bounds_the_pods():
     one = Pod(pod({GPU: 2}), PodLocation(PodShape.POD, ("spec",)))
     quotas = {"team": read_quota(quota({GPUS: 7, "limits.cpu": 5}))}
-    assert pods_within_quota(one, quotas, {}) == (3, "team", GPUS, 7)
+    assert pods_within_quota(one, quotas, {}) == QuotaRoom(3, "team", GPUS, 7)
     defaults = {"d": read_limit_range(limit_range({"default": {"cpu": 2}}))}
     assert pods_within_quota(one, quotas, defaults) == (2, "team", "limits.cpu", 5)
     assert pods_within_quota(one, {"team": read_quota(quota({GPUS: 7}, scopes=["Terminating"]))}, {}) is None

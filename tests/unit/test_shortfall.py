@@ -1,6 +1,7 @@
 """Which controllers lack pods, in states that need a kubelet to reach."""
 
 import pytest
+from msgspec.structs import astuple
 
 from gpuwarden.diagnosis.refusals import Refuser, read_refusal
 from gpuwarden.diagnosis.shortfall import lacks_pods
@@ -34,7 +35,7 @@ def test_a_controller_lacks_only_the_pods_that_it_would_make_now(kind, spec, sta
 def test_a_missing_service_account_is_read_from_the_error():
     """The test control plane runs without the admission plugin that says this."""
     error = 'pods "w-" is forbidden: error looking up service account ml/trainer: serviceaccount "trainer" not found'
-    assert read_refusal(error)[:2] == (Refuser.SERVICE_ACCOUNT, "trainer")
+    assert astuple(read_refusal(error))[:2] == (Refuser.SERVICE_ACCOUNT, "trainer")
 
 
 @pytest.mark.parametrize("error", ["", "Error creating: etcdserver: request timed out", 'pods "w-0" already exists'])

@@ -3,9 +3,10 @@
 import time
 from collections.abc import Sequence
 from datetime import date
-from typing import Literal, NamedTuple
+from typing import Literal
 
 import jsonpatch
+from msgspec import Struct
 
 from gpuwarden.admission import kueue
 from gpuwarden.admission.envelope import AdmissionRequest, Response, Status, set_patch
@@ -34,7 +35,7 @@ _DEBUG_CONTAINERS = ("spec", "ephemeralContainers")
 _EPOCH = date(1970, 1, 1).toordinal()
 
 
-class Loaded(NamedTuple):
+class Loaded(Struct, frozen=True):
     policy: Policy
     digest: str = "defaults"
     cluster: ClusterSnapshot = NO_CLUSTER

@@ -3,6 +3,7 @@
 from typing import Any, Literal
 
 import msgspec
+from msgspec import Struct
 
 from gpuwarden.json_values import JsonMap, as_map
 from gpuwarden.limits import TOO_DEEP
@@ -13,17 +14,17 @@ class BadReviewError(ValueError):
     """The body is no AdmissionReview."""
 
 
-class Kind(msgspec.Struct):
+class Kind(Struct):
     group: str = ""
     version: str = "v1"
     kind: str = ""
 
 
-class UserInfo(msgspec.Struct):
+class UserInfo(Struct):
     username: str = ""
 
 
-class AdmissionRequest(msgspec.Struct, rename="camel"):
+class AdmissionRequest(Struct, rename="camel"):
     uid: str
     operation: str = "CREATE"
     kind: Kind | None = None
@@ -42,19 +43,19 @@ class AdmissionRequest(msgspec.Struct, rename="camel"):
         return {**found, "kind": self.kind.kind, "apiVersion": f"{self.kind.group}/{self.kind.version}".lstrip("/")}
 
 
-class _Review(msgspec.Struct, rename="camel"):
+class _Review(Struct, rename="camel"):
     api_version: Literal["admission.k8s.io/v1"]
     kind: Literal["AdmissionReview"]
     request: AdmissionRequest
 
 
-class Status(msgspec.Struct):
+class Status(Struct):
     message: str
     code: int = 403
     reason: str = "Forbidden"
 
 
-class Response(msgspec.Struct, rename="camel", omit_defaults=True):
+class Response(Struct, rename="camel", omit_defaults=True):
     uid: str
     allowed: bool
     status: Status | None = None

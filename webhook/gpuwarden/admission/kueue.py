@@ -1,5 +1,7 @@
 """Kueue reads a job's template, so it never sees what we add to the pods."""
 
+from msgspec.structs import replace
+
 from gpuwarden.engine import Finding
 from gpuwarden.json_values import JsonMap, dig
 from gpuwarden.kube.edits import Edit
@@ -20,7 +22,7 @@ def adjust(findings: list[Finding], obj: JsonMap, old: JsonMap | None) -> list[F
         ]
     # Refusing the update that starts the job would leave it holding quota for good.
     if any(dig(old, path) is True and not dig(obj, path) for path in _SUSPEND):
-        return [each._replace(action="warn") if each.action == "deny" else each for each in findings]
+        return [replace(each, action="warn") if each.action == "deny" else each for each in findings]
     return findings
 
 
@@ -31,4 +33,4 @@ def _changes_flavor(edit: Edit) -> bool:
 
 
 def _ask_to_write(finding: Finding) -> Finding:
-    return finding._replace(action="warn", remedy=f"Kueue sees only the template, so {finding.remedy} there")
+    return replace(finding, action="warn", remedy=f"Kueue sees only the template, so {finding.remedy} there")

@@ -1,5 +1,7 @@
 """Judges what an update adds to a stored Pod."""
 
+from msgspec.structs import replace
+
 from gpuwarden.cluster.facts.snapshot import ClusterSnapshot
 from gpuwarden.engine import Finding, Phase, Request, Verdict, evaluate
 from gpuwarden.engine.updates import spare_old_violations
@@ -24,7 +26,7 @@ def judge_update(
         return verdict
 
     def findings_of(version: JsonMap) -> list[Finding]:
-        judged = evaluate(version, request._replace(old=None, phase=Phase.VALIDATE), policy, cluster)
+        judged = evaluate(version, replace(request, old=None, phase=Phase.VALIDATE), policy, cluster)
         verdict.crashes += judged.crashes
         return judged.findings
 
@@ -68,4 +70,4 @@ def _kueue_gates(pod: JsonMap) -> set[str]:
 
 
 def _spared(finding: Finding) -> Finding:
-    return finding._replace(action="warn") if finding.action == "deny" else finding
+    return replace(finding, action="warn") if finding.action == "deny" else finding

@@ -5,6 +5,7 @@ is patched when, and only when, our fixes give back what is stored.
 """
 
 import jsonpatch
+from msgspec.structs import replace
 
 from gpuwarden.cluster.facts.snapshot import ClusterSnapshot
 from gpuwarden.engine import Request, evaluate
@@ -22,7 +23,7 @@ def patch_for_reapply(
         return []
     # The node's name may be the scheduler's, written after our fixes, or the author's own.
     for applied in (unbound(pod), pod) if "nodeName" in as_map(pod.get("spec")) else (pod,):
-        verdict = evaluate(applied, request._replace(old=None), policy, cluster)
+        verdict = evaluate(applied, replace(request, old=None), policy, cluster)
         if verdict.steps:
             fixed = jsonpatch.apply_patch(pod, verdict.patch)
             if _immutable(fixed["spec"]) == _immutable(stored.get("spec")) and _adds_no_toleration(pod, fixed, stored):

@@ -3,6 +3,8 @@
 from collections.abc import Collection, Iterable, Sequence
 from datetime import datetime
 
+from msgspec.structs import replace
+
 from gpuwarden.audit.cluster_reader import LiveClusterReader
 from gpuwarden.audit.installed_policy import ChosenPolicy
 from gpuwarden.audit.survey import Listed, Survey
@@ -80,10 +82,10 @@ class Audit:
         if spec.get("nodeName"):
             obj = unbound(obj)
         elif not pod.traits.isdisjoint((Trait.GPU, Trait.UNKNOWN_NAME)) and not spec.get("schedulingGates"):
-            findings = evaluate(obj, request._replace(phase=Phase.VALIDATE), self._defaults, self._cluster).findings
+            findings = evaluate(obj, replace(request, phase=Phase.VALIDATE), self._defaults, self._cluster).findings
             if reasons := [f"[{each.rule}] {each.message}" for each in findings if each.rule in NEVER_RUNS]:
                 before = self._stuck.get(top, Stuck(top, 0, reasons))
-                self._stuck[top] = before._replace(pods=before.pods + 1)
+                self._stuck[top] = replace(before, pods=before.pods + 1)
         if self._survey.is_judged(obj) and request.namespace not in self._excluded:
             self._add(top, evaluate(obj, request, self._policy, self._cluster).findings)
 

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator, Sequence
 from datetime import datetime
-from functools import cached_property
 
 from gpuwarden.audit.survey import LONGEST_CHAIN, Listed
 from gpuwarden.client.listing import Lister
@@ -13,6 +12,7 @@ from gpuwarden.diagnosis.pod_info import PodInfo, PodInfoReader
 from gpuwarden.json_values import JsonMap
 from gpuwarden.kube.identity import ObjectReference, controller_of, name_of
 from gpuwarden.kube.pod import has_ended
+from gpuwarden.lazy import lazy
 from gpuwarden.policy.compiled import Policy
 
 _NOT_ENDED = "status.phase!=Succeeded,status.phase!=Failed"
@@ -52,7 +52,7 @@ class LiveClusterReader:
     def occupancy(self) -> NodeInfos | None:
         return self._occupancy
 
-    @cached_property
+    @lazy
     def _occupancy(self) -> NodeInfos | None:
         lister = self._lister
         if lister.saw_all("Pod"):

@@ -6,7 +6,9 @@ an administrator can write, or else is the default one. Other namespaces are nev
 
 from collections.abc import Sequence
 from itertools import pairwise
-from typing import Literal, NamedTuple
+from typing import Literal
+
+from msgspec import Struct
 
 from gpuwarden.client.api import FORBIDDEN, Api, ApiError
 from gpuwarden.cluster.facts.files import load_cluster
@@ -24,14 +26,14 @@ _PODS_WEBHOOK = "pods.gpuwarden.io"
 _TRIALS: tuple[Enforcement, ...] = ("warn", "audit")
 
 
-class InstalledPolicy(NamedTuple):
+class InstalledPolicy(Struct, frozen=True):
     sources: list[Source]
     where: str  # such as "ConfigMap gpuwarden/gpuwarden-policy"
     enforcement: Enforcement | None  # the chart's value; None if its Deployment is missing or may not be read
     excluded: tuple[str, ...] = ()  # the namespaces that the webhook leaves out, as far as we may see
 
 
-class ChosenPolicy(NamedTuple):
+class ChosenPolicy(Struct, frozen=True):
     policy: Policy
     cluster: ClusterSnapshot  # the facts of --cluster
     origin: Literal["files", "installed", "defaults"]

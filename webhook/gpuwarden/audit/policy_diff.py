@@ -3,6 +3,8 @@
 from collections.abc import Collection
 from datetime import date
 
+from msgspec.structs import replace
+
 from gpuwarden.audit.survey import Listed, Survey
 from gpuwarden.client.listing import Lister
 from gpuwarden.cluster.facts.snapshot import ClusterSnapshot
@@ -30,7 +32,7 @@ class ClusterDiff:
         for pod in survey.pods():
             # Such a pod holds the old policy's fixes, which its successor will not. Its template speaks for it.
             if survey.is_judged(pod.object) and self._patched.isdisjoint(pod.owners):
-                self._take(pod._replace(object=unbound(pod.object)))
+                self._take(replace(pod, object=unbound(pod.object)))
         changes = [Change(top, each) for top, found in self._differences.items() for each in _that_matter(found)]
         problems, notes = self._lister.problems, self._lister.notes
         return PolicyDiff(changes, len(self._differences), list(dict.fromkeys(problems)), list(dict.fromkeys(notes)))
@@ -38,9 +40,10 @@ class ClusterDiff:
     def _take(self, listed: Listed) -> bool:
         """Returns whether the old policy patches it."""
         cluster = self._survey.cluster
-        found, was_patched = self._comparison.compare(
+        compared = self._comparison.compare(
             listed.object, lambda obj, policy: evaluate(obj, listed.request, policy, cluster)
         )
+        found, was_patched = compared.differences, compared.was_patched
         so_far = self._differences.setdefault(listed.top, [])
         if listed.owners:  # a warning about it goes to a controller, and nobody reads it
             found = [each for each in found if each.outcome != "warned"]

@@ -2,7 +2,8 @@
 
 from collections.abc import Collection, Iterator
 from datetime import date
-from typing import NamedTuple
+
+from msgspec import Struct
 
 from gpuwarden.client.facts import list_facts
 from gpuwarden.client.listing import Lister
@@ -20,7 +21,7 @@ from gpuwarden.rules.subjects import Objects
 LONGEST_CHAIN = 10  # owner references can form a cycle
 
 
-class Listed(NamedTuple):
+class Listed(Struct, frozen=True):
     object: JsonMap
     request: Request
     top: ObjectReference  # its topmost owner, or itself: a workload is reported once, and not once for each pod
@@ -28,7 +29,7 @@ class Listed(NamedTuple):
     unlisted_owner: bool  # `top` is known only from an ownerReference
 
 
-class _Known(NamedTuple):
+class _Known(Struct, frozen=True):
     subject: ObjectReference
     owner: JsonMap
 

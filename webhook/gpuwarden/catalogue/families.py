@@ -2,12 +2,14 @@
 
 import re
 from collections.abc import Iterable
-from functools import cached_property, lru_cache
+from functools import lru_cache
 from typing import Literal
 
 import msgspec
+from msgspec import Struct
 
 from gpuwarden.documents.reader import read_data_file
+from gpuwarden.lazy import lazy
 from gpuwarden.limits import LONGEST_NAME
 from gpuwarden.regex import regex
 
@@ -21,7 +23,7 @@ SMALLEST_SIZE = 1_000_000
 Unit = Literal["device", "percent", "MiB", "GiB"]
 
 
-class ResourceFamily(msgspec.Struct, frozen=True):
+class ResourceFamily(Struct, frozen=True):
     name: str
     pattern: str = ""
     vendor: str = ""
@@ -62,7 +64,7 @@ class ResourceFamilies:
         match = self._any_pattern.fullmatch(name)
         return self._patterns[int(match.lastgroup[1:])] if match and match.lastgroup else None
 
-    @cached_property
+    @lazy
     def _any_pattern(self) -> re.Pattern[str]:
         """The group that matches is named after its place in `_patterns`."""
         return re.compile("|".join(f"(?P<_{at}>{family.regex})" for at, family in enumerate(self._patterns)))

@@ -1,12 +1,13 @@
 """The clouds' instance types that have accelerators."""
 
 from collections.abc import Iterable
-from functools import cache, cached_property
+from functools import cache
 
 from msgspec import Struct
 
 from gpuwarden.catalogue.families import NVIDIA_GPU
 from gpuwarden.documents.reader import read_data_file
+from gpuwarden.lazy import lazy
 
 _RESOURCES = {
     "nvidia": NVIDIA_GPU,
@@ -71,7 +72,7 @@ class InstanceTypes:
     def __init__(self, custom: Iterable[InstanceType] = ()) -> None:
         self.custom = tuple(custom)
 
-    @cached_property
+    @lazy
     def _by_name(self) -> dict[tuple[str, str], InstanceType]:
         return {(each.cloud, each.name.lower()): each for each in (*_built_in(), *self.custom)}
 

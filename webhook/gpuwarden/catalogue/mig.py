@@ -3,7 +3,8 @@
 import math
 from collections import Counter
 from collections.abc import Mapping
-from typing import NamedTuple
+
+from msgspec import Struct
 
 from gpuwarden.catalogue.models import BUILT_IN, Model
 from gpuwarden.regex import regex
@@ -15,7 +16,7 @@ _FIRST_CAPABILITY_WITH_GRAPHICS = 12.0
 _WITHOUT_MIG = frozenset(model.id for model in BUILT_IN if not model.mig)
 
 
-class _GpuInstance(NamedTuple):
+class _GpuInstance(Struct, frozen=True):
     profile: str  # as the catalogue lists it: 3g.20gb for 1c.3g.20gb+me
     compute_slices: int
     least_memory: int  # GB; the size in a profile's name is rounded up

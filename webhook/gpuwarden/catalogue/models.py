@@ -1,11 +1,13 @@
 """The catalogue of GPU models, and how each platform spells them."""
 
 from collections.abc import Iterable
-from functools import cached_property, lru_cache
+from functools import lru_cache
 
 import msgspec
+from msgspec import Struct
 
 from gpuwarden.documents.reader import read_data_file
+from gpuwarden.lazy import lazy
 from gpuwarden.regex import regex
 
 HAND_LABEL = "accelerator"
@@ -38,7 +40,7 @@ _NO_CARD = frozenset(("nvidia", "tesla", "amd", "intel", "gpu", "true", "yes", "
 _LONGEST_LABEL_VALUE = 63
 
 
-class Model(msgspec.Struct, frozen=True, eq=False):
+class Model(Struct, frozen=True, eq=False):
     name: str
     memory: int
     vendor: str = "nvidia"
@@ -111,7 +113,7 @@ class Catalogue:
             return frozenset(spelt)
         return frozenset(model for model in named if sizes <= {model.memory, *model.other_sizes})
 
-    @cached_property
+    @lazy
     def _index(self) -> dict[tuple[str, tuple[str, ...]], list[Model]]:
         """By where a model is named, and in which words."""
         index: dict[tuple[str, tuple[str, ...]], list[Model]] = {}

@@ -3,11 +3,12 @@
 import os
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 from urllib.parse import urlencode, urlsplit
 
 import msgspec
 import urllib3
+from msgspec import Struct
 
 from gpuwarden.documents.problems import UserError
 from gpuwarden.json_values import Json, JsonMap, as_map, as_text
@@ -30,7 +31,7 @@ class ApiError(UserError):
         self.status = status
 
 
-class Reply(NamedTuple):
+class Reply(Struct, frozen=True):
     body: JsonMap
     warnings: list[str]
 

@@ -1,13 +1,15 @@
 """Lists what we may of a cluster, in pages, and remembers what we may not."""
 
 from collections.abc import Callable, Iterator, Sequence
-from functools import cached_property
 from itertools import chain
-from typing import Any, NamedTuple, TypedDict
+from typing import Any, TypedDict
+
+from msgspec import Struct
 
 from gpuwarden.client.api import FORBIDDEN, Api, ApiError
 from gpuwarden.documents.problems import Problem
 from gpuwarden.json_values import JsonMap, as_list
+from gpuwarden.lazy import lazy
 from gpuwarden.wording import listing
 
 
@@ -37,7 +39,7 @@ class Page(TypedDict):
     items: list[_Item]
 
 
-class Resource(NamedTuple):
+class Resource(Struct, frozen=True):
     api_version: str
     kind: str
     plural: str
@@ -162,7 +164,7 @@ class Lister:
             return None
         return self._pages(resource, namespace, lambda _path: chain([first], pages))
 
-    @cached_property
+    @lazy
     def _is_tenant(self) -> bool:
         """Whether our rights are by namespace. Otherwise, asking in each of thousands would only be refused again."""
         try:

@@ -1,7 +1,6 @@
 """The nodes that one waiting pod may use, and what stands in its way on each."""
 
 from collections.abc import Callable, Collection, Iterator
-from functools import cached_property
 
 from gpuwarden.cluster.inventory.fit import NodeFit, counts_by_allocatable
 from gpuwarden.diagnosis import volume
@@ -16,6 +15,7 @@ from gpuwarden.kube.identity import namespace_of
 from gpuwarden.kube.pod import REQUIRED_ANTI_AFFINITY
 from gpuwarden.kube.selectors import NodeSelectorTerm, from_expressions, from_labels, matches
 from gpuwarden.kube.taints import Taint
+from gpuwarden.lazy import lazy
 from gpuwarden.workload.gpu_pod import GpuPod
 
 DEFAULT_SCHEDULER = "default-scheduler"
@@ -46,7 +46,7 @@ class Candidates:
     def has_room(self, node: NodeInfo, leaving: Collection[PodInfo] = ()) -> bool:
         return all(rival in leaving for rival in self.rivals[node]) and not node.lacks(self.amounts, leaving)
 
-    @cached_property
+    @lazy
     def will_be_bound(self) -> bool:
         """Whether, for all we know, some node has room, or the scheduler can make it by preemption."""
         spec = self.pod.spec

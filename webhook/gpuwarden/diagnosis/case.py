@@ -1,10 +1,9 @@
 """One workload with all that its controllers have made of it."""
 
 from collections import Counter
-from dataclasses import dataclass, field
-from functools import cached_property
 
 import msgspec
+from msgspec import Struct, field
 
 from gpuwarden.diagnosis import shortfall
 from gpuwarden.diagnosis.cluster_reader import ClusterReader
@@ -14,6 +13,7 @@ from gpuwarden.json_values import JsonMap, as_list, as_map, as_text, dig
 from gpuwarden.kube.conditions import condition_of
 from gpuwarden.kube.identity import ObjectReference
 from gpuwarden.kube.pod import unbound
+from gpuwarden.lazy import lazy
 from gpuwarden.workload.gpu_pod import GpuPod
 
 STARTING = "starting"
@@ -49,8 +49,7 @@ def _is_troubled(container: JsonMap) -> bool:
     return bool(crashed_before) or as_text(dig(container, ("state", "waiting", "reason"))) not in NO_OBSTACLE
 
 
-@dataclass
-class Case:
+class Case(Struct, dict=True):
     cluster: ClusterReader
     subject: ObjectReference
     named: bool = False  # it was asked about by name, and not met in a sweep
@@ -72,12 +71,12 @@ class Case:
     def namespace(self) -> str:
         return self.subject.namespace
 
-    @cached_property
+    @lazy
     def unbound_pods(self) -> list[JsonMap]:
         waiting = (pod for pod in self.pods if not pod["spec"].get("nodeName"))
         return [pod for pod in waiting if dig(pod, ("status", "phase")) != "Failed"]
 
-    @cached_property
+    @lazy
     def waiting(self) -> list[GpuPod]:
         """Of the pods with no node, gated or not, one for each group that the scheduler treats alike."""
         alike: dict[bytes, JsonMap] = {}
@@ -85,7 +84,7 @@ class Case:
             alike.setdefault(scheduling_key(pod), pod)
         return [gpu_pod(pod, self.cluster.policy) for pod in alike.values()]
 
-    @cached_property
+    @lazy
     def unfilled(self) -> list[JsonMap]:
         """The parts that have fewer pods than they want."""
         has_pods = bool(self.pods or self.untroubled)

@@ -2,10 +2,9 @@
 
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field
-from typing import NamedTuple
 
 import msgspec
+from msgspec import Struct, field
 
 from gpuwarden.diagnosis.case import STARTING, Case, untroubled_state
 from gpuwarden.diagnosis.cluster_reader import ClusterReader
@@ -19,7 +18,7 @@ from gpuwarden.workload.gpu_pod import GpuPod
 from gpuwarden.workload.traits import Trait
 
 
-class _Kept(NamedTuple):
+class _Kept(Struct, frozen=True):
     """Objects are kept encoded, which takes a fifth of the memory."""
 
     name: str
@@ -32,8 +31,7 @@ def _depth(kept: _Kept) -> int:
     return len(kept.lineage)
 
 
-@dataclass
-class _Family:
+class _Family(Struct):
     """A workload and all that it owns."""
 
     uses_gpus: bool = False

@@ -3,7 +3,9 @@
 import re
 from collections.abc import Iterator
 from datetime import datetime
-from typing import NamedTuple
+
+from msgspec import Struct
+from msgspec.structs import replace
 
 from gpuwarden.diagnosis.case import Case
 from gpuwarden.diagnosis.cluster_reader import ClusterReader
@@ -22,7 +24,7 @@ _FAILED_TO_CREATE = re.compile(r"Failed(To)?Create")
 _STATEFUL_POD = re.compile(r"Pod (\S+) in StatefulSet")
 
 
-class Attempt(NamedTuple):
+class Attempt(Struct, frozen=True):
     """A controller that lacks pods, or the ReplicaSet or Job that would make them."""
 
     part: JsonMap
@@ -133,7 +135,7 @@ def _made_a_pod_since(attempt: Attempt, case: Case) -> bool:
 def _with_last_event(attempt: Attempt, cluster: ClusterReader) -> Attempt:
     metadata = attempt.part["metadata"]
     last = _last_errors(cluster, metadata["namespace"], built_in=is_built_in(attempt.part)).get(metadata["uid"])
-    return attempt._replace(when=last[0], error=last[1]) if last else attempt
+    return replace(attempt, when=last[0], error=last[1]) if last else attempt
 
 
 @once_per_scene

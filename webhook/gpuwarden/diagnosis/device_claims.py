@@ -1,7 +1,8 @@
 """The ResourceClaims of a stored pod."""
 
 from collections.abc import Iterator
-from typing import NamedTuple
+
+from msgspec import Struct
 
 from gpuwarden.diagnosis.cluster_reader import ClusterReader
 from gpuwarden.diagnosis.lookups import by_name
@@ -14,7 +15,7 @@ from gpuwarden.workload.gpu_pod import GpuPod
 DRA_GROUP = "resource.k8s.io"
 
 
-class Reference(NamedTuple):
+class Reference(Struct, frozen=True):
     kind: str
     name: str
 
@@ -33,7 +34,8 @@ def references(pod: GpuPod) -> Iterator[Reference]:
 
 def missing_claims(pod: GpuPod, cluster: ClusterReader) -> Iterator[Reason]:
     namespace = namespace_of(pod.object)
-    for kind, name in references(pod):
+    for reference in references(pod):
+        kind, name = reference.kind, reference.name
         known = by_name(cluster, DRA_GROUP, kind, namespace)
         if known is None:
             continue

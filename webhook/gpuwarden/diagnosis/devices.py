@@ -3,6 +3,8 @@
 from collections import Counter
 from collections.abc import Iterator
 
+from msgspec.structs import replace
+
 from gpuwarden.catalogue.families import DEVICE_CLASS_PREFIX
 from gpuwarden.cluster.facts.devices import DEVICE_CLASSES
 from gpuwarden.cluster.inventory.fit import effective_requests
@@ -74,9 +76,9 @@ def _class_behind(resource: str, cluster: ClusterReader) -> str:
 def _claimed(pod: GpuPod, cluster: ClusterReader) -> Counter[str] | None:
     """Devices by class. None unless each claim waits to be allocated, and asks only for a number of one class."""
     wanted: Counter[str] = Counter()
-    for kind, name in set(references(pod)):
-        claim = (by_name(cluster, DRA_GROUP, kind, namespace_of(pod.object)) or {}).get(name)
-        if claim is None or kind != "ResourceClaim" or dig(claim, ("status", "allocation")):
+    for reference in set(references(pod)):
+        claim = (by_name(cluster, DRA_GROUP, reference.kind, namespace_of(pod.object)) or {}).get(reference.name)
+        if claim is None or reference.kind != "ResourceClaim" or dig(claim, ("status", "allocation")):
             return None
         devices = as_map(claim["spec"].get("devices"))
         for request in as_list(devices.get("requests")):
@@ -126,7 +128,7 @@ def _claims_on(node: NodeInfo, devices: _Devices) -> Iterator[tuple[str, int, li
 
 def _holders(class_name: str, nodes: dict[NodeInfo, _Devices], cluster: ClusterReader) -> str:
     claims = [each for node, devices in nodes.items() for each in _claims_on(node, devices)]
-    with_pods = (pods[0]._replace(amounts={class_name: held}) for _, held, pods in claims if pods)
+    with_pods = (replace(pods[0], amounts={class_name: held}) for _, held, pods in claims if pods)
     without = listing(f"ResourceClaim {name}" for name, _, pods in claims if not pods)
     return "; ".join(filter(None, (who_holds(with_pods, class_name, cluster.now), without)))
 

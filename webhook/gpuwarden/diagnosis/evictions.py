@@ -1,12 +1,12 @@
 """The node on which the fewest pods would have to end, to make room for one shape of pod."""
 
-from functools import cached_property
 from itertools import islice
 
 from gpuwarden.diagnosis.candidates import Candidates
 from gpuwarden.diagnosis.case import Case
 from gpuwarden.diagnosis.node_info import NodeInfo
 from gpuwarden.diagnosis.pod_info import PodInfo
+from gpuwarden.lazy import lazy
 
 _NODES_COMPARED = 20
 
@@ -29,7 +29,7 @@ class Evictions:
         possible = islice(((node, pods) for node, pods in found if pods is not None), _NODES_COMPARED)
         return min(possible, key=lambda each: sum(not pod.terminating for pod in each[1]), default=(None, []))
 
-    @cached_property
+    @lazy
     def _clearable(self) -> list[NodeInfo]:
         has_room = self._candidates.has_room
         return [node for node in self._nodes if has_room(node, list(filter(_stays_away, node.holders)))]

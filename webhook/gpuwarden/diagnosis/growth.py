@@ -1,6 +1,6 @@
 """Whether a new node could come for a waiting pod, in words."""
 
-from typing import NamedTuple
+from msgspec import Struct
 
 from gpuwarden.cluster.inventory.capacity import GroupSize, Placement, Shape, group_sizes, may_grow_unseen
 from gpuwarden.diagnosis.cluster_reader import ClusterReader
@@ -10,7 +10,7 @@ from gpuwarden.workload.gpu_pod import GpuPod
 _POOLS_SHOWN = 2
 
 
-class Prospects(NamedTuple):
+class Prospects(Struct, frozen=True):
     can_grow: bool
     text: str
 

@@ -1,7 +1,8 @@
 """Each node as it is now, and the pods on it."""
 
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, field
+
+from msgspec import Struct, field
 
 from gpuwarden.cluster.inventory.inventory import Inventory
 from gpuwarden.cluster.inventory.nodes import read_node
@@ -15,8 +16,7 @@ from gpuwarden.kube.taints import Taint
 CORDON = Taint(key="node.kubernetes.io/unschedulable", effect="NoSchedule")
 
 
-@dataclass(eq=False)
-class NodeInfo:
+class NodeInfo(Struct, eq=False):
     name: str
     pool: Pool | None
     labels: dict[str, str]

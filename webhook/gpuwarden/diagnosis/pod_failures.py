@@ -2,7 +2,9 @@
 
 from collections.abc import Iterator
 from datetime import datetime, timedelta
-from typing import NamedTuple
+
+from msgspec import Struct
+from msgspec.structs import replace
 
 from gpuwarden.diagnosis.case import NO_OBSTACLE
 from gpuwarden.json_values import JsonMap, KeyPath, as_list, as_map, as_text, dig
@@ -24,7 +26,7 @@ _TOLD_TO_STOP = (0, 137, 143)
 RECENT = timedelta(hours=1)
 
 
-class PodFailure(NamedTuple):
+class PodFailure(Struct, frozen=True):
     pod: JsonMap
     failure: Failure
     reason: str  # the kubelet's word
@@ -84,16 +86,16 @@ def _of_container(pod: JsonMap, path: KeyPath, status: JsonMap, now: datetime) -
     restarts = status.get("restartCount", 0)
     if "terminated" in state:
         if state["terminated"].get("exitCode"):
-            yield _ended(pod, path, state["terminated"])._replace(restarts=restarts)
+            yield replace(_ended(pod, path, state["terminated"]), restarts=restarts)
     elif waiting == "CrashLoopBackOff":
         ended = _ended(pod, path, before) if before else PodFailure(pod, Failure.CRASHED, "", "", path)
         if ended.failure in (Failure.CRASHED, Failure.KILLED):
-            ended = ended._replace(reason=waiting)
-        yield ended._replace(restarts=restarts, previous=True)
+            ended = replace(ended, reason=waiting)
+        yield replace(ended, restarts=restarts, previous=True)
     elif waiting not in NO_OBSTACLE:
         yield PodFailure(pod, Failure.NO_IMAGE if waiting in _NO_IMAGE else Failure.NOT_STARTED, waiting, message, path)
     elif before.get("exitCode") and now - (read_time(dig(state, ("running", "startedAt"))) or now) < RECENT:
-        yield _ended(pod, path, before)._replace(restarts=restarts, previous=True)
+        yield replace(_ended(pod, path, before), restarts=restarts, previous=True)
 
 
 def _ended(pod: JsonMap, path: KeyPath, run: JsonMap) -> PodFailure:

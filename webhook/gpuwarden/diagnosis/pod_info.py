@@ -3,7 +3,8 @@
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from datetime import datetime
-from typing import NamedTuple
+
+from msgspec import Struct
 
 from gpuwarden.catalogue import mgpu
 from gpuwarden.catalogue.families import ResourceFamily
@@ -24,7 +25,7 @@ _HOLDERS_NAMED = 3
 HostPort = tuple[str, int, str]  # protocol, port, and the address or "" for all
 
 
-class PodInfo(NamedTuple):
+class PodInfo(Struct, frozen=True):
     namespace: str
     name: str
     workload: ObjectReference

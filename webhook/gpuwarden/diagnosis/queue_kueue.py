@@ -1,7 +1,8 @@
 """Workloads that Kueue holds back: by suspending them, or by a gate on their pods."""
 
 from collections.abc import Iterator
-from typing import NamedTuple
+
+from msgspec import Struct
 
 from gpuwarden.cluster.facts.queue_specs import read_cluster_queue
 from gpuwarden.diagnosis.case import Case
@@ -26,7 +27,7 @@ _LONGEST_WORDS = 500
 _MOST_FLAVORS = 3
 
 
-class Place(NamedTuple):
+class Place(Struct, frozen=True):
     held: JsonMap  # the suspended job, or a gated pod
     queue: str
     workload: JsonMap  # Kueue's own object for it; empty if none was seen

@@ -2,7 +2,9 @@
 
 import re
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field
+
+from msgspec import Struct, field
+from msgspec.structs import replace
 
 from gpuwarden.cluster.facts.quotas import LIMIT_RANGES
 from gpuwarden.cluster.scheduling.quota import POD_COUNTS, Charges, charged_resource, holds_for, pod_charges
@@ -28,8 +30,7 @@ _RULE = "quota-exceeded"
 _FIGURES = re.compile(r"(requested|used|limited): (\S+)")
 
 
-@dataclass
-class _Shortage:
+class _Shortage(Struct):
     """One key of one quota, with no room for the next pod."""
 
     quota: JsonMap
@@ -133,7 +134,7 @@ def _charged(cluster: ClusterReader, namespace: str, scopes: tuple[QuotaScope, .
         quota = Quota({}, scopes, names_namespace=True)
         pods = (DefaultedPod(gpu_pod(pod, cluster.policy), {}) for pod in cluster.objects("", "Pod", namespace) or ())
         charges = {name_of(each.pod.object): pod_charges(each).get(key, 0) for each in pods if holds_for(quota, each)}
-        holders = [each._replace(amounts={resource: charges.get(each.name, 0)}) for each in holders]
+        holders = [replace(each, amounts={resource: charges.get(each.name, 0)}) for each in holders]
     return [each for each in holders if each.amounts.get(resource)]
 
 

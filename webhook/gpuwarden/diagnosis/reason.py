@@ -1,7 +1,9 @@
 """What a diagnosis answers."""
 
 from datetime import datetime
-from typing import Literal, NamedTuple, get_args
+from typing import Literal, get_args
+
+from msgspec import Struct
 
 from gpuwarden.kube.identity import ObjectReference
 
@@ -22,7 +24,7 @@ Cause = Literal[
 CAUSES: tuple[Cause, ...] = get_args(Cause)
 
 
-class Reason(NamedTuple):
+class Reason(Struct, frozen=True):
     cause: Cause
     message: str
     remedy: str
@@ -30,7 +32,7 @@ class Reason(NamedTuple):
     blockers: tuple[str, ...] = ()  # namespace/name of pods whose end, all together, would make room
 
 
-class Explanation(NamedTuple):
+class Explanation(Struct, frozen=True):
     subject: ObjectReference
     stuck: bool
     state: str  # such as "2 pods are running, 1 is not scheduled"

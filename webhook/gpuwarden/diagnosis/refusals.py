@@ -2,7 +2,8 @@
 
 import re
 from enum import Enum
-from typing import NamedTuple
+
+from msgspec import Struct
 
 
 class Refuser(Enum):
@@ -28,7 +29,7 @@ OF_QUOTAS = frozenset(
 )
 
 
-class Refusal(NamedTuple):
+class Refusal(Struct, frozen=True):
     by: Refuser | None  # None for an admission plugin that we do not know
     name: str
     words: str

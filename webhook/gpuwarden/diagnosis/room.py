@@ -1,7 +1,6 @@
 """Pods for which no node has room now: `busy`, `fragmented` and `stranded`."""
 
 from collections.abc import Iterator
-from functools import cached_property
 
 from gpuwarden.diagnosis.candidates import Candidates, candidates_of
 from gpuwarden.diagnosis.case import Case
@@ -15,6 +14,7 @@ from gpuwarden.diagnosis.reason import Cause, Reason
 from gpuwarden.json_values import as_list, as_map, dig
 from gpuwarden.kube.pod import REQUIRED_POD_AFFINITY
 from gpuwarden.kube.quantity import Amount, parse_quantity, show_amount
+from gpuwarden.lazy import lazy
 from gpuwarden.wording import counted, listing, quote
 
 
@@ -94,7 +94,7 @@ class _Shortage:
         shares = {name: float(amount / self._amounts[name]) for name, amount in node.lacks(self._amounts).items()}
         return sum(shares.get(name, 0) for name in self._candidates.accelerators), sum(shares.values()), node.name
 
-    @cached_property
+    @lazy
     def _message(self) -> str:
         ahead = prospects(self._candidates.pod, self._scene).text
         facts = self._stranded() if self._cause == "stranded" else self._gpus_held()
@@ -133,7 +133,7 @@ class _Shortage:
         held = f"{show_amount(gpu, total - self._free)} of the {whole}" if self._free else f"all {whole}"
         return f"it needs {need}, and {held} {gpus} are held, by {holders}"
 
-    @cached_property
+    @lazy
     def _smaller_request(self) -> str:
         """What it could ask for and be bound now."""
         if not self._candidates.usable:

@@ -2,7 +2,8 @@
 
 import re
 from collections.abc import Iterator, Sequence
-from typing import NamedTuple
+
+from msgspec import Struct
 
 from gpuwarden.cluster.inventory.fit import NodeFit
 from gpuwarden.cluster.inventory.pool import Pool
@@ -42,7 +43,7 @@ _ALL_NODES = re.compile(r"0/([0-9]+) nodes are available")
 _MOVE_THE_DATA = "copy the data to a claim that those nodes can reach, or add such a node where the volume is"
 
 
-class _Bound(NamedTuple):
+class _Bound(Struct, frozen=True):
     use: ClaimUse
     volume: JsonMap
 

@@ -1,7 +1,8 @@
 """A pod's PersistentVolumeClaims, and the faults of a claim that keep the pod from every node."""
 
 from collections.abc import Iterator, Mapping
-from typing import NamedTuple
+
+from msgspec import Struct
 
 from gpuwarden.diagnosis.cluster_reader import ClusterReader
 from gpuwarden.diagnosis.lookups import by_name, once_per_scene
@@ -15,7 +16,7 @@ _BIND_COMPLETED = "pv.kubernetes.io/bind-completed"
 _OLD_CLASS_ANNOTATION = "volume.beta.kubernetes.io/storage-class"
 
 
-class ClaimUse(NamedTuple):
+class ClaimUse(Struct, frozen=True):
     name: str
     ephemeral: bool  # a controller makes the claim for this one pod
 

@@ -3,6 +3,8 @@
 from collections.abc import Iterable
 from itertools import product
 
+from msgspec.structs import replace
+
 from gpuwarden.json_values import JsonMap, as_list, as_map, dig
 from gpuwarden.kube.selectors import NodeSelectorTerm, Requirement, contradicts, from_expressions
 
@@ -40,7 +42,7 @@ def zone_terms(volume: JsonMap) -> list[NodeSelectorTerm]:
 def _ways_to_meet(need: Requirement) -> list[NodeSelectorTerm]:
     if need.key not in _PRESENT_LABELS:
         return [(need,)]
-    return [(need,), (Requirement(need.key, "DoesNotExist"), need._replace(key=_PRESENT_LABELS[need.key]))]
+    return [(need,), (Requirement(need.key, "DoesNotExist"), replace(need, key=_PRESENT_LABELS[need.key]))]
 
 
 def meeting_each(choices: Iterable[list[NodeSelectorTerm]]) -> list[NodeSelectorTerm] | None:

@@ -2,7 +2,8 @@
 
 from collections.abc import Iterator, Sequence
 from pathlib import Path
-from typing import NamedTuple
+
+from msgspec import Struct
 
 from gpuwarden.documents.problems import Problem
 from gpuwarden.documents.reader import Document, read_documents
@@ -16,7 +17,7 @@ _HELM_ACTION = regex(
 )
 
 
-class Manifest(NamedTuple):
+class Manifest(Struct, frozen=True):
     """An object, and where it lies in its document: at the top, or among a List's items."""
 
     value: JsonMap
@@ -72,9 +73,9 @@ def untyped(candidate: Manifest) -> Problem | None:
 def _by_item(shadowed: Sequence[Shadowed]) -> dict[str | int, list[Shadowed]]:
     """A List's duplicate keys, by the item that holds them and with paths from it."""
     by_item: dict[str | int, list[Shadowed]] = {}
-    for path, value in shadowed:
-        if path[0] == "items" and path[2:]:
-            by_item.setdefault(path[1], []).append(Shadowed(path[2:], value))
+    for duplicate in shadowed:
+        if duplicate.path[0] == "items" and duplicate.path[2:]:
+            by_item.setdefault(duplicate.path[1], []).append(Shadowed(duplicate.path[2:], duplicate.value))
     return by_item
 
 

@@ -1,8 +1,9 @@
 """Where each value stands in a document's text."""
 
 from collections.abc import Iterable, Iterator
-from typing import Any, NamedTuple, cast
+from typing import Any, cast
 
+from msgspec import Struct
 from yaml import AliasEvent, MappingEndEvent, MappingStartEvent, ScalarEvent, SequenceEndEvent
 
 from gpuwarden.json_values import KeyPath
@@ -32,7 +33,7 @@ class Node:
         return twin
 
 
-class Found(NamedTuple):
+class Found(Struct, frozen=True):
     node: Node
     exact: bool
     borrowed: bool

@@ -1,11 +1,11 @@
 """What is wrong with a user's input, and where."""
 
-from typing import NamedTuple
+from msgspec import Struct
 
 from gpuwarden.wording import printable
 
 
-class Problem(NamedTuple):
+class Problem(Struct, frozen=True):
     file: str
     line: int | None
     message: str

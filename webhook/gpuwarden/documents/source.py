@@ -5,10 +5,10 @@ import json
 import os
 import stat
 from bisect import bisect_right
-from functools import cached_property
 from pathlib import Path
 
 from gpuwarden.documents.problems import InputError, Problem
+from gpuwarden.lazy import lazy
 from gpuwarden.limits import MAX_FILE_BYTES, MIB
 from gpuwarden.regex import regex
 
@@ -45,7 +45,7 @@ class Source:
     def encode(self, text: str) -> bytes:
         return (self._mark + text).encode(self._encoding, _error_handling(self._encoding))
 
-    @cached_property
+    @lazy
     def _line_starts(self) -> list[int]:
         return [0, *(match.end() for match in LINE_BREAK.finditer(self.text))]
 

@@ -5,6 +5,7 @@ from functools import cache
 from typing import Annotated, Any
 
 import msgspec
+from msgspec import Struct
 from msgspec import inspect as types
 
 from gpuwarden.documents.problems import Problem
@@ -13,7 +14,7 @@ from gpuwarden.json_values import MISSING, Json, KeyPath, dotted
 from gpuwarden.wording import quote, unknown
 
 
-class Spec(msgspec.Struct, kw_only=True, frozen=True, rename="camel", forbid_unknown_fields=True, omit_defaults=True):
+class Spec(Struct, kw_only=True, frozen=True, rename="camel", forbid_unknown_fields=True, omit_defaults=True):
     """Base of everything that users write. `__post_init__` raises ValueError to refuse a value."""
 
 

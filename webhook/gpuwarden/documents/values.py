@@ -1,8 +1,9 @@
 """Turns parser events into JSON values, without recursion and within the limits."""
 
 from collections.abc import Iterable
-from typing import Any, NamedTuple
+from typing import Any
 
+from msgspec import Struct
 from yaml import AliasEvent, MappingEndEvent, MappingStartEvent, ScalarEvent, SequenceEndEvent
 
 from gpuwarden.documents.problems import ParseError
@@ -14,7 +15,7 @@ from gpuwarden.wording import quote
 _MERGE: Any = object()
 
 
-class Shadowed(NamedTuple):
+class Shadowed(Struct, frozen=True):
     """A value that a later duplicate of its key has replaced."""
 
     path: KeyPath

@@ -2,7 +2,9 @@
 
 import json
 from collections.abc import Callable, Iterator
-from typing import Literal, NamedTuple
+from typing import Literal
+
+from msgspec import Struct
 
 from gpuwarden.documents.source import Source
 from gpuwarden.engine.verdict import Action, Finding, Verdict
@@ -23,13 +25,13 @@ _NEVER_IN_FULL = frozenset(("quota-exceeded", "workload-too-large"))
 _TRIAL_NOTES = {"deny": " (trial: would be refused)", "fix": " (trial: would be fixed)"}
 
 
-class Difference(NamedTuple):
+class Difference(Struct, frozen=True):
     outcome: Outcome
     rule: str
     message: str
 
 
-class Compared(NamedTuple):
+class Compared(Struct, frozen=True):
     differences: list[Difference]
     was_patched: bool  # by the old policy
 

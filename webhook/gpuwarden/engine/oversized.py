@@ -3,6 +3,8 @@
 import re
 from collections.abc import Sequence
 
+from msgspec.structs import replace
+
 from gpuwarden.catalogue.families import BUILT_IN
 from gpuwarden.engine.size import TooLargeError, as_json, authored
 from gpuwarden.engine.verdict import Finding
@@ -27,13 +29,13 @@ def too_large(error: TooLargeError, obj: JsonMap, request: Request, policy: Poli
     finding = Finding(SIZE_LIMIT, "deny", problem, "make it smaller, or split it", (), key=SIZE_LIMIT, about_pod=False)
     enforced = [scope for scope in scopes if scope.settings.enforcement == "enforce"]
     if not (_may_use_gpus(obj, policy) or any(map(_confines_every_pod, scopes))):
-        return finding._replace(action="audit")
+        return replace(finding, action="audit")
     if request.old is not None and only_winds_down(obj, request.old):
-        return finding._replace(action="warn", remedy=f"{finding.remedy}; this update makes it no worse")
+        return replace(finding, action="warn", remedy=f"{finding.remedy}; this update makes it no worse")
     if enforced:
         return finding
     told = any(scope.settings.enforcement == "warn" for scope in scopes)
-    return finding._replace(action="warn" if told else "audit", would="deny")
+    return replace(finding, action="warn" if told else "audit", would="deny")
 
 
 def _may_use_gpus(obj: JsonMap, policy: Policy) -> bool:

@@ -4,6 +4,8 @@ import math
 from collections.abc import Iterable
 from itertools import islice
 
+from msgspec.structs import replace
+
 from gpuwarden.cluster.facts.snapshot import NO_CLUSTER, ClusterSnapshot
 from gpuwarden.cluster.facts.table import NAMESPACES, fact_kind_of
 from gpuwarden.engine.blame import blame
@@ -46,7 +48,7 @@ def evaluate(obj: JsonMap, request: Request, policy: Policy, cluster: ClusterSna
     if request.old is not None and not verdict.allowed:
         denying = {finding.rule for finding in verdict.findings if finding.action == "deny"}
         try:
-            stored = _Review(request.old, request._replace(old=None), policy, cluster, denying).run()
+            stored = _Review(request.old, replace(request, old=None), policy, cluster, denying).run()
         except TooLargeError:
             stored = verdict if only_winds_down(obj, request.old) else Verdict(request.old)
         verdict.findings = spare_old_violations(verdict.findings, stored.findings)
@@ -207,7 +209,7 @@ class _Review:
             context = self._context(scope)
             for setting, check in scope.settings.for_pods(pod.traits & _TRAITS_OF_PARTS):
                 self.verdict.findings += [
-                    _finding_in_part(setting, setter, violation._replace(fix=None), scope, obj, block)
+                    _finding_in_part(setting, setter, replace(violation, fix=None), scope, obj, block)
                     for violation, setter in self._check(setting, check, pod, context)
                     if not scope.exempts(setting.rule.id, pod, violation.container, self.request)
                 ]
@@ -224,7 +226,7 @@ class _Review:
                     action, place = _action(setting, violation, scope), self._in_original(violation.path)
                     key = stable_key(setting.rule.id, violation, self.verdict.object, None)
                     findings.append(
-                        _finding(setting, setter, violation, action, scope, place, key)._replace(about_pod=False)
+                        replace(_finding(setting, setter, violation, action, scope, place, key), about_pod=False)
                     )
         return findings
 
@@ -303,8 +305,8 @@ def _finding_in_part(
     place, within = (part.path, inner) if part.is_text else (violation.path, ())
     key = stable_key(rule_id, Violation("", "", part.path), obj, None)
     key += stable_key(rule_id, Violation("", "", inner), part.value, None)
-    return _finding(setting, setter, violation, _action(setting, violation, scope), scope, place, key)._replace(
-        within=within
+    return replace(
+        _finding(setting, setter, violation, _action(setting, violation, scope), scope, place, key), within=within
     )
 
 

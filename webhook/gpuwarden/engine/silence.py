@@ -2,6 +2,8 @@
 
 from collections.abc import Sequence
 
+from msgspec.structs import replace
+
 from gpuwarden.engine.verdict import Finding
 from gpuwarden.json_values import JsonMap, KeyPath, as_text, dig
 from gpuwarden.kube.kinds import PodLocation
@@ -31,7 +33,7 @@ def silence(findings: list[Finding], obj: JsonMap, locations: Sequence[PodLocati
         return finding.rule in everywhere or finding.rule in (in_any_template if own is None else own)
 
     return [
-        each._replace(action="audit", would="warn") if _may_be_silenced(each) and accepted(each) else each
+        replace(each, action="audit", would="warn") if _may_be_silenced(each) and accepted(each) else each
         for each in findings
     ]
 

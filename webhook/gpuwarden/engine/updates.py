@@ -2,6 +2,8 @@
 
 from bisect import bisect_left
 
+from msgspec.structs import replace
+
 from gpuwarden.engine.verdict import Finding
 from gpuwarden.json_values import Json, JsonMap, KeyPath, as_map, as_text, dig
 from gpuwarden.kube.pod import Pod
@@ -55,6 +57,6 @@ def spare_old_violations(new: list[Finding], old: list[Finding]) -> list[Finding
             note = (
                 "until then new pods will be refused" if _refuses_new_pods(finding) else "this update makes it no worse"
             )
-            finding = finding._replace(action="warn", remedy=f"{finding.remedy}; {note}" if finding.remedy else note)
+            finding = replace(finding, action="warn", remedy=f"{finding.remedy}; {note}" if finding.remedy else note)
         findings.append(finding)
     return findings

@@ -1,8 +1,9 @@
 """What the engine answers."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field
-from typing import Literal, NamedTuple
+from typing import Literal
+
+from msgspec import Struct, field
 
 from gpuwarden.json_values import JsonMap, KeyPath, pointer
 from gpuwarden.kube.edits import Edit, Step
@@ -15,7 +16,7 @@ Action = Literal["deny", "warn", "audit", "fix"]
 ACTIONS: tuple[Action, ...] = ("deny", "warn", "fix", "audit")  # worst first
 
 
-class Finding(NamedTuple):
+class Finding(Struct, frozen=True):
     rule: str
     action: Action
     problem: str
@@ -61,8 +62,7 @@ class Finding(NamedTuple):
         return pointer(self.location)
 
 
-@dataclass(slots=True)
-class Verdict:
+class Verdict(Struct):
     """The findings, and the object with the fixes applied. The object given is never changed."""
 
     object: JsonMap

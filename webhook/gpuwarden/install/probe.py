@@ -3,7 +3,9 @@
 import re
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
-from typing import NamedTuple, TypeVar
+from typing import TypeVar
+
+from msgspec import Struct
 
 from gpuwarden.client.api import Api, Reply
 from gpuwarden.json_values import JsonMap
@@ -14,7 +16,7 @@ SAMPLES = 8
 _ANSWER = re.compile(r"\[probe\] /(\w+) answered: (.*)")
 
 
-class Answer(NamedTuple):
+class Answer(Struct, frozen=True):
     """What a worker says that it serves. Release 0.1 gives only the digest."""
 
     digest: str

@@ -1,7 +1,8 @@
 """The webhook configurations."""
 
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass
+
+from msgspec import Struct
 
 from gpuwarden.catalogue import families, namespaces
 from gpuwarden.documents.reader import read_data_file
@@ -89,8 +90,7 @@ def definition() -> JsonMap:
     }
 
 
-@dataclass(frozen=True)
-class Registration:
+class Registration(Struct, frozen=True):
     url: str
     ca_bundle: str  # base64
     name: str = NAME

@@ -3,7 +3,9 @@
 import re
 from collections.abc import Iterable, Iterator, Mapping
 from operator import itemgetter
-from typing import Any, NamedTuple
+from typing import Any
+
+from msgspec import Struct
 
 from gpuwarden.json_values import Json, JsonMap, KeyPath, as_list, as_map, as_text, dotted
 from gpuwarden.kube.selectors import label_text
@@ -20,7 +22,7 @@ _FREE_GROWTH = 1024
 _name_of = itemgetter("name")
 
 
-class EnvVar(NamedTuple):
+class EnvVar(Struct, frozen=True):
     name: str
     value: str | None  # None when the manifest does not tell: valueFrom, or a reference to something unknown
     path: KeyPath  # of the entry in `env`
@@ -28,7 +30,7 @@ class EnvVar(NamedTuple):
     raw: str = ""  # the value as written
 
 
-class Word(NamedTuple):
+class Word(Struct, frozen=True):
     """One item of `command` or `args`."""
 
     text: str  # a reference that cannot be resolved stays as written, as does a shell's $(nproc)
@@ -41,12 +43,12 @@ class Word(NamedTuple):
         return self.text if self.resolved else None
 
 
-class Argv(NamedTuple):
+class Argv(Struct, frozen=True):
     words: tuple[Word, ...]
     has_command: bool  # without `command`, the words are arguments to the image's entry point
 
 
-class Image(NamedTuple):
+class Image(Struct, frozen=True):
     """The parts as written, and "" for each that is left to the container runtime's default."""
 
     registry: str

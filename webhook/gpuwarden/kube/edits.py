@@ -1,12 +1,14 @@
 """Changes to a JSON object. The same steps become a JSON Patch or edits to a file's text."""
 
 from collections.abc import Iterable
-from typing import Literal, NamedTuple
+from typing import Literal
+
+from msgspec import Struct
 
 from gpuwarden.json_values import MISSING, Json, JsonMap, KeyPath, dig, existing_part, pointer
 
 
-class Edit(NamedTuple):
+class Edit(Struct, frozen=True):
     """What a rule wants. `set` and `append` create missing parents; `remove` drops an emptied one."""
 
     op: Literal["set", "append", "remove", "rename"]
@@ -18,7 +20,7 @@ class Edit(NamedTuple):
         return self.op in ("set", "append")
 
 
-class Step(NamedTuple):
+class Step(Struct, frozen=True):
     """One change as it was made, on a parent that exists, as in JSON Patch. For `move`, the value is the new key."""
 
     op: Literal["add", "replace", "remove", "move"]
@@ -61,16 +63,16 @@ class Draft:
     def apply(self, edits: Iterable[Edit]) -> None:
         """Every edit's list positions refer to the object before this call, so removals, which shift them, go last."""
         removals = set()
-        for op, path, value in edits:
-            if op == "remove":
-                removals.add(path)
-            elif op == "rename":
-                self._rename(path, value)
-            elif op == "append" and (items := dig(self.object, path)) is not None:
-                self.steps.append(Step("add", (*path, len(items)), value))
-                self._own(path).append(value)
+        for edit in edits:
+            if edit.op == "remove":
+                removals.add(edit.path)
+            elif edit.op == "rename":
+                self._rename(edit.path, edit.value)
+            elif edit.op == "append" and (items := dig(self.object, edit.path)) is not None:
+                self.steps.append(Step("add", (*edit.path, len(items)), edit.value))
+                self._own(edit.path).append(edit.value)
             else:
-                self._set(path, [value] if op == "append" else value)
+                self._set(edit.path, [edit.value] if edit.op == "append" else edit.value)
         for path in sorted(removals, reverse=True):
             self._remove(path)
 

@@ -2,7 +2,8 @@
 
 from collections.abc import Iterable
 from enum import Enum
-from typing import NamedTuple
+
+from msgspec import Struct
 
 from gpuwarden.json_values import JsonMap, KeyPath, as_text, dig
 from gpuwarden.kube.pod_counts import read_text_count
@@ -25,7 +26,7 @@ class GangCause(Enum):
     POD_GROUP = "the pods name a pod group"
 
 
-class Gang(NamedTuple):
+class Gang(Struct, frozen=True):
     size: int | None  # how many of its sets' pods; None when unknown, as when a PodGroup object holds it
     cause: GangCause
     path: KeyPath  # where to point a finding

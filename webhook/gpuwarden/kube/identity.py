@@ -1,6 +1,6 @@
 """What an object is called."""
 
-from typing import NamedTuple
+from msgspec import Struct
 
 from gpuwarden.json_values import JsonMap, as_list, as_map, as_text
 from gpuwarden.kube.selectors import label_text
@@ -10,7 +10,7 @@ from gpuwarden.regex import regex
 _CRON_RUN = regex(r"(.+)-[0-9]{8,}")
 
 
-class ObjectReference(NamedTuple):
+class ObjectReference(Struct, frozen=True, order=True):
     api_version: str
     kind: str
     namespace: str

@@ -5,9 +5,11 @@ from collections.abc import Iterable, Iterator
 from enum import Enum
 from functools import lru_cache
 from itertools import chain, count, islice, repeat
-from typing import Annotated, Literal, NamedTuple
+from typing import Annotated, Literal
 
 import msgspec
+from msgspec import Struct
+from msgspec.structs import replace
 
 from gpuwarden.documents.reader import read_data_file
 from gpuwarden.documents.typed import Spec, about
@@ -110,7 +112,7 @@ class PodShape(Enum):
     NOTHING = "an object that describes no pod"
 
 
-class PodLocation(NamedTuple):
+class PodLocation(Struct, frozen=True):
     """A place in an object that describes a pod, or a part of one."""
 
     shape: PodShape
@@ -122,7 +124,7 @@ class PodLocation(NamedTuple):
 
     def as_partial(self) -> "PodLocation":
         """The same place in a patch, which holds only a part of the pod."""
-        return self._replace(shape=PodShape.PARTIAL) if self.shape in (PodShape.POD, PodShape.TEMPLATE) else self
+        return replace(self, shape=PodShape.PARTIAL) if self.shape in (PodShape.POD, PodShape.TEMPLATE) else self
 
 
 UNSEARCHED = PodLocation(PodShape.NOTHING, ())

@@ -2,7 +2,8 @@
 
 import re
 from collections.abc import Iterable, Mapping
-from typing import NamedTuple
+
+from msgspec import Struct
 
 from gpuwarden.json_values import Json, JsonMap, as_list, as_map, as_text
 from gpuwarden.regex import regex
@@ -16,7 +17,7 @@ _INT64 = regex(r"[-+]?[0-9]{1,18}")
 NODE_NAME = "node name"
 
 
-class Requirement(NamedTuple):
+class Requirement(Struct, frozen=True, order=True):
     key: str
     operator: str
     values: tuple[str, ...] = ()

@@ -106,7 +106,7 @@ class Workload:
         if known is None or known.gang != "scheduler":
             metadata_paths = (location.metadata_path for location in self.locations if location.metadata_path)
             if named := named_pod_group(self.object, metadata_paths):
-                return named._replace(interdependent=interdependent)
+                return replace(named, interdependent=interdependent)
         sets = [pod_set for pod_set in self.pod_sets if not pod_set.shares_pods]
         if known is None or known.gang is None or not sets:
             return None

@@ -108,7 +108,7 @@ class Checker(Struct):
             else:
                 place = _place(document, outline, path, finding.within)
             entries.append(Entry(finding, subject, place))
-        return sorted(entries, key=lambda entry: entry.place[1:3] if entry.place else ())
+        return sorted(entries, key=lambda entry: (entry.place.line, entry.place.column) if entry.place else ())
 
 
 def unreadable(target: Target, error: InputError) -> Result:

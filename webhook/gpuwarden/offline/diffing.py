@@ -7,20 +7,21 @@ import difflib
 import re
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import accumulate, pairwise
-from typing import NamedTuple
+
+from msgspec import Struct
 
 _LINE = re.compile(r"[^\n]*\n|[^\n]+")
 _LINES_IN_A_PIECE = 1000
 
 
-class Landmark(NamedTuple):
+class Landmark(Struct, frozen=True):
     """Where one place is in the text before the fixes, and after."""
 
     before: int
     after: int
 
 
-class Change(NamedTuple):
+class Change(Struct, frozen=True):
     """New text for the characters from `start` up to `end`."""
 
     start: int
@@ -98,15 +99,15 @@ class _Piecewise(difflib.SequenceMatcher[str]):
         old_numbers, new_numbers = _numbers_by_offset(self._old), _numbers_by_offset(self._new)
         yield 0, 0
         last_old = last_new = 0
-        for before, after in self._landmarks:
-            if after not in new_numbers or old_numbers.get(before, 0) < last_old + _LINES_IN_A_PIECE:
+        for landmark in self._landmarks:
+            if landmark.after not in new_numbers or old_numbers.get(landmark.before, 0) < last_old + _LINES_IN_A_PIECE:
                 continue
-            old_at, new_at = old_numbers[before], new_numbers[after]
+            old_at, new_at = old_numbers[landmark.before], new_numbers[landmark.after]
             # Cut right after a change: difflib overlooks common lines at a piece's end, though not at its start.
             while old_at > last_old and new_at > last_new and self._old[old_at - 1] == self._new[new_at - 1]:
                 old_at, new_at = old_at - 1, new_at - 1
             yield old_at, new_at
-            last_old, last_new = old_numbers[before], new_numbers[after]
+            last_old, last_new = old_numbers[landmark.before], new_numbers[landmark.after]
         yield len(self._old), len(self._new)
 
 

@@ -4,13 +4,14 @@ import json
 import os
 import stat
 from collections.abc import Iterator
-from dataclasses import dataclass, field
 from itertools import groupby, takewhile
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 import jsonpatch
 import yaml
+from msgspec import Struct, field
+from msgspec.structs import replace
 
 from gpuwarden.documents.events import yaml_events
 from gpuwarden.documents.problems import InputError, Problem
@@ -29,7 +30,7 @@ _TEMPLATE = "left unchanged: part of it is a template, so make the fixes by hand
 _UNSAFE = "left unchanged: its layout cannot be edited safely, so make the fixes by hand"
 
 
-class Piece(NamedTuple):
+class Piece(Struct, frozen=True):
     """New text for the part of the file that begins at `start`. The landmarks count from there."""
 
     start: int
@@ -37,8 +38,7 @@ class Piece(NamedTuple):
     landmarks: list[Landmark]
 
 
-@dataclass
-class Repair:
+class Repair(Struct):
     source: Source
     text: str
     rules: list[str] = field(default_factory=list)
@@ -76,7 +76,7 @@ def plan_repair(source: Source, checker: Checker, *, named: bool = True) -> Repa
         for manifest in group:
             verdict = checker.judge(manifest, Phase.REWRITE, found_in_folder=not named)
             rules += [finding.rule for finding in verdict.findings if finding.action == "fix"]
-            steps += [step._replace(path=(*manifest.prefix, *step.path)) for step in verdict.steps]
+            steps += [replace(step, path=(*manifest.prefix, *step.path)) for step in verdict.steps]
         document = manifest.document
         if steps:
             try:
@@ -100,7 +100,7 @@ def _unchanged(source: Source, start: int, end: int) -> Piece:
 def _landmarks_of(pieces: list[Piece]) -> Iterator[Landmark]:
     written = 0
     for piece in pieces:
-        yield from (Landmark(piece.start + before, written + after) for before, after in piece.landmarks)
+        yield from (Landmark(piece.start + landmark.before, written + landmark.after) for landmark in piece.landmarks)
         written += len(piece.text)
 
 

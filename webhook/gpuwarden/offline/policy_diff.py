@@ -52,7 +52,7 @@ class ManifestDiff:
     def _changes(self, manifest: Manifest, target: Target) -> list[Change]:
         def judge(obj: JsonMap, policy: Policy) -> Verdict:
             checker = replace(self._checker, policy=policy)
-            return checker.judge(manifest._replace(value=obj), found_in_folder=not target.named)
+            return checker.judge(replace(manifest, value=obj), found_in_folder=not target.named)
 
         obj = manifest.value
         subject = ObjectReference(

@@ -4,7 +4,8 @@ import json
 from collections.abc import Iterable, Iterator, Sequence
 from datetime import UTC, datetime
 from pathlib import Path
-from typing import NamedTuple
+
+from msgspec import Struct
 
 from gpuwarden.cluster.facts.snapshot import ClusterSnapshot
 from gpuwarden.documents.problems import InputError, Problem
@@ -24,12 +25,12 @@ from gpuwarden.policy.loading import KINDS, TEST_KIND, load_policy_and_cluster
 from gpuwarden.wording import clip, printable, unknown
 
 
-class Suite(NamedTuple):
+class Suite(Struct, frozen=True):
     document: Document
     spec: PolicyTestSpec
 
 
-class Outcome(NamedTuple):
+class Outcome(Struct, frozen=True):
     case: Problem  # its place, with its name as the message
     failures: list[str]
 

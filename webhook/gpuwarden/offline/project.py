@@ -3,7 +3,6 @@
 import os
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
-from typing import NamedTuple
 
 from msgspec import Struct, field
 
@@ -24,12 +23,16 @@ FILE_NAMES = (_HIDDEN_NAME, "gpuwarden.yaml")
 _NO_PROJECT_ADVICE = f"holds no {PROJECT_KIND}; begin it with apiVersion: {API_VERSION} and kind: {PROJECT_KIND}"
 
 
-class RulePaths(NamedTuple):
+class RulePaths(Struct, frozen=True):
     """The values of --policy, --nodes and --cluster."""
 
     policies: Sequence[str] = ()
     nodes: str | None = None
     cluster: Sequence[str] = ()
+
+    def load(self) -> tuple[Policy, ClusterSnapshot]:
+        """Read the files. Raises InputError."""
+        return load_policy_and_cluster(self.policies, self.nodes, self.cluster)
 
 
 class Project(Struct, frozen=True):
@@ -44,7 +47,7 @@ class Project(Struct, frozen=True):
         self, policies: Sequence[str] = (), nodes: str | None = None, cluster: Sequence[str] = ()
     ) -> tuple[Policy, ClusterSnapshot]:
         """Each argument that is given replaces the file's own. Raises InputError."""
-        return load_policy_and_cluster(*self.rule_paths(policies, nodes, cluster))
+        return self.rule_paths(policies, nodes, cluster).load()
 
     def rule_paths(
         self, policies: Sequence[str] = (), nodes: str | None = None, cluster: Sequence[str] = ()

@@ -52,10 +52,10 @@ def _one_round(editor: Editor, steps: Sequence[Step]) -> tuple[list[Splice], lis
 def _moved(landmarks: Sequence[Landmark], splices: Sequence[Splice]) -> Iterator[Landmark]:
     """Those inside a splice are lost."""
     passed = shift = 0
-    for before, after in landmarks:
-        while passed < len(splices) and splices[passed].end <= after:
-            start, end, text = splices[passed]
-            shift += len(text) - (end - start)
+    for landmark in landmarks:
+        while passed < len(splices) and splices[passed].end <= landmark.after:
+            splice = splices[passed]
+            shift += len(splice.text) - (splice.end - splice.start)
             passed += 1
-        if passed == len(splices) or after <= splices[passed].start:
-            yield Landmark(before, after + shift)
+        if passed == len(splices) or landmark.after <= splices[passed].start:
+            yield Landmark(landmark.before, landmark.after + shift)

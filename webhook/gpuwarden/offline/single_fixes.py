@@ -6,7 +6,9 @@ Otherwise it takes along the fixes that it needs.
 
 from collections.abc import Iterator, Sequence
 from itertools import groupby
-from typing import NamedTuple
+
+from msgspec import Struct
+from msgspec.structs import replace
 
 from gpuwarden.documents.problems import InputError
 from gpuwarden.documents.source import Source
@@ -18,7 +20,7 @@ from gpuwarden.offline.fixing import Piece, plan_repair, rewrite
 from gpuwarden.offline.manifests import Manifest
 
 
-class SingleFix(NamedTuple):
+class SingleFix(Struct, frozen=True):
     changes: list[Change]
     other_rules: list[str]  # whose fixes it takes along
 
@@ -42,7 +44,7 @@ class ObjectFixes:
             if piece := self._attempt(chosen):
                 found = changes(self._manifest.document.text, piece.text, piece.landmarks)
                 return SingleFix(
-                    [Change(piece.start + start, piece.start + end, text) for start, end, text in found],
+                    [Change(piece.start + each.start, piece.start + each.end, each.text) for each in found],
                     list(dict.fromkeys(each.rule for each in chosen if each.rule != own.rule)),
                 )
         return None
@@ -63,7 +65,7 @@ class ObjectFixes:
                 if not all(map(draft.can_apply, edits)):
                     return None
                 draft.apply(edits)
-            steps = [step._replace(path=(*manifest.prefix, *step.path)) for step in draft.steps]
+            steps = [replace(step, path=(*manifest.prefix, *step.path)) for step in draft.steps]
             piece = rewrite(manifest.document, steps) if steps else None
         except (InputError, LookupError):  # it names a list entry that an earlier fix adds
             return None

@@ -3,7 +3,8 @@
 import re
 from bisect import bisect_right
 from collections.abc import Iterator, Sequence
-from typing import NamedTuple
+
+from msgspec import Struct
 
 from gpuwarden.documents.events import json_events, yaml_events
 from gpuwarden.documents.outline import Node, build_outline, find
@@ -19,7 +20,7 @@ _BLANKS = re.compile(r"[^\S\r\n]*")
 _TO_NEXT_ITEM = re.compile(r"\s*,\s*")
 
 
-class Splice(NamedTuple):
+class Splice(Struct, frozen=True):
     start: int
     end: int
     text: str
@@ -99,7 +100,8 @@ class Editor:
 
     def splice(self, step: Step) -> Splice | None:
         path, name = step.path[:-1], step.path[-1]
-        parent, exact, borrowed = find(self.root, path)
+        found = find(self.root, path)
+        parent, exact, borrowed = found.node, found.exact, found.borrowed
         if borrowed or not exact:
             return None
         siblings = self._edited[path] = self._edited.get(path) or _Siblings(parent)

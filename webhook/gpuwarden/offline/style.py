@@ -3,7 +3,8 @@
 import json
 import re
 from collections.abc import Iterator
-from dataclasses import dataclass
+
+from msgspec import Struct
 
 from gpuwarden.documents.outline import Node
 from gpuwarden.documents.scalars import stays_text
@@ -26,8 +27,7 @@ def dash_before(text: str, offset: int) -> int:
     return text.rfind("-", 0, offset)
 
 
-@dataclass(frozen=True)
-class Style:
+class Style(Struct, frozen=True):
     newline: str
     is_json: bool
     indent: str  # of a map within a map

@@ -4,7 +4,9 @@ import os
 import sys
 from collections.abc import Iterable
 from pathlib import Path
-from typing import NamedTuple
+
+from msgspec import Struct
+from msgspec.structs import replace
 
 from gpuwarden.documents.folders import walk
 from gpuwarden.documents.problems import InputError, Problem
@@ -15,7 +17,7 @@ from gpuwarden.offline.exclusions import Exclusions
 STDIN = "<stdin>"
 
 
-class Target(NamedTuple):
+class Target(Struct, frozen=True):
     name: str
     # A file that was asked for by name must hold objects; one that a folder yields need not.
     named: bool
@@ -45,7 +47,7 @@ def find_targets(
                 if key not in targets:
                     targets[key] = Target(name, False, None, problem, (path,))
                 elif targets[key].found_in:
-                    targets[key] = targets[key]._replace(found_in=(*targets[key].found_in, path))
+                    targets[key] = replace(targets[key], found_in=(*targets[key].found_in, path))
         elif Path(path).is_fifo():  # a pipe, as from <(helm template), can be read only once
             targets[os.path.normpath(path)] = Target(path, not skip_others, read_bytes(path))
         elif not skip_others:

@@ -1,7 +1,7 @@
 """Everything that the engine judges by, as one object."""
 
 from collections.abc import Iterable, Mapping, Sequence
-from functools import cached_property, lru_cache
+from functools import lru_cache
 from typing import Any
 
 from msgspec.structs import replace
@@ -19,6 +19,7 @@ from gpuwarden.cluster.inventory.pool import Pool, PoolSpec
 from gpuwarden.json_values import JsonMap
 from gpuwarden.kube.kinds import KnownKinds
 from gpuwarden.kube.selectors import matches
+from gpuwarden.lazy import lazy
 from gpuwarden.policy.files import Enforcement, ResourceSpec, instance_types_of
 from gpuwarden.policy.layer import Globs, Layer
 from gpuwarden.policy.settings import Exemptions, Scope, Settings
@@ -143,7 +144,7 @@ class Policy:
         changes = (layer.rules[rule.id] for layer in self.layers if rule.id in layer.rules)
         return rule.default != "off" or any(change.mode != "off" and not change.only_helps for change in changes)
 
-    @cached_property
+    @lazy
     def facts_read(self) -> frozenset[FactKind[Any]]:
         """The kinds of fact that a verdict under this policy can depend on."""
         kinds = {kind for rule in self.rules.values() if self.may_enable(rule) for kind in rule.reads}

@@ -3,6 +3,8 @@
 from collections.abc import Iterator, Sequence
 from datetime import date
 
+from msgspec.structs import replace
+
 from gpuwarden.documents.problems import Problem
 from gpuwarden.policy.layer import Exemption, Layer
 from gpuwarden.regex import regex
@@ -17,7 +19,7 @@ def check_exemption_limits(layers: Sequence[Layer], today: date) -> Iterator[Pro
     if confining := next((name for limit, name in limits if limit.require_namespaces), None):
         for exemption in _unconfined(layers):
             problem = f"the exemption holds in every namespace, which policy {quote(confining)} forbids"
-            yield exemption.place._replace(message=f"{problem}; list its namespaces")
+            yield replace(exemption.place, message=f"{problem}; list its namespaces")
     if shortest := min(((limit.max_days, name) for limit, name in limits if limit.max_days is not None), default=None):
         days, name = shortest
         for exemption in (each for layer in layers for each in layer.exemptions):
@@ -25,14 +27,14 @@ def check_exemption_limits(layers: Sequence[Layer], today: date) -> Iterator[Pro
             if expires is None or (expires - today).days > days:
                 lasts = f"lasts until {expires}" if expires else "never expires"
                 problem = f"the exemption {lasts}, but policy {quote(name)} allows {counted(days, 'day')} from today"
-                yield exemption.place._replace(message=f"{problem}; give it an earlier `expires`")
+                yield replace(exemption.place, message=f"{problem}; give it an earlier `expires`")
 
 
 def exemption_warnings(layers: Sequence[Layer]) -> Iterator[Problem]:
     """What `requireNamespaces` would refuse."""
     for exemption in _unconfined(layers):
         lasting = "" if exemption.spec.expires else " and never expires"
-        yield exemption.place._replace(message=f"the exemption holds in every namespace{lasting}; list its namespaces")
+        yield replace(exemption.place, message=f"the exemption holds in every namespace{lasting}; list its namespaces")
 
 
 def _unconfined(layers: Sequence[Layer]) -> Iterator[Exemption]:

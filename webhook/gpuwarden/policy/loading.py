@@ -7,6 +7,7 @@ from datetime import UTC, datetime
 from pathlib import Path
 
 from msgspec import Struct, field
+from msgspec.structs import replace
 
 from gpuwarden.cluster.facts.files import load_cluster
 from gpuwarden.cluster.facts.snapshot import ClusterSnapshot
@@ -218,7 +219,7 @@ class _Loader(Struct):
         for rule, change in self.changes:
             if rule.one_of and change.mode != "off" and rule.id not in given:
                 needed = " or ".join(map(camel, rule.one_of))
-                self.problems.append(change.place._replace(message=f"{rule.id} needs the option {needed}"))
+                self.problems.append(replace(change.place, message=f"{rule.id} needs the option {needed}"))
 
 
 def _read_mode(converter: Converter, rule_id: str, modes: tuple[Mode, ...], given: Json, path: KeyPath) -> Json:

@@ -2,7 +2,9 @@
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from datetime import date
-from typing import Any, NamedTuple
+from typing import Any
+
+from msgspec import Struct
 
 from gpuwarden.cluster.facts.kind import FactKind
 from gpuwarden.kube.pod import Container
@@ -134,7 +136,7 @@ class Exemptions:
         return by_name, others
 
 
-class Scope(NamedTuple):
+class Scope(Struct, frozen=True):
     """The part of the policy that holds for one pod in one namespace."""
 
     settings: Settings

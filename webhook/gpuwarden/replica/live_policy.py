@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Literal
 
 import msgspec
+from msgspec import Struct
 
 from gpuwarden.documents.problems import InputError, Problem
 from gpuwarden.documents.source import Source
@@ -18,7 +19,7 @@ from gpuwarden.report.log import log_rarely
 KUBELET_SECONDS = 150
 
 
-class Version(msgspec.Struct, rename="camel"):
+class Version(Struct, rename="camel"):
     """What the ConfigMap held at one time."""
 
     data: dict[str, str] = {}
@@ -26,7 +27,7 @@ class Version(msgspec.Struct, rename="camel"):
     exists: bool = True
 
 
-class PolicyNews(msgspec.Struct):
+class PolicyNews(Struct):
     newest: Version | None = None  # None until the ConfigMap has been listed
     # A process that was too slow to see a good version, before a broken one followed, finds it here.
     last_good: Version | None = None

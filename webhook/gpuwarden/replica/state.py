@@ -5,9 +5,10 @@ import re
 import secrets
 import tempfile
 import time
-from dataclasses import dataclass
 from enum import StrEnum
 from pathlib import Path
+
+from msgspec import Struct
 
 from gpuwarden.documents.problems import UserError
 from gpuwarden.replica.folder_locks import hold, remove_abandoned
@@ -24,8 +25,7 @@ class Unavailable(StrEnum):
     FORBIDDEN = "forbidden"
 
 
-@dataclass(frozen=True)
-class StateFolder:
+class StateFolder(Struct, frozen=True):
     root: Path
 
     @classmethod

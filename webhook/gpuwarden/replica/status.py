@@ -3,12 +3,13 @@
 import contextlib
 
 import msgspec
+from msgspec import Struct
 
 from gpuwarden.policy.files import Enforcement
 from gpuwarden.replica.board import Board
 
 
-class WorkerStatus(msgspec.Struct, rename="camel"):
+class WorkerStatus(Struct, rename="camel"):
     digest: str  # of the files' text
     meaning: str  # the digest of what they say
     enforcement: Enforcement  # as --enforcement gives it
@@ -16,7 +17,7 @@ class WorkerStatus(msgspec.Struct, rename="camel"):
     certificate_expiry: float
 
 
-class ReplicaStatus(msgspec.Struct):
+class ReplicaStatus(Struct):
     version: str
     workers: list[WorkerStatus]
 

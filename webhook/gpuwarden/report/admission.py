@@ -2,6 +2,8 @@
 
 from collections.abc import Sequence
 
+from msgspec.structs import replace
+
 from gpuwarden.engine import ACTIONS, Finding
 from gpuwarden.wording import clip, counted
 
@@ -32,7 +34,7 @@ def denial_message(findings: Sequence[Finding]) -> str:
     shown = sorted(_varied(findings, _MOST_DENIALS), key=lambda each: each.action == "deny" and bool(each.help))
     lines = [one_line(finding, width=_LONGEST_DENIAL) for finding in shown]
     if left_out := len(findings) - len(lines):
-        last_help = shown[-1]._replace(policy="").ending
+        last_help = replace(shown[-1], policy="").ending
         lines.append(f"and {counted(left_out, 'more finding')}; `gpuwarden check` lists them all{last_help}")
     return "\n".join(lines)
 

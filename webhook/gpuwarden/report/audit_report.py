@@ -1,9 +1,10 @@
 """What an audit finds besides findings: who holds GPUs, and who waits for them."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field
 from datetime import datetime
-from typing import NamedTuple
+
+from msgspec import Struct, field
+from msgspec.structs import asdict
 
 from gpuwarden.diagnosis.reason import Explanation
 from gpuwarden.json_values import JsonMap
@@ -19,7 +20,7 @@ def show_count(amount: float) -> str:
     return f"{amount:.2f}".rstrip("0").removesuffix(".")
 
 
-class Holding(NamedTuple):
+class Holding(Struct, frozen=True, order=True):
     namespace: str
     pool: str
     model: str
@@ -27,7 +28,7 @@ class Holding(NamedTuple):
     held: float
 
 
-class NodeGpus(NamedTuple):
+class NodeGpus(Struct, frozen=True):
     """One node's devices of one resource."""
 
     name: str
@@ -47,7 +48,7 @@ class NodeGpus(NamedTuple):
         return f"{counts}: {self.obstacle}" if self.obstacle else counts
 
 
-class Capacity(NamedTuple):
+class Capacity(Struct, frozen=True):
     pool: str
     model: str
     resource: str
@@ -66,7 +67,7 @@ class Capacity(NamedTuple):
         return row if self.own is None else row | {"own": self.own}
 
 
-class Team(NamedTuple):
+class Team(Struct, frozen=True):
     namespace: str
     resource: str
     held: float
@@ -74,13 +75,13 @@ class Team(NamedTuple):
     quota_name: str = ""
 
 
-class OldHolder(NamedTuple):
+class OldHolder(Struct, frozen=True):
     subject: ObjectReference
     held: float
     since: datetime
 
 
-class Stuck(NamedTuple):
+class Stuck(Struct, frozen=True, order=True):
     """Pending pods of one workload that can never run."""
 
     subject: ObjectReference
@@ -88,8 +89,7 @@ class Stuck(NamedTuple):
     reasons: list[str]
 
 
-@dataclass
-class AuditReport:
+class AuditReport(Struct):
     result: Result
     stuck: list[Stuck] = field(default_factory=list)
     holdings: list[Holding] = field(default_factory=list)
@@ -114,19 +114,19 @@ class AuditReport:
     def extra_json(self) -> JsonMap:
         pending = [
             {
-                "kind": subject.kind,
-                "namespace": subject.namespace,
-                "name": subject.name,
-                "pods": pods,
-                "reasons": reasons,
+                "kind": stuck.subject.kind,
+                "namespace": stuck.subject.namespace,
+                "name": stuck.subject.name,
+                "pods": stuck.pods,
+                "reasons": stuck.reasons,
             }
-            for subject, pods, reasons in self.stuck
+            for stuck in self.stuck
         ]
         return {
             "policy": {"origin": self.policy_origin, "description": self.policy_sentence},
             "waiting": [explanation_json(each) for each in self.waiting],
             "pending": pending,
-            "usage": [each._asdict() for each in self.holdings],
+            "usage": [asdict(each) for each in self.holdings],
             "pools": [each.to_json() for each in self.capacity],
             "notes": self.notes,
         }
@@ -140,12 +140,14 @@ class AuditReport:
         if self.stuck:
             lines += ["", "Pending GPU pods that can never run:"]
         explained = {each.subject for each in self.waiting if each.reasons}
-        for subject, pods, reasons in self.stuck:
-            lines.append(f"  {subject} ({counted(pods, 'pod')})")
-            if subject not in explained:
-                lines += [f"    {reason}" for reason in reasons]
+        for stuck in self.stuck:
+            lines.append(f"  {stuck.subject} ({counted(stuck.pods, 'pod')})")
+            if stuck.subject not in explained:
+                lines += [f"    {reason}" for reason in stuck.reasons]
         if self.holdings:
-            rows = [(*each[:4], show_count(each.held)) for each in self.holdings]
+            rows = [
+                (each.namespace, each.pool, each.model, each.resource, show_count(each.held)) for each in self.holdings
+            ]
             lines += ["", *table(("NAMESPACE", "POOL", "MODEL", "RESOURCE", "HELD"), rows)]
         if self.capacity:
             lines += ["", *self._pool_lines()]
@@ -155,7 +157,9 @@ class AuditReport:
         has_own = any(each.own is not None for each in self.capacity)
         rows = [
             [
-                *each[:3],
+                each.pool,
+                each.model,
+                each.resource,
                 "unknown" if each.held is None else show_count(each.held),
                 show_count(each.capacity),
                 *[show_count(each.own or 0)] * has_own,

@@ -56,7 +56,7 @@ def json_report(
     yield '{"findings": '
     yield from _array(entry.to_json() for entry in _entries(_noting_skipped(results, skipped), errors))
     yield ',\n"errors": '
-    yield from _array(problem._asdict() for problem in errors)
+    yield from _array(asdict(problem) for problem in errors)
     if show_skipped:
         yield ',\n"skipped": '
         yield from _array(skipped)
@@ -113,7 +113,7 @@ def _sarif_rule(name: str, summary: str, documentation: str, page: str) -> JsonM
 
 
 def _sarif_result(entry: Entry) -> JsonMap:
-    finding, subject, place = entry
+    finding, subject, place = entry.finding, entry.subject, entry.place
     result: JsonMap = {
         "ruleId": finding.rule,
         "level": _SARIF_LEVELS[finding.action],

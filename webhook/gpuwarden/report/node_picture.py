@@ -1,7 +1,9 @@
 """Which tiles draw a pool's nodes. Their number is bounded, whatever the size of the pool."""
 
 from collections.abc import Sequence
-from typing import NamedTuple
+
+from msgspec import Struct
+from msgspec.structs import replace
 
 from gpuwarden.report.audit_report import NodeGpus
 from gpuwarden.wording import listing
@@ -11,7 +13,7 @@ _MOST_GROUPS = 42
 _MOST_CELLS = 16
 
 
-class NodeGroup(NamedTuple):
+class NodeGroup(Struct, frozen=True):
     """Nodes whose GPUs are in the same state."""
 
     example: NodeGpus
@@ -31,7 +33,7 @@ def node_groups(nodes: Sequence[NodeGpus]) -> tuple[list[NodeGroup], int]:
         return [NodeGroup(node, 1, node.name) for node in nodes], 0
     alike: dict[NodeGpus, list[NodeGpus]] = {}
     for node in nodes:
-        alike.setdefault(node._replace(name=""), []).append(node)
+        alike.setdefault(replace(node, name=""), []).append(node)
     groups = [NodeGroup(same[0], len(same), listing((node.name for node in same), 12)) for same in alike.values()]
     # Where some must go, those with a problem stay, and then the largest.
     groups.sort(key=lambda group: (not group.example.obstacle, -group.size))

@@ -3,9 +3,10 @@
 import json
 import re
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass, field
 from itertools import count, groupby
-from typing import NamedTuple
+
+from msgspec import Struct, field
+from msgspec.structs import asdict, astuple
 
 from gpuwarden.documents.problems import Problem
 from gpuwarden.engine.comparison import OUTCOMES, Difference
@@ -22,26 +23,25 @@ _LONGEST_NAME = 320
 _LONGEST_MESSAGE = 600
 
 
-class Change(NamedTuple):
+class Change(Struct, frozen=True):
     subject: ObjectReference
     difference: Difference
     file: str | None = None
 
     def to_json(self) -> JsonMap:
-        subject, (outcome, rule, message), file = self
+        subject, difference = self.subject, self.difference
         return {
-            "change": outcome,
+            "change": difference.outcome,
             "kind": subject.kind,
             "namespace": subject.namespace,
             "name": subject.name,
-            "rule": rule,
-            "message": message,
-            "file": file,
+            "rule": difference.rule,
+            "message": difference.message,
+            "file": self.file,
         }
 
 
-@dataclass
-class PolicyDiff:
+class PolicyDiff(Struct):
     changes: list[Change] = field(default_factory=list)
     objects: int = 0
     errors: list[Problem] = field(default_factory=list)
@@ -82,7 +82,7 @@ def _by_namespace(changes: Iterable[Change]) -> Iterator[tuple[str, Iterator[Cha
 def as_json(diff: PolicyDiff) -> str:
     report = {
         "changes": [change.to_json() for change in _in_order(diff.changes)],
-        "errors": [problem._asdict() for problem in diff.errors],
+        "errors": [asdict(problem) for problem in diff.errors],
         "notes": diff.notes,
         "summary": {"objects": diff.objects, **diff.counts, "errors": len(diff.errors)},
     }
@@ -93,7 +93,9 @@ def as_text(diff: PolicyDiff, *, colour: bool) -> str:
     paint, lines = TextReport(colour=colour).paint, []
     for namespace, changes in _by_namespace(diff.changes):
         lines.append(paint(printable(f"Namespace {namespace}"), "bold"))
-        for subject, (outcome, rule, message), file in changes:
+        for change in changes:
+            subject, file = change.subject, change.file
+            outcome, rule, message = astuple(change.difference)
             name = printable(f"{subject.kind} {subject.name}" + (f" ({file})" if file else ""))
             lines += [f"  {paint(outcome, _COLOURED_AS[outcome])}: {name}", printable(f"    [{rule}] {message}")]
         lines.append("")
@@ -134,7 +136,8 @@ def _heading(namespace: str) -> str:
 
 
 def _item(change: Change) -> str:
-    subject, (outcome, rule, message), file = change
+    subject, file = change.subject, change.file
+    outcome, rule, message = astuple(change.difference)
     name = _code(f"{subject.kind} {subject.name}", _LONGEST_NAME)
     where = f" in {_code(file, _LONGEST_NAME)}" if file else ""
     return f"- **{outcome}** {name}{where}, by {_code(rule, _LONGEST_NAME)}: {_code(message)}\n"

@@ -9,7 +9,7 @@ _OUTCOMES = {"deny": ("fail", "high"), "warn": ("warn", "medium"), "fix": ("warn
 
 
 def _result(entry: Entry) -> JsonMap:
-    finding, subject, _ = entry
+    finding, subject = entry.finding, entry.subject
     outcome, severity = _OUTCOMES[finding.action]
     return {
         "source": "gpuwarden",

@@ -16,7 +16,8 @@ SOON_DAYS = 30
 def describe_namespace(
     policy: Policy, namespace: str, labels: Mapping[str, str] | None, pod_labels: Mapping[str, str], today: date
 ) -> Iterator[str]:
-    settings, exemptions = policy.scope(namespace, labels, dict(pod_labels))
+    in_force = policy.scope(namespace, labels, dict(pod_labels))
+    settings, exemptions = in_force.settings, in_force.exemptions
     yield f"Namespace {namespace}: enforcement is {settings.enforcement}."
     yield f"Policies, lowest first: {', '.join(layer.name for layer in settings.layers) or 'none'}."
     for layer in settings.undecided:

@@ -1,7 +1,5 @@
 """What `check`, `fix` and `audit` found, ready for any format."""
 
-from typing import NamedTuple
-
 from msgspec import Struct, field
 from msgspec.structs import asdict
 
@@ -11,7 +9,7 @@ from gpuwarden.json_values import JsonMap
 from gpuwarden.kube.identity import ObjectReference
 
 
-class Place(NamedTuple):
+class Place(Struct, frozen=True):
     """Lines and columns count from 1, in characters; the end is one past the last."""
 
     file: str
@@ -23,7 +21,7 @@ class Place(NamedTuple):
     chart_source: str | None
 
 
-class Entry(NamedTuple):
+class Entry(Struct, frozen=True):
     finding: Finding
     subject: ObjectReference
     place: Place | None = None
@@ -38,7 +36,7 @@ class Entry(NamedTuple):
         return self.finding.statement + self.origin_note + self.finding.ending
 
     def to_json(self) -> JsonMap:
-        finding, subject, place = self
+        finding, subject, place = self.finding, self.subject, self.place
         return {
             "rule": finding.rule,
             "action": finding.action,

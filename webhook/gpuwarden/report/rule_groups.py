@@ -1,13 +1,14 @@
 """The rules in their groups. Each folder of rules/ is one, and its docstring reads "Title: what it is about."."""
 
 import sys
-from typing import NamedTuple
+
+from msgspec import Struct
 
 from gpuwarden.rules import RULES
 from gpuwarden.rules.registry import Rule
 
 
-class Group(NamedTuple):
+class Group(Struct, frozen=True):
     title: str
     about: str
     rules: list[Rule]

@@ -75,8 +75,8 @@ def _row(rule: Rule) -> str:
 
 def reference() -> str:
     rows, sections = [], []
-    for title, about, rules in rule_groups():
-        anchor = title.lower().replace(" ", "-")
-        rows += [f"| **[{title}](#{anchor})** | | **{about}** | | |", *map(_row, rules)]
-        sections += [f"## {title}\n\n{about}\n", *(rule_page(rule, "###") for rule in rules)]
+    for group in rule_groups():
+        anchor = group.title.lower().replace(" ", "-")
+        rows += [f"| **[{group.title}](#{anchor})** | | **{group.about}** | | |", *map(_row, group.rules)]
+        sections += [f"## {group.title}\n\n{group.about}\n", *(rule_page(rule, "###") for rule in group.rules)]
     return "\n".join([_INTRODUCTION, *rows, "", *sections])

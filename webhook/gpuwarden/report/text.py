@@ -32,7 +32,7 @@ class TextReport:
         return "".join([*map(self._entry, result.entries_to_show), *errors])
 
     def _entry(self, entry: Entry) -> str:
-        finding, subject, place = entry
+        finding, subject, place = entry.finding, entry.subject, entry.place
         where = printable(f"{place.file}:{place.line}:{place.column}" if place else str(subject))
         head = (
             f"{self.paint(where, 'bold')}: {self.paint(finding.action, finding.action)} "

@@ -2,8 +2,10 @@
 
 from collections.abc import Mapping, Sequence
 from copy import copy
-from dataclasses import dataclass, field
-from typing import Any, Protocol, TypeVar
+from typing import Any, Protocol, TypeVar, cast
+
+from msgspec import Struct, field
+from msgspec.structs import replace
 
 from gpuwarden.catalogue.families import ResourceFamilies
 from gpuwarden.catalogue.models import Catalogue
@@ -39,8 +41,7 @@ def claims_in(cluster: ClusterSnapshot, namespace: str) -> Claims:
     return {kind.kind: cluster.of(kind).in_namespace(namespace) for kind in CLAIMS}
 
 
-@dataclass(slots=True)
-class RuleContext:
+class RuleContext(Struct):
     original: JsonMap  # the object before any fix
     request: Request
     families: ResourceFamilies
@@ -49,7 +50,7 @@ class RuleContext:
     _cluster: ClusterSnapshot
     _builder: AffinityBuilder
     _readings: Readings = field(default_factory=lambda: Readings(Launchers()))
-    rule: Rule = field(init=False)  # the one that is running
+    rule: Rule = field(default=cast(Rule, None))  # the engine sets it to each one that it runs
     variables: dict[str, Json] = field(default_factory=dict)  # what custom rules have worked out for the subject
     _supposed: Mapping[str, Setting] | None = None
 
@@ -89,7 +90,7 @@ class RuleContext:
     def supposing(self, options: Any) -> "RuleContext":
         """As if the running rule had these options."""
         other = copy(self)
-        other._supposed = {**self.settings, self.rule.id: self.settings[self.rule.id]._replace(options=options)}
+        other._supposed = {**self.settings, self.rule.id: replace(self.settings[self.rule.id], options=options)}
         return other
 
     def launches(self, container: Container) -> Sequence[Launch]:

@@ -1,9 +1,9 @@
 """The manifests on a rule's page. They also run as tests."""
 
-from typing import NamedTuple
+from msgspec import Struct
 
 
-class Example(NamedTuple):
+class Example(Struct, frozen=True):
     bad: str
     good: str
     options: str = "{}"

@@ -1,8 +1,9 @@
 """What a rule is, and how one is declared."""
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass
-from typing import Any, Literal, NamedTuple, TypeVar
+from typing import Any, Literal, TypeVar
+
+from msgspec import Struct
 
 from gpuwarden.cluster.facts.kind import FactKind
 from gpuwarden.cluster.facts.table import CLAIMS
@@ -30,7 +31,7 @@ class Options(Spec, kw_only=True, frozen=True):
     help: Any = None
 
 
-class Definition(NamedTuple):
+class Definition(Struct, frozen=True):
     """A custom rule, as its policy words it."""
 
     id: str
@@ -48,13 +49,12 @@ def is_custom(rule_id: str) -> bool:
     return "/" in rule_id
 
 
-class Check(NamedTuple):
+class Check(Struct, frozen=True):
     subject: Subject
     run: CheckFunction
 
 
-@dataclass(frozen=True, slots=True, eq=False)
-class Rule:
+class Rule(Struct, frozen=True, eq=False):
     id: str
     summary: str
     checks: list[Check]  # the first one's docstring is the rule's page
@@ -79,7 +79,7 @@ class Rule:
         return self.checks[0].run.__doc__ or ""
 
 
-class Setter(NamedTuple):
+class Setter(Struct, frozen=True):
     """A policy that set a rule."""
 
     policy: str
@@ -87,7 +87,7 @@ class Setter(NamedTuple):
     options: Mapping[str, Any]  # all that had been given, by it and by those beneath it
 
 
-class Setting(NamedTuple):
+class Setting(Struct, frozen=True):
     """A rule as the policies leave it in one scope."""
 
     rule: Rule

@@ -3,7 +3,8 @@
 from collections.abc import Mapping, Sequence
 from datetime import date
 from enum import Enum, auto
-from typing import NamedTuple
+
+from msgspec import Struct
 
 from gpuwarden.documents.values import Shadowed
 from gpuwarden.json_values import JsonMap
@@ -25,7 +26,7 @@ class Origin(Enum):
 _FROM_API = (Origin.API, Origin.CONTROLLER)
 
 
-class Request(NamedTuple):
+class Request(Struct, frozen=True):
     namespace: str
     today: date
     phase: Phase = Phase.MUTATE

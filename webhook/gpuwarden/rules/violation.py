@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from enum import Enum, IntEnum, auto
-from typing import NamedTuple
 
 from msgspec import Struct
 
@@ -46,7 +45,7 @@ class FixStage(IntEnum):
     ENVIRONMENT = auto()
 
 
-class Violation(NamedTuple):
+class Violation(Struct, frozen=True):
     problem: str
     remedy: str
     path: KeyPath

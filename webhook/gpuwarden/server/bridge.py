@@ -9,9 +9,10 @@ import contextlib
 import sys
 from collections.abc import Awaitable, Callable
 from io import BytesIO
-from typing import Any, NamedTuple
+from typing import Any
 
 import flask
+from msgspec import Struct
 
 from gpuwarden.admission.decision import Loaded, Phase
 from gpuwarden.admission.envelope import BadReviewError
@@ -29,7 +30,7 @@ PHASES: dict[str, Phase] = {"/mutate": "mutate", "/validate": "validate"}
 _DISCARD_SECONDS = 1.5
 
 
-class _Reply(NamedTuple):
+class _Reply(Struct, frozen=True):
     status: int
     headers: list[tuple[bytes, bytes]]
     body: bytes

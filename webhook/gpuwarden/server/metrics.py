@@ -4,7 +4,6 @@ import time
 from bisect import bisect_left
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from functools import cached_property
 from itertools import accumulate
 from typing import Any
 
@@ -12,6 +11,7 @@ import msgspec
 
 from gpuwarden.cluster.facts.table import WATCHED_KINDS
 from gpuwarden.engine import Finding
+from gpuwarden.lazy import lazy
 from gpuwarden.replica.board import MASTER_ROW, Board
 from gpuwarden.replica.state import StateFolder, Unavailable
 from gpuwarden.replica.status import ReplicaStatus, WorkerStatus, worker_statuses
@@ -59,7 +59,7 @@ class Metrics:
         self._custom_rules.add(rule_id)
         return rule_id
 
-    @cached_property
+    @lazy
     def _custom_rules(self) -> set[str]:
         """Those with a label of their own, which an earlier worker in this row may have given."""
         rules = (series.split(" ")[2] for series in self.row.read() if series.startswith("findings "))

@@ -2,9 +2,11 @@
 
 import contextlib
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Generic, TypeVar
+
+from msgspec import Struct
+from msgspec.structs import replace
 
 from gpuwarden.admission.decision import Loaded
 from gpuwarden.cluster.facts.files import build_snapshot, read_cluster_files
@@ -24,8 +26,7 @@ T = TypeVar("T")
 _RETRY_POLLS = 5
 
 
-@dataclass(frozen=True)
-class Inputs:
+class Inputs(Struct, frozen=True):
     policies: Sequence[str]
     nodes: str | None
     enforcement: Enforcement | None
@@ -188,7 +189,7 @@ class Reloader:
         for live in changed:
             cluster = cluster.with_facts(live.kind, from_files.with_newer(live.kind, live.facts).of(live.kind))
         loaded.policy.inventory_in(cluster)  # built now, so that no review waits for it
-        return loaded._replace(cluster=cluster)
+        return replace(loaded, cluster=cluster)
 
 
 def describe_failure(error: Exception) -> list[str]:

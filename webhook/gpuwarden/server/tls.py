@@ -3,13 +3,14 @@
 import ssl
 from datetime import UTC, datetime
 from pathlib import Path
-from typing import NamedTuple
+
+from msgspec import Struct
 
 from gpuwarden.documents.problems import InputError, Problem
 from gpuwarden.documents.source import read_bytes
 
 
-class Credentials(NamedTuple):
+class Credentials(Struct, frozen=True):
     context: ssl.SSLContext
     begins: datetime
     expires: datetime

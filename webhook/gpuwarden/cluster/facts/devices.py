@@ -3,7 +3,7 @@
 from collections import Counter
 from typing import Any
 
-import msgspec
+from msgspec import Struct
 
 from gpuwarden.cluster.facts.kind import FactKind, LearntFrom
 from gpuwarden.json_values import Json, JsonMap, as_list, as_map, as_text, dig
@@ -15,7 +15,7 @@ _DRIVER_IS = regex(rf"device\.driver\s*==\s*{_TEXT}")
 _TYPE_IS = regex(rf"device\.attributes\[{_TEXT}\]\.type\s*==\s*{_TEXT}")
 
 
-class DeviceClass(msgspec.Struct, frozen=True, omit_defaults=True):
+class DeviceClass(Struct, frozen=True, omit_defaults=True):
     """What its selectors certainly demand of a device. Empty is any, so a count by these can only be too high."""
 
     extended_resource_name: str = ""
@@ -23,7 +23,7 @@ class DeviceClass(msgspec.Struct, frozen=True, omit_defaults=True):
     device_type: str = ""
 
 
-class ResourceSlice(msgspec.Struct, frozen=True, omit_defaults=True):
+class ResourceSlice(Struct, frozen=True, omit_defaults=True):
     driver: str
     node_name: str  # empty where the devices belong to no one node
     pool: str

@@ -4,7 +4,7 @@ import os
 import unicodedata
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 from msgspec import Struct, field
 
@@ -25,7 +25,7 @@ from gpuwarden.wording import listing, quote
 _ADVICE = "give the output of `gpuwarden snapshot` or `kubectl get -o yaml`"
 
 
-class ClusterFile(NamedTuple):
+class ClusterFile(Struct, frozen=True):
     source: Source | Problem
     # A file that was asked for by name must hold objects; one that a folder yields need not.
     named: bool
@@ -68,11 +68,11 @@ def load_objects(paths: Sequence[str]) -> dict[FactKind[Any], list[JsonMap]]:
 
 
 def _read_all(reader: "_Reader", files: Iterable[ClusterFile], paths: Sequence[str]) -> "_Reader":
-    for source, named in files:
-        if isinstance(source, Problem):
-            reader.problems.append(source)
+    for file in files:
+        if isinstance(file.source, Problem):
+            reader.problems.append(file.source)
         else:
-            reader.read(source, named=named)
+            reader.read(file.source, named=file.named)
     if paths and not (reader.problems or reader.objects or reader.saw_empty_list):
         kinds = listing([each.kind for each in FACT_KINDS], len(FACT_KINDS))
         reader.problems.append(Problem(", ".join(paths), None, f"holds none of the kinds {kinds}; {_ADVICE}"))

@@ -1,8 +1,9 @@
 """The facts about a cluster at one moment. Nothing here changes once it is built."""
 
 from collections.abc import Iterable, Iterator, Mapping
-from dataclasses import dataclass, field
 from typing import Any, Generic, TypeVar
+
+from msgspec import Struct, field
 
 from gpuwarden.cluster.facts.kind import FactKind
 from gpuwarden.cluster.facts.table import fact_kind_of
@@ -18,8 +19,7 @@ def key_of(kind: FactKind[Any], obj: JsonMap, namespace: str = "default") -> Obj
     return (namespace_of(obj) or namespace) if kind.namespaced else "", name_of(obj)
 
 
-@dataclass(frozen=True, eq=False)
-class Facts(Generic[T]):
+class Facts(Struct, Generic[T], frozen=True, eq=False, weakref=True):
     """All that is known of one kind. Stale facts read as unknown, so that no rule can deny on them."""
 
     last_seen: Mapping[str, Mapping[str, T]] = field(default_factory=dict)  # by namespace, then by name

@@ -1,7 +1,8 @@
 """The cards of a node that does not exist yet, as the command line describes them."""
 
 import re
-from typing import NamedTuple
+
+from msgspec import Struct
 
 from gpuwarden.catalogue.models import Catalogue, Model
 from gpuwarden.cluster.inventory.pool import PoolSpec
@@ -13,12 +14,12 @@ _MOST_SLICES = 7
 _VOLTA = 7.0
 
 
-class Derived(NamedTuple):
+class Derived(Struct, frozen=True):
     pools: list[PoolSpec]
     warnings: list[Problem]
 
 
-class Cards(NamedTuple):
+class Cards(Struct, frozen=True):
     given: str
     number: int
     candidates: tuple[Model, ...]

@@ -3,9 +3,9 @@
 import re
 from collections import Counter
 from collections.abc import Sequence
-from typing import Annotated, Literal, NamedTuple
+from typing import Annotated, Literal
 
-from msgspec import Meta
+from msgspec import Meta, Struct
 
 from gpuwarden.catalogue.families import NVIDIA_GPU
 from gpuwarden.catalogue.mig import fits_on_card
@@ -52,7 +52,7 @@ class _File(Spec, kw_only=True, frozen=True, rename="kebab"):
     mig_configs: dict[str, Annotated[tuple[_Entry, ...], Meta(min_length=1)]]
 
 
-class MigNode(NamedTuple):
+class MigNode(Struct, frozen=True):
     """What the file does not say about the node."""
 
     cards: Cards

@@ -3,7 +3,9 @@
 import re
 from collections.abc import Iterable
 from functools import lru_cache
-from typing import NamedTuple
+
+from msgspec import Struct
+from msgspec.structs import replace
 
 from gpuwarden.catalogue.families import NVIDIA_GPU
 from gpuwarden.catalogue.models import (
@@ -47,7 +49,7 @@ _WHOLE_CARD_ON_GKE = Requirement(GKE_PARTITION, "DoesNotExist")
 _MEMORY_BESIDE = {KARPENTER_LABEL: KARPENTER_MEMORY, AUTO_MODE_LABEL: AUTO_MODE_MEMORY}
 
 
-class ModelConstraint(NamedTuple):
+class ModelConstraint(Struct, frozen=True):
     names: tuple[str, ...] = ()
     memory: int = 0  # MiB
     resource: str = NVIDIA_GPU
@@ -193,7 +195,7 @@ class AffinityBuilder:
             spellings = [] if seen_none else self._spellings(constraint, key)
             by_model = ((_among(key, spellings),),) if spellings else ()
             if constraint.names:
-                named = self._guess(constraint._replace(memory=0), key)[0]
+                named = self._guess(replace(constraint, memory=0), key)[0]
                 return by_model or ((*named, *enough) if self.models(constraint.names) else named,)
             return by_model if constraint.label and by_model else (*by_model, enough)
         values: list[str] = []

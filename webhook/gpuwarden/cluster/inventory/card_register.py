@@ -1,6 +1,7 @@
 """The annotations in which the device plugins of HAMi and Volcano list a node's physical cards."""
 
 import msgspec
+from msgspec import Struct
 
 from gpuwarden.json_values import Json, JsonMap, as_map, as_text
 
@@ -11,7 +12,7 @@ _VOLCANO_REGISTER = "volcano.sh/node-vgpu-register"
 _HAMI_REGISTERS = ("hami.io/node-nvidia-register", "4pd.io/node-nvidia-register")  # the newer name first
 
 
-class _Card(msgspec.Struct):
+class _Card(Struct):
     count: int = 0
     devmem: int = UNKNOWN_MEMORY
 

@@ -2,7 +2,9 @@
 
 import re
 from collections.abc import Iterable, Iterator, Sequence
-from typing import NamedTuple
+
+from msgspec import Struct
+from msgspec.structs import replace
 
 from gpuwarden.catalogue.families import NVIDIA_GPU
 from gpuwarden.catalogue.instance_types import InstanceType, InstanceTypes
@@ -37,7 +39,7 @@ _STRATEGIES = {"TIME_SHARING": "time-sharing", "MPS": "mps"}
 _MIG_SLICES = 7
 
 
-class Priority(NamedTuple):
+class Priority(Struct, frozen=True):
     """One kind of node that a class may get."""
 
     machine: str = ""  # a type or a series
@@ -50,7 +52,7 @@ class Priority(NamedTuple):
     taints: tuple[Taint, ...] = ()
 
 
-class ComputeClass(NamedTuple):
+class ComputeClass(Struct, frozen=True):
     name: str
     priorities: tuple[Priority, ...]
 
@@ -144,7 +146,7 @@ def _pools(name: str, priority: Priority, table: InstanceTypes, catalogue: Catal
             models = catalogue.identify(model_of(each, catalogue))
             spellings = tuple(value for model in models for value in model.spellings(GKE_LABEL))
             card = [Requirement(GKE_LABEL, "In", spellings)] if spellings and not priority.gpu else []
-            sized = priority._replace(cards=each.gpus or 0)
+            sized = replace(priority, cards=each.gpus or 0)
             yield _gpu_pool(template(Requirement(INSTANCE_TYPE, "In", (each.name,)), *card), sized, each, catalogue)
     elif priority.gpu or not _GENERAL_PURPOSE.fullmatch(priority.machine):
         # Every cluster has a few classes that allow any node. They say nothing about pods that do not select them.

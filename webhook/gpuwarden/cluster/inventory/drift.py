@@ -2,7 +2,8 @@
 
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
-from typing import NamedTuple
+
+from msgspec import Struct
 
 from gpuwarden.catalogue.families import ResourceFamilies
 from gpuwarden.catalogue.models import Catalogue
@@ -25,7 +26,7 @@ _COMMON_LABELS = ("kubernetes.io/arch", "kubernetes.io/os")
 _LEAST_SHARE, _GREATEST_SHARE = 0.66, 1.1
 
 
-class Disagreement(NamedTuple):
+class Disagreement(Struct, frozen=True):
     text: str
     advice: str
 

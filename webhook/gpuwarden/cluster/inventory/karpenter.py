@@ -3,6 +3,8 @@
 from collections.abc import Iterable, Iterator, Sequence
 from functools import cache, partial
 
+from msgspec.structs import replace
+
 from gpuwarden.catalogue.instance_types import InstanceType, InstanceTypes
 from gpuwarden.catalogue.models import Catalogue
 from gpuwarden.cluster.inventory.karpenter_objects import NodeOverlay, NodePool
@@ -163,4 +165,4 @@ def _overlaid(shape: Shape, overlays: Sequence[NodeOverlay]) -> Shape:
         if all(need.accepts(shape.labels[need.key]) for need in overlay.requirements if need.key in shape.labels):
             for name, raw in overlay.capacity.items():
                 amounts[name] = max(raw, amounts.get(name, "0"), key=parse_quantity)
-    return shape._replace(allocatable=amounts)
+    return replace(shape, allocatable=amounts)

@@ -1,7 +1,8 @@
 """Reads Karpenter's NodePools and NodeOverlays."""
 
 from collections.abc import Iterator
-from typing import NamedTuple
+
+from msgspec import Struct
 
 from gpuwarden.cluster.inventory.karpenter_providers import PROVIDERS
 from gpuwarden.cluster.inventory.templates import read_taints
@@ -23,7 +24,7 @@ _GROUP_OF_KIND = {"EC2NodeClass": "karpenter.k8s.aws", "AKSNodeClass": "karpente
 _Faults = Iterator[tuple[KeyPath, str]]
 
 
-class NodePool(NamedTuple):
+class NodePool(Struct, frozen=True):
     name: str
     provider: str  # the API group of its node class
     requirements: NodeSelectorTerm  # its fixed labels too
@@ -31,7 +32,7 @@ class NodePool(NamedTuple):
     limits: dict[str, str]
 
 
-class NodeOverlay(NamedTuple):
+class NodeOverlay(Struct, frozen=True):
     requirements: NodeSelectorTerm
     capacity: dict[str, str]
 

@@ -3,8 +3,9 @@
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from sys import intern
-from typing import Any, NamedTuple
+from typing import Any
 
+from msgspec import Struct
 from msgspec.structs import replace
 
 from gpuwarden.catalogue.models import GFD_LABEL, LABELS
@@ -56,7 +57,7 @@ _DEFINING_LABELS = (
 _NO_CLOUD_PROVIDERS = ("", "k3s", "rke2", "kind", "metal3")
 
 
-class Node(NamedTuple):
+class Node(Struct, frozen=True):
     """The little of a Node that matters here."""
 
     name: str

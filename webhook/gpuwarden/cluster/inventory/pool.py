@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Iterable
-from functools import cached_property
 from typing import Annotated, Any, Literal
 
 from msgspec import Meta
@@ -13,6 +12,7 @@ from gpuwarden.documents.typed import Spec, about
 from gpuwarden.kube.quantity import Amount, QuantityError, parse_quantity
 from gpuwarden.kube.selectors import NODE_NAME, Requirement
 from gpuwarden.kube.taints import Taint
+from gpuwarden.lazy import lazy
 from gpuwarden.regex import regex
 from gpuwarden.wording import quote
 
@@ -178,7 +178,7 @@ class Pool:
             self._by_amount[name] = index
         return self._by_amount[name]
 
-    @cached_property
+    @lazy
     def mig_profile(self) -> str:
         """The profile, where the pool's nvidia.com/gpu are MIG slices."""
         for text in (self.spec.mig_profile, self.labels.get(GKE_PARTITION, ""), self.labels.get(GFD_LABEL, "")):
@@ -186,7 +186,7 @@ class Pool:
                 return match[1]
         return ""
 
-    @cached_property
+    @lazy
     def _reported_memory(self) -> int | None:
         of_cards = (KARPENTER_MEMORY, AUTO_MODE_MEMORY)
         keys = of_cards if self.mig_profile else (GFD_MEMORY, *of_cards)
@@ -204,7 +204,7 @@ class Pool:
             return frozenset([min(models, key=lambda model: abs(model.memory * 1024 - reported))])
         return models
 
-    @cached_property
+    @lazy
     def model_name(self) -> str:
         models = sorted(self.models(), key=lambda model: model.memory)
         if not models:

@@ -1,8 +1,7 @@
 """Pools of nodes that do not exist yet: what a NodePool or a ComputeClass lets its autoscaler start."""
 
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from functools import cached_property
-from typing import Any, NamedTuple
+from typing import Any
 
 from msgspec import Struct
 
@@ -13,6 +12,7 @@ from gpuwarden.json_values import Json, as_list, as_map, as_text
 from gpuwarden.kube.quantity import Amount, parse_quantity
 from gpuwarden.kube.selectors import NODE_NAME, NodeSelectorTerm, Requirement, label_text
 from gpuwarden.kube.taints import Taint
+from gpuwarden.lazy import lazy
 from gpuwarden.wording import quote
 
 INSTANCE_TYPE = "node.kubernetes.io/instance-type"
@@ -83,7 +83,7 @@ def model_of(instance: InstanceType, catalogue: Catalogue) -> str:
     return sized if catalogue.identify(sized) else instance.model or ""
 
 
-class Shape(NamedTuple):
+class Shape(Struct, frozen=True):
     """One instance type, as a node."""
 
     name: str
@@ -91,7 +91,7 @@ class Shape(NamedTuple):
     allocatable: dict[str, str]
 
 
-class NodeTemplate(Struct, frozen=True, eq=False, kw_only=True, dict=True):
+class NodeTemplate(Struct, eq=False, kw_only=True, dict=True):
     """What holds for every node that one object can start."""
 
     kind: str
@@ -104,18 +104,18 @@ class NodeTemplate(Struct, frozen=True, eq=False, kw_only=True, dict=True):
     limits: Mapping[str, str] = {}
     max_nodes: int | None = None
 
-    @cached_property
+    @lazy
     def by_key(self) -> dict[str, list[Requirement]]:
         by_key: dict[str, list[Requirement]] = {}
         for need in self.requirements:
             by_key.setdefault(present_key(need.key), []).append(need)
         return by_key
 
-    @cached_property
+    @lazy
     def values(self) -> dict[str, list[str]]:
         return {key: values for key, needs in self.by_key.items() if (values := listed_values(needs)) is not None}
 
-    @cached_property
+    @lazy
     def labels(self) -> dict[str, str]:
         return {key: values[0] for key, values in self.values.items() if len(values) == 1}
 

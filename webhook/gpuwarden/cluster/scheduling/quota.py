@@ -2,7 +2,8 @@
 
 from collections import Counter
 from collections.abc import Iterator, Mapping
-from typing import NamedTuple
+
+from msgspec import Struct
 
 from gpuwarden.cluster.scheduling.requests import COMPUTE, DefaultedPod
 from gpuwarden.json_values import Json, JsonMap, as_list, as_map, as_text, dig
@@ -19,7 +20,7 @@ _STANDARD = (*COMPUTE, "ephemeral-storage")
 _CHARGE_FOR_ALL = 32  # allocationMode All is charged as the most devices that a claim can hold
 
 
-class QuotaRoom(NamedTuple):
+class QuotaRoom(Struct, frozen=True, order=True):
     pods: int
     quota: str
     key: str
@@ -57,7 +58,7 @@ def charged_resource(key: str) -> tuple[str, str]:
 def pod_charges(defaulted: DefaultedPod) -> Charges:
     """Only amounts above zero."""
     overhead = {name: quantity_or_none(raw) or 0 for name, raw in as_map(defaulted.pod.spec.get("overhead")).items()}
-    requests, limits = defaulted.total
+    requests, limits = defaulted.total.requests, defaulted.total.limits
     charges: Charges = dict.fromkeys(POD_COUNTS, 1)
     for name in [*requests, *overhead]:
         amount = (requests.get(name) or 0) + overhead.get(name, 0)
@@ -115,8 +116,8 @@ def _is_in_scope(scope: QuotaScope, defaulted: DefaultedPod) -> bool:
 
 
 def _amounts_for_qos(defaulted: DefaultedPod) -> Iterator[Amount | None]:
-    judged = [defaulted.pod_level] if any(defaulted.pod_level) else defaulted.containers.values()
-    return (section.get(name, 0) for resources in judged for section in resources for name in COMPUTE)
+    judged = [defaulted.pod_level] if any(defaulted.pod_level.sections.values()) else defaulted.containers.values()
+    return (section.get(name, 0) for resources in judged for section in resources.sections.values() for name in COMPUTE)
 
 
 def _has_priority_class(scope: QuotaScope, spec: JsonMap) -> bool:

@@ -1,7 +1,8 @@
 """A pod's requests and limits once the API server and the namespace's LimitRanges have filled in their defaults."""
 
 from collections.abc import Iterable, Mapping
-from typing import NamedTuple
+
+from msgspec import Struct
 
 from gpuwarden.json_values import Json, as_map, dig
 from gpuwarden.kube.kinds import PodShape, group_of
@@ -18,9 +19,14 @@ _GROUPS_THAT_ADD_NOTHING = frozenset(
 )
 
 
-class Resources(NamedTuple):
+class Resources(Struct, frozen=True):
     requests: Amounts
     limits: Amounts
+
+    @property
+    def sections(self) -> dict[str, Amounts]:
+        """Both, by their keys in a container's `resources`."""
+        return {"requests": self.requests, "limits": self.limits}
 
 
 class DefaultedPod:
@@ -43,7 +49,7 @@ class DefaultedPod:
 
     def _pod_level(self) -> Resources:
         """`spec.resources`. Given any limit there, a missing request is the containers' total, or else the limit."""
-        requests, limits = (_amounts(dig(self.pod.spec, ("resources", section))) for section in Resources._fields)
+        requests, limits = (_amounts(dig(self.pod.spec, ("resources", section))) for section in ("requests", "limits"))
         if limits and self.is_whole:
             requests = limits | self._sum({each: own.requests for each, own in self.written.items()}) | requests
         return Resources(*({name: each[name] for name in COMPUTE if name in each} for each in (requests, limits)))

@@ -3,12 +3,12 @@
 import base64
 from collections.abc import Sequence
 from datetime import datetime, timedelta
-from typing import NamedTuple
 
 from cryptography import x509
 from cryptography.exceptions import InvalidSignature, UnsupportedAlgorithm
 from cryptography.hazmat.primitives.asymmetric import ec
 from cryptography.hazmat.primitives.serialization import load_pem_private_key
+from msgspec import Struct
 
 from gpuwarden.install.certs.issuing import (
     CLOCK_SKEW,
@@ -28,7 +28,7 @@ RENEW_CA_WITHIN = LEAF_LIFE * 2
 OVERLAP = timedelta(hours=1)
 
 
-class Contents(NamedTuple):
+class Contents(Struct, frozen=True):
     """ca.crt is the signing CA followed by those being retired; ca.key belongs to the first."""
 
     trusted: list[x509.Certificate]
@@ -46,7 +46,7 @@ class Contents(NamedTuple):
         return base64.b64encode(b"".join(map(pem, self.trusted))).decode()
 
 
-class Plan(NamedTuple):
+class Plan(Struct, frozen=True):
     contents: Contents
     leaf: Pair
     data: dict[str, str]
@@ -85,7 +85,7 @@ def is_signed_by(leaf: x509.Certificate, authorities: Sequence[x509.Certificate]
 
 def plan(current: Contents, published: Sequence[list[x509.Certificate]], hosts: Sequence[str], now: datetime) -> Plan:
     """`published` is every caBundle in the cluster. Run on its own result, this changes nothing."""
-    trusted, ca, leaf = current
+    trusted, ca, leaf = current.trusted, current.ca, current.leaf
     if ca is None or not _lasts(ca.certificate, now, RENEW_CA_WITHIN):
         ca = make_ca(now)
         # After a deleted Secret, only the caBundle still tells what the other replicas serve.

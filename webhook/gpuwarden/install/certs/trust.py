@@ -3,11 +3,11 @@
 import base64
 from collections.abc import Sequence
 from datetime import datetime
-from typing import NamedTuple
 
 from cryptography import x509
 from cryptography.exceptions import UnsupportedAlgorithm
 from cryptography.hazmat.primitives.serialization import load_pem_private_key
+from msgspec import Struct
 
 from gpuwarden.install.certs.issuing import pem, read_certificates
 from gpuwarden.install.certs.secret import decoded, is_signed_by
@@ -16,7 +16,7 @@ from gpuwarden.json_values import JsonMap
 Certificates = Sequence[x509.Certificate]
 
 
-class Offer(NamedTuple):
+class Offer(Struct, frozen=True):
     """What a Secret gives a replica to serve. `pair` is certificate and key, or empty with a `fault`."""
 
     pair: bytes

@@ -1,19 +1,21 @@
 """What `doctor` examines, each part read once, and the form of its answers."""
 
-from functools import cached_property
-from typing import Literal, NamedTuple
+from typing import Literal
+
+from msgspec import Struct
 
 from gpuwarden.audit.installed_policy import InstalledPolicy, enforcement_of, find_deployment, policy_behind
 from gpuwarden.client.api import FORBIDDEN, Api, ApiError
 from gpuwarden.documents.problems import InputError
 from gpuwarden.json_values import JsonMap, as_map, dig
 from gpuwarden.kube.well_known import CONFIGURATION_KINDS, configuration_path
+from gpuwarden.lazy import lazy
 from gpuwarden.policy.compiled import Policy
 from gpuwarden.policy.files import Enforcement
 from gpuwarden.policy.loading import compile_policy
 
 
-class Outcome(NamedTuple):
+class Outcome(Struct, frozen=True):
     status: Literal["ok", "warn", "FAIL"]
     text: str
     advice: str = ""
@@ -36,7 +38,7 @@ class Installation:
         self.hooks: list[JsonMap] = [hook for each in self.configurations.values() for hook in each["webhooks"]]
         self.service = as_map(dig(self.hooks, (0, "clientConfig", "service")))  # empty if registered by URL
 
-    @cached_property
+    @lazy
     def deployment(self) -> JsonMap | None:
         """None if there is none, or we may not read it."""
         return find_deployment(self.api, self.service["namespace"], self.service["name"]) if self.service else None
@@ -46,17 +48,17 @@ class Installation:
         """What the Deployment asks for."""
         return enforcement_of(self.deployment["spec"]["template"]["spec"]) if self.deployment else None
 
-    @cached_property
+    @lazy
     def configmap(self) -> InstalledPolicy | None:
         """Raises InputError if it holds what is no text."""
         return policy_behind(self.api, self.configurations.get("mutate", {})) if self.service else None
 
-    @cached_property
+    @lazy
     def installed(self) -> Policy | None:
         """Raises InputError if it is broken."""
         return compile_policy(self.configmap.sources) if self.configmap else None
 
-    @cached_property
+    @lazy
     def meant(self) -> Policy | None:
         """The policy that the replicas should serve. If that is unknown, the check `policy` says why."""
         try:

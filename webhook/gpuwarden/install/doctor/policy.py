@@ -52,4 +52,4 @@ def inventory(installation: Installation) -> list[Outcome]:
     except ApiError as error:
         return [Outcome("warn", f"could not be checked: {error}", "run this as someone who may list nodes")]
     agreed = f"no running GPU node disagrees with the {counted(len(policy.declared_pools), 'declared pool')}"
-    return [Outcome("warn", text, advice) for text, advice in found] or [Outcome("ok", agreed)]
+    return [Outcome("warn", each.text, each.advice) for each in found] or [Outcome("ok", agreed)]

@@ -53,7 +53,8 @@ def rollout(installation: Installation) -> Outcome | None:
     for phase, configuration in installation.configurations.items():
         made_for = dig(configuration, ("metadata", "annotations", _ENFORCEMENT_ANNOTATION))
         if made_for not in (None, installation.enforcement):
-            text = f"the {CONFIGURATION_KINDS[phase]} is for enforcement {made_for}, but the Deployment has {installation.enforcement}"
+            kind = CONFIGURATION_KINDS[phase]
+            text = f"the {kind} is for enforcement {made_for}, but the Deployment has {installation.enforcement}"
             advice = "if an upgrade stopped half-way, run `helm upgrade` again"
             # A trial's registration fails open. The other way round, someone may have begun a trial by hand.
             return Outcome("FAIL" if installation.enforcement == "enforce" else "warn", text, advice)

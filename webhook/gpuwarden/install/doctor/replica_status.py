@@ -2,9 +2,10 @@
 
 from concurrent.futures import ThreadPoolExecutor
 from datetime import datetime
-from typing import NamedTuple
 
 import msgspec
+from msgspec import Struct
+from msgspec.structs import replace
 
 from gpuwarden.audit.installed_policy import enforcement_of
 from gpuwarden.client.api import FORBIDDEN, NOT_FOUND, Api, ApiError
@@ -18,7 +19,7 @@ _AT_ONCE = 16
 _HTTPS_PORT = 443
 
 
-class Replica(NamedTuple):
+class Replica(Struct, frozen=True):
     name: str
     terminating: bool
     enforcement: Enforcement  # by its arguments, so it is known even if it cannot be asked
@@ -67,5 +68,5 @@ def _ask(api: Api, prefix: str, pod: JsonMap, target: int | str) -> Replica | No
         known = {FORBIDDEN: "you may not get pods/proxy", NOT_FOUND: "its release has no /statusz"}
         obstacle = known.get(error.status, clip(str(error), 160))
     else:
-        return replica._replace(workers=workers, obstacle="" if workers else "it has no worker")
-    return replica._replace(obstacle=obstacle)
+        return replace(replica, workers=workers, obstacle="" if workers else "it has no worker")
+    return replace(replica, obstacle=obstacle)

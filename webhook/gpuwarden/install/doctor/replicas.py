@@ -3,6 +3,8 @@
 from collections.abc import Iterator, Sequence
 from datetime import datetime
 
+from msgspec.structs import replace
+
 from gpuwarden.client.api import FORBIDDEN, ApiError
 from gpuwarden.documents.problems import InputError
 from gpuwarden.install.doctor.installation import Installation, Outcome
@@ -27,7 +29,7 @@ def replicas(installation: Installation, now: datetime) -> Outcome:
         return Outcome("FAIL", "; ".join(faults), _ADVICE)
     if unasked:
         leaving = any(each.terminating and each.obstacle for each in found)
-        return _by_probes(installation, meant, which, unasked)._replace(temporary=leaving)
+        return replace(_by_probes(installation, meant, which, unasked), temporary=leaving)
     workers = [worker for each in found for worker in each.workers]
     serving = f"{counted(len(workers), 'worker')} in {counted(len(found), 'replica')}"
     enforcement = listing(sorted({each.enforcement for each in found}))

@@ -3,15 +3,17 @@
 import os
 from bisect import bisect_right
 from collections.abc import Iterator
-from functools import cache, cached_property
-from typing import NamedTuple
+from functools import cache
 
 from lsprotocol import types
+from msgspec import Struct
+from msgspec.structs import astuple
 from pygls.workspace import PositionCodec
 
 from gpuwarden.documents.problems import InputError, Problem
 from gpuwarden.documents.sorting import Skipped
 from gpuwarden.documents.source import Source
+from gpuwarden.lazy import lazy
 from gpuwarden.limits import MAX_BUFFER_BYTES
 from gpuwarden.offline.diffing import Change, changes
 from gpuwarden.offline.editor.own_files import own_file_problems
@@ -37,13 +39,13 @@ _MOST_QUICK_FIXES = 20
 _END_OF_LINE = 2**31 - 1
 
 
-class Shown(NamedTuple):
+class Shown(Struct, frozen=True):
     entry: Entry
     diagnostic: types.Diagnostic
     start: int  # in the text
 
 
-class Offer(NamedTuple):
+class Offer(Struct, frozen=True):
     title: str
     edits: list[types.TextEdit]
     diagnostic: types.Diagnostic | None = None
@@ -70,7 +72,7 @@ class Buffer:
             return [self._on_line(note, types.DiagnosticSeverity.Information)]
         return [*own, *(each.diagnostic for each in self._findings)]
 
-    @cached_property
+    @lazy
     def is_held_up(self) -> bool:
         """Whether this is a manifest that waits for the settings to be mended."""
         if not self.settings.problems or self._is_excluded or self._own_problems:
@@ -90,13 +92,13 @@ class Buffer:
         manifests = [each for each in self._parts if isinstance(each, Manifest)]
         starts = [_start_of(each) for each in manifests]
         fixes_of = cache(lambda at: ObjectFixes(manifests[at], self._checker))
-        for entry, diagnostic, start in near[:_MOST_QUICK_FIXES]:
-            if fix := fixes_of(bisect_right(starts, start) - 1).of(entry.finding):
+        for shown in near[:_MOST_QUICK_FIXES]:
+            if fix := fixes_of(bisect_right(starts, shown.start) - 1).of(shown.entry.finding):
                 along = f" (with {', '.join(fix.other_rules)})" if fix.other_rules else ""
-                title = f"Fix {entry.finding.rule}{along}: {entry.finding.remedy}"
-                yield Offer(title, list(map(self._edit, fix.changes)), diagnostic)
+                title = f"Fix {shown.entry.finding.rule}{along}: {shown.entry.finding.remedy}"
+                yield Offer(title, list(map(self._edit, fix.changes)), shown.diagnostic)
 
-    @cached_property
+    @lazy
     def fix_all(self) -> Offer | None:
         if not any(each.entry.finding.edits for each in self._findings):
             return None
@@ -104,11 +106,11 @@ class Buffer:
         edits = list(map(self._edit, changes(self._source.text, repair.text, repair.landmarks)))
         return Offer("Apply all of gpuwarden's fixes to this file", edits) if edits else None
 
-    @cached_property
+    @lazy
     def _parts(self) -> list[Manifest | Problem | Skipped]:
         return list(self._checker.sort(self._source))
 
-    @cached_property
+    @lazy
     def _findings(self) -> list[Shown]:
         """A file's errors are left out: they are broken YAML, or an object that is not yet whole."""
         if not self._is_judged:
@@ -121,10 +123,12 @@ class Buffer:
         )
         return list(map(self._shown, entries))
 
-    @cached_property
+    @lazy
     def _own_problems(self) -> list[Problem]:
         paths, is_saved = self.settings.paths, self._source.text == self._saved
-        return settled(self._source, self._saved, lambda each: own_file_problems(each, paths, is_saved=is_saved), tuple)
+        return settled(
+            self._source, self._saved, lambda each: own_file_problems(each, paths, is_saved=is_saved), astuple
+        )
 
     def _shown(self, entry: Entry) -> Shown:
         place, offset = entry.place, self._source.offset

@@ -2,9 +2,10 @@
 
 import os
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass, field
 from pathlib import Path
-from typing import NamedTuple
+
+from msgspec import Struct, field
+from msgspec.structs import astuple
 
 from gpuwarden.cluster.facts.snapshot import NO_CLUSTER, ClusterSnapshot
 from gpuwarden.documents.folders import walk
@@ -12,12 +13,11 @@ from gpuwarden.documents.problems import InputError, Problem
 from gpuwarden.offline.checking import Checker
 from gpuwarden.offline.project import NO_PROJECT, Project, RulePaths, find_project, holds_only_a_project, load_project
 from gpuwarden.policy.compiled import Policy
-from gpuwarden.policy.loading import load_policy_and_cluster
 
 _Stamp = tuple[str, int, int, int]
 
 
-class Flags(NamedTuple):
+class Flags(Struct, frozen=True):
     paths: RulePaths
     namespace: str | None
     namespace_labels: dict[str, str] | None
@@ -25,8 +25,7 @@ class Flags(NamedTuple):
     no_project: bool
 
 
-@dataclass
-class Settings:
+class Settings(Struct):
     """If there are `problems`, no manifest may be judged: the defaults would give other verdicts than the policy."""
 
     flags: Flags
@@ -55,7 +54,7 @@ class SettingsCache:
         project, paths, problems = NO_PROJECT, RulePaths(), tuple[Problem, ...]()
         try:
             project = self._project(folder)
-            paths = project.rule_paths(*self._flags.paths)
+            paths = project.rule_paths(*astuple(self._flags.paths))
         except InputError as error:
             problems = error.problems
         name = project.document.source.name if project.document else problems[0].file if problems else ""
@@ -77,7 +76,7 @@ def _load(settings: Settings) -> None:
     try:
         if mistaken := next(filter(holds_only_a_project, settings.flags.paths.policies), None):
             raise InputError(Problem(mistaken, None, "is a project file and holds no policy; name it with --project"))
-        settings.policy, settings.cluster = load_policy_and_cluster(*settings.paths)
+        settings.policy, settings.cluster = settings.paths.load()
     except InputError as error:
         settings.problems = error.problems
 

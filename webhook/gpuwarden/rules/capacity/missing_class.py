@@ -3,6 +3,8 @@
 from collections.abc import Iterator
 from typing import Any
 
+from msgspec.structs import replace
+
 from gpuwarden.catalogue.families import DEVICE_CLASS_PREFIX
 from gpuwarden.cluster.facts.classes import PRIORITY_CLASSES, RUNTIME_CLASSES
 from gpuwarden.cluster.facts.devices import DEVICE_CLASSES
@@ -98,7 +100,7 @@ def _in_devices(pod: GpuPod, context: RuleContext) -> Iterator[Violation]:
         name = device.name.removeprefix(DEVICE_CLASS_PREFIX)
         if name != device.name and _lacks(DEVICE_CLASSES, name, context):
             violation = _violation(str(device.container), DEVICE_CLASSES, name, device.path, context)
-            yield violation._replace(container=device.container)
+            yield replace(violation, container=device.container)
     for claim, requests in pod_claims(pod, context.claims, context.families).items():
         for name in (each.device_class for each in requests if _lacks(DEVICE_CLASSES, each.device_class, context)):
             path = (*pod.path, "resourceClaims")

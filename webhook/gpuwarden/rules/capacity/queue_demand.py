@@ -2,9 +2,9 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from fractions import Fraction
-from typing import NamedTuple
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from gpuwarden.cluster.inventory.fit import requests_of
 from gpuwarden.json_values import KeyPath
@@ -17,7 +17,7 @@ from gpuwarden.workload.gpu_workload import GpuWorkload
 PODS = "pods"  # a queue can cap the number of pods as if it were a resource
 
 
-class Ask(NamedTuple):
+class Ask(Struct, frozen=True):
     """Pods of one set that must be admitted at once."""
 
     pod_set: PodSet
@@ -56,7 +56,7 @@ def admissions(workload: GpuWorkload, asks: Sequence[Ask], *, as_gang: bool) -> 
         if as_gang and ask.pods and not workload.runs_later(ask.pod_set):
             gang.append(ask)
         else:
-            apart.append([ask if as_gang and ask.pods else ask._replace(pods=1)])
+            apart.append([ask if as_gang and ask.pods else replace(ask, pods=1)])
     if gang:
         yield gang
     yield from apart

@@ -3,7 +3,8 @@
 import math
 from collections.abc import Mapping, Sequence
 from itertools import product
-from typing import NamedTuple
+
+from msgspec import Struct
 
 from gpuwarden.cluster.facts.queue_specs import ResourceFlavor
 from gpuwarden.json_values import as_list, as_map
@@ -15,7 +16,7 @@ from gpuwarden.wording import clip
 _MOST_ASSIGNMENTS = 256
 
 
-class FlavorShortage(NamedTuple):
+class FlavorShortage(Struct, frozen=True):
     flavor: str
     shortage: Shortage
 

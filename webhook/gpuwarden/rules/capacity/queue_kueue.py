@@ -2,6 +2,8 @@
 
 from collections.abc import Sequence
 
+from msgspec.structs import replace
+
 from gpuwarden.cluster.facts.cohorts import cohort_tree
 from gpuwarden.cluster.facts.queue_specs import ClusterQueue, LocalQueue, Quota, ResourceGroup
 from gpuwarden.cluster.facts.queues import CLUSTER_QUEUES, COHORTS, LOCAL_QUEUES, RESOURCE_FLAVORS
@@ -29,7 +31,7 @@ def kueue_violation(workload: GpuWorkload, context: RuleContext) -> Violation | 
     violation = _violation(workload, choice, context)
     # Kueue's configuration says whether there is a default queue, and whether it manages pods.
     if violation and (choice.sees_pods or not choice.stated):
-        return violation._replace(certainty=Certainty.POSSIBLE)
+        return replace(violation, certainty=Certainty.POSSIBLE)
     return violation
 
 
@@ -196,7 +198,7 @@ class _Admission:
     def _too_large(
         self, found: FlavorShortage, group: ResourceGroup, limits: dict[str, Amount], choices: int
     ) -> Violation:
-        flavor, shortage = found
+        flavor, shortage = found.flavor, found.shortage
         problem = f"{shortage.need(self._workload)}; {self._queue_name} can get {shortage.most_shown}"
         if len(group.flavors) > 1:
             problem += f" of flavor {quote(flavor)}"

@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Mapping, Sequence
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from gpuwarden.cluster.facts.queue_specs import VolcanoQueue
 from gpuwarden.cluster.facts.queues import VOLCANO_QUEUES
@@ -67,7 +68,7 @@ def volcano_violation(workload: GpuWorkload, context: RuleContext) -> Violation 
         return Violation(problem, "use another queue, or have it opened", choice.path, certainty=Certainty.POSSIBLE)
     else:
         return None
-    return violation if choice.surely_volcano else violation._replace(certainty=Certainty.POSSIBLE)
+    return violation if choice.surely_volcano else replace(violation, certainty=Certainty.POSSIBLE)
 
 
 def _too_large(workload: GpuWorkload, choice: _Choice, queues: Facts[VolcanoQueue]) -> Violation | None:
@@ -122,6 +123,6 @@ def _cheapest_gang(asks: Sequence[Ask], size: int, resource: str) -> list[Ask]:
     gang, wanted = [], size - sum(ask.pods for ask in asks)
     for ask in sorted(asks, key=lambda each: each.each.get(resource, 0)):
         added = wanted if ask.pod_set.count is None else min(wanted, ask.pod_set.count - ask.pods)
-        gang.append(ask._replace(pods=ask.pods + added))
+        gang.append(replace(ask, pods=ask.pods + added))
         wanted -= added
     return gang

@@ -3,7 +3,6 @@
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from enum import Enum, auto
-from typing import NamedTuple
 
 from msgspec import Struct
 
@@ -19,7 +18,7 @@ from gpuwarden.workload.claims import Claims, shared_claims
 from gpuwarden.workload.gpu_workload import GpuWorkload
 
 
-class ChargedSet(NamedTuple):
+class ChargedSet(Struct, frozen=True):
     pod_set: PodSet
     defaulted: DefaultedPod
     of_pod: Charges

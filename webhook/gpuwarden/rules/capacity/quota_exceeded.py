@@ -2,6 +2,8 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 
+from msgspec.structs import replace
+
 from gpuwarden.cluster.facts.quotas import LIMIT_RANGES, RESOURCE_QUOTAS
 from gpuwarden.cluster.facts.table import CLAIMS
 from gpuwarden.cluster.scheduling.quota import POD_COUNTS, charged_resource, claim_charges, hard_limits, holds_for
@@ -95,7 +97,7 @@ def quota_exceeded(workload: GpuWorkload, options: Options, context: RuleContext
         role = f" for {quote(each.pod_set.name)}" if each.pod_set.name else ""
         opening = f"{workload} would be refused" if workload.kind == "Pod" else f"{workload} can create no pod{role}"
         found += [
-            fault._replace(problem=f"{opening}: {fault.problem}", key=f"{each.pod_set.name} {fault.key}")
+            replace(fault, problem=f"{opening}: {fault.problem}", key=f"{each.pod_set.name} {fault.key}")
             for fault in of_pod
         ]
     several = sum(each.pod_set.count or 0 for each in sets) > 1
@@ -105,7 +107,7 @@ def quota_exceeded(workload: GpuWorkload, options: Options, context: RuleContext
         worst = next(filter(_is_certain, found), found[0])
         # The controller of a kind that we do not know may make its pods in another namespace, or none at all.
         in_doubt = is_patch or not (workload.is_service or workload.runs_to_completion)
-        yield worst._replace(certainty=Certainty.POSSIBLE) if in_doubt else worst
+        yield replace(worst, certainty=Certainty.POSSIBLE) if in_doubt else worst
 
 
 @further_check("quota-exceeded", Objects(CLAIMS))
@@ -155,7 +157,7 @@ def _has_oversized_claim(each: ChargedSet, quotas: Mapping[str, Quota]) -> bool:
 
 def _pod_over_quota(each: ChargedSet, quotas: Mapping[str, Quota], context: RuleContext) -> Iterator[Violation]:
     if _has_oversized_claim(each, quotas) and not any(context.facts(kind).listed for kind in CLAIMS):
-        each = each._replace(own_claims=[], shared_claims={})  # it is among the checked files, and is reported there
+        each = replace(each, own_claims=[], shared_claims={})  # it is among the checked files, and is reported there
     for name, quota in quotas.items():
         for key, charge in each.alone(quota):
             if charge > (hard := parse_quantity(quota.hard[key])):
@@ -176,7 +178,7 @@ def _pod_over_quota(each: ChargedSet, quotas: Mapping[str, Quota], context: Rule
 
 def _unstated_values(each: ChargedSet, quotas: Mapping[str, Quota], context: RuleContext) -> Iterator[Violation]:
     defaulted, limit_ranges = each.defaulted, context.facts(LIMIT_RANGES)
-    if not defaulted.is_whole or any(defaulted.pod_level) or limit_ranges.stale:
+    if not defaulted.is_whole or any(defaulted.pod_level.sections.values()) or limit_ranges.stale:
         return
     for name, quota in quotas.items():
         demanded = [value for key, value in _DEMANDED.items() if key in quota.hard]

@@ -47,7 +47,7 @@ class _Bounds:
 
     def _over_max(self, who: str, resources: Resources, path: KeyPath) -> Iterator[Violation]:
         for name, text in self.limit.max.items():
-            most, amount = parse_quantity(text), max(section.get(name) or 0 for section in resources)
+            most, amount = parse_quantity(text), max(section.get(name) or 0 for section in resources.sections.values())
             if amount > most:
                 shown = show_amount(name, most)
                 yield Violation(
@@ -62,7 +62,7 @@ class _Bounds:
     def _under_min(self, who: str, resources: Resources, path: KeyPath) -> Iterator[Violation]:
         for name, text in self.limit.min.items():
             least = parse_quantity(text)
-            for section, amounts in zip(Resources._fields, resources, strict=True):
+            for section, amounts in resources.sections.items():
                 if (amount := amounts.get(name)) is not None and amount < least:
                     shown = show_amount(name, least)
                     yield Violation(
@@ -90,7 +90,7 @@ class _Bounds:
 
     def _unstated(self, who: str, resources: Resources, path: KeyPath) -> Iterator[Violation]:
         limit = self.limit
-        for section, amounts, bounds in zip(Resources._fields, resources, (limit.min, limit.max), strict=True):
+        for (section, amounts), bounds in zip(resources.sections.items(), (limit.min, limit.max), strict=True):
             for name in bounds | limit.ratio:
                 if name not in amounts:
                     zero_will_do = "/" in name and name not in limit.min and name not in limit.ratio
@@ -130,7 +130,7 @@ def _clashes_with_defaults(container: Container, written: Resources, resources: 
 
 def _defaults_over_pod_level(defaulted: DefaultedPod) -> Iterator[Violation]:
     stated = defaulted.pod_level
-    for section, amounts in zip(Resources._fields, stated, strict=True):
+    for section, amounts in stated.sections.items():
         for name, bound in amounts.items():
             if section == "requests":
                 amount = defaulted.of_containers.requests.get(name) or 0

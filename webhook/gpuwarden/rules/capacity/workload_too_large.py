@@ -1,7 +1,9 @@
 """Workloads that need more GPU pods at once than the cluster can ever hold."""
 
 from collections.abc import Iterator
-from typing import NamedTuple
+
+from msgspec import Struct
+from msgspec.structs import replace
 
 from gpuwarden.cluster.facts.table import NODES
 from gpuwarden.cluster.inventory.capacity import Placement, Room, Shape, placement_of, room_below
@@ -26,7 +28,7 @@ from gpuwarden.workload.gpu_workload import GpuWorkload, Member
 _WHOLE_NODE = pod_yaml("nvidia.com/gpu: 8")
 
 
-class _Demand(NamedTuple):
+class _Demand(Struct, frozen=True):
     """Why a workload's pods cannot take turns."""
 
     whole_count: bool  # all its pods count, not only the fewest with which it runs
@@ -39,7 +41,7 @@ _GANG = _Demand(False, "it cannot run with fewer")
 _QUEUED = _Demand(False, "its queue admits them together, and may wait for all to start", Certainty.POSSIBLE)
 
 
-class _Pods(NamedTuple):
+class _Pods(Struct, frozen=True):
     member: Member
     number: int
     placement: Placement
@@ -80,7 +82,7 @@ def workload_too_large(workload: GpuWorkload, options: Options, context: RuleCon
         if violation := _each_alone(workload, sets, demand, inventory) or _together(workload, sets, demand, inventory):
             # One key and a plain total, so that any update that asks for less is the same fault, and no worse.
             asked = sum((member.pod_set.count or 0) * member.own_gpus for member in workload.gpu_members)
-            yield violation._replace(key="size", excess=asked, certainty=demand.certainty)
+            yield replace(violation, key="size", excess=asked, certainty=demand.certainty)
             return
 
 
@@ -96,7 +98,7 @@ def _demands(workload: GpuWorkload) -> Iterator[_Demand]:
         yield _GANG
     if workload.is_service:
         # Ray's autoscaler rewrites the replicas, so only their minimum is a promise.
-        yield _REPLICAS._replace(whole_count=workload.group != "ray.io")
+        yield replace(_REPLICAS, whole_count=workload.group != "ray.io")
     elif gang and gang.cause is GangCause.KUEUE and workload.queue_name and not gang.interdependent:
         yield _QUEUED
 
@@ -110,16 +112,16 @@ def _pod_sets(workload: GpuWorkload, demand: _Demand, inventory: Inventory) -> I
 
 
 def _each_alone(workload: GpuWorkload, sets: list[_Pods], demand: _Demand, inventory: Inventory) -> Violation | None:
-    for member, number, placement in sets:
-        shape = Shape.of(placement)
-        if room := room_below(number, shape, inventory):
-            role = f" for {quote(member.pod_set.name)}" if member.pod_set.name else ""
+    for pods in sets:
+        shape = Shape.of(pods.placement)
+        if room := room_below(pods.number, shape, inventory):
+            role = f" for {quote(pods.member.pod_set.name)}" if pods.member.pod_set.name else ""
             apart = f" (its {shape.one_per_node} allows one on each)" if shape.one_per_node else ""
             return Violation(
-                f"{workload} needs {number} pods of {gpus_of(placement)} at once{role}, "
+                f"{workload} needs {pods.number} pods of {gpus_of(pods.placement)} at once{role}, "
                 f"but {nodes_of(room)} can hold only {room.pods}{apart}; {demand.outcome}",
                 f"run {room.pods} or fewer at once, or {more_room(room)}",
-                member.pod_set.count_path or member.pod.anchor,
+                pods.member.pod_set.count_path or pods.member.pod.anchor,
             )
     return None
 

@@ -8,7 +8,8 @@ import math
 import re
 from collections.abc import Callable, Mapping
 from functools import reduce
-from typing import NamedTuple
+
+from msgspec import Struct
 
 from gpuwarden.rules.custom.inputs import CHARACTERS_PER_STEP, SCALAR, Part, Size, collection_size, largest, text_size
 from gpuwarden.rules.custom.library import PYTHON_FUNCTIONS
@@ -35,7 +36,7 @@ _SEARCHES = frozenset({"contains", "indexOf", "lastIndexOf", "replace", "split"}
 _REPEAT = re.compile(r"(\)?)\{(?:[0-9]{1,4},)?([0-9]{1,4}),?\}")
 
 
-class _Value(NamedTuple):
+class _Value(Struct, frozen=True):
     """All that a node can give: one of these parts of the variables, or something computed of at most this size."""
 
     parts: frozenset[Part] = frozenset()

@@ -4,7 +4,8 @@ The library converts all that it is given, which for a whole pod takes many time
 """
 
 from collections.abc import Iterable
-from dataclasses import dataclass, field
+
+from msgspec import Struct, field
 
 from gpuwarden.json_values import Json
 from gpuwarden.wording import encodable
@@ -17,8 +18,7 @@ Size = tuple[int, int, int, int]
 SCALAR: Size = (1, 0, 0, 0)
 
 
-@dataclass(eq=False, slots=True)
-class Part:
+class Part(Struct, eq=False):
     """A place in the variables that an expression reads."""
 
     fields: dict[str, "Part"] = field(default_factory=dict)

@@ -4,8 +4,9 @@ The library hands it out only as a serialized cel.expr.CheckedExpr. The numbers 
 """
 
 from collections import defaultdict
-from dataclasses import dataclass
 from typing import Any
+
+from msgspec import Struct
 
 _Message = defaultdict[int, list[Any]]
 _VARINT, _DELIMITED = 0, 2
@@ -13,19 +14,16 @@ _FIXED_WIDTHS = {1: 8, 5: 4}
 _BOOL_AND_NUMBERS = ([1], [2], [3], [4])
 
 
-@dataclass(frozen=True, slots=True)
-class Constant:
+class Constant(Struct, frozen=True):
     text: str | None
     is_int: bool = False
 
 
-@dataclass(frozen=True, slots=True)
-class Name:
+class Name(Struct, frozen=True):
     name: str
 
 
-@dataclass(frozen=True, slots=True)
-class Call:
+class Call(Struct, frozen=True):
     """Also an operator. A method's target is its first argument."""
 
     function: str
@@ -33,13 +31,11 @@ class Call:
     gives_number_or_bool: bool = False
 
 
-@dataclass(frozen=True, slots=True)
-class Collection:
+class Collection(Struct, frozen=True):
     members: tuple["Node", ...]
 
 
-@dataclass(frozen=True, slots=True)
-class Loop:
+class Loop(Struct, frozen=True):
     """What a macro such as `all` or `map` expands to."""
 
     variable: str

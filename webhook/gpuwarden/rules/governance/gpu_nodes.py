@@ -1,7 +1,6 @@
 """What takes a pod to GPU nodes: by the inventory where there is one, and by names."""
 
 import re
-from functools import cached_property
 from itertools import chain
 
 from gpuwarden.cluster.inventory.fit import NodeFit
@@ -10,6 +9,7 @@ from gpuwarden.json_values import JsonMap, KeyPath, as_list, as_map, as_text
 from gpuwarden.kube.pod import REQUIRED_AFFINITY
 from gpuwarden.kube.selectors import NODE_NAME, Requirement, label_text
 from gpuwarden.kube.taints import Taint
+from gpuwarden.lazy import lazy
 from gpuwarden.regex import regex
 from gpuwarden.rules.base import RuleContext, Violation, certain_unless
 from gpuwarden.wording import clip, quote
@@ -104,16 +104,16 @@ class GpuNodes:
             return ""
         return f"the GPU taint {quote(f'{key}={value}' if value else key)}"
 
-    @cached_property
+    @lazy
     def _fit(self) -> NodeFit:
         return NodeFit(self._pod, self._inventory)
 
-    @cached_property
+    @lazy
     def _other_pools(self) -> list[Pool]:
         with_cards = set(self._inventory.card_pools)
         return [pool for pool in self._inventory.pools if pool not in with_cards]
 
-    @cached_property
+    @lazy
     def _reserving_taints(self) -> dict[Taint, Pool]:
         """The taints that only GPU nodes have, in the pools where the pod can land."""
         if not self._known:
@@ -128,7 +128,7 @@ class GpuNodes:
             and not taint.key.startswith("node.kubernetes.io/")  # these come and go with a node's health
         }
 
-    @cached_property
+    @lazy
     def _kept_off(self) -> bool:
         """Whether its own selectors rule GPU nodes out, whatever it tolerates."""
         if self._known and not any(map(self._fit.selected, self._inventory.card_pools)):

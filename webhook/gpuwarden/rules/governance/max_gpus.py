@@ -4,6 +4,7 @@ from collections.abc import Iterable, Iterator
 from typing import Annotated
 
 from msgspec import Meta
+from msgspec.structs import replace
 
 from gpuwarden.cluster.facts.devices import DEVICE_CLASSES
 from gpuwarden.cluster.facts.table import CLAIMS
@@ -78,7 +79,7 @@ def max_gpus(pod: GpuPod, options: GpuCaps, context: RuleContext) -> Iterator[Vi
         cards = _add(pod.total_cards(), (each for requests in claims.values() for each in requests))
         for violation in _over("the pod", cards, options.per_pod, "pod", pod.anchor):
             within = f" (in {listing(map(str, pod.devices_of))})" if pod.devices else ""
-            yield violation._replace(problem=violation.problem + within)
+            yield replace(violation, problem=violation.problem + within)
 
 
 @further_check("max-gpus", Workloads())

@@ -3,9 +3,9 @@
 import math
 from collections.abc import Iterator
 from fractions import Fraction
-from typing import Annotated, NamedTuple
+from typing import Annotated
 
-from msgspec import Meta
+from msgspec import Meta, Struct
 
 from gpuwarden.cluster.facts.table import NODES
 from gpuwarden.cluster.inventory.fit import NodeFit, fit_is_knowable, requests_of
@@ -42,7 +42,7 @@ class Proportions(Options, kw_only=True, frozen=True):
             raise ValueError(f"share is {quote(self.share)}; write a number such as 1.5")
 
 
-class _Bound(NamedTuple):
+class _Bound(Struct, frozen=True, order=True):
     amount: Amount  # for the whole pod
     reason: str
 

@@ -2,6 +2,8 @@
 
 from collections.abc import Iterator
 
+from msgspec.structs import replace
+
 from gpuwarden.cluster.facts.table import CLAIMS, NODES
 from gpuwarden.json_values import JsonMap
 from gpuwarden.rules.base import Example, Objects, Pods, RuleContext, Trait, Violation, further_check, pod_yaml, rule
@@ -51,7 +53,7 @@ def gpu_bypass(pod: GpuPod, options: StackOptions, context: RuleContext) -> list
     if not guarding:
         return [route.violation for route in found if not excuses.cover(route)]
     remedy = _ask_for_exemption(context)
-    return [route.violation._replace(remedy=remedy) if excuses.cover(route) else route.violation for route in found]
+    return [replace(route.violation, remedy=remedy) if excuses.cover(route) else route.violation for route in found]
 
 
 @further_check("gpu-bypass", Objects(CLAIMS))

@@ -3,6 +3,8 @@
 from collections.abc import Callable, Iterator
 from itertools import chain, product
 
+from msgspec.structs import replace
+
 from gpuwarden.catalogue.models import HAND_LABEL, LEGACY_LABEL
 from gpuwarden.cluster.facts.table import NODES
 from gpuwarden.cluster.inventory.affinity_builder import label_safe
@@ -156,7 +158,7 @@ def _translate(need: Requirement, pod: GpuPod, context: RuleContext) -> list[Nod
         raise _UnusableError(f"no label of today's nodes can say {need}")
     if need.operator == "In":
         return list(plan)
-    return [tuple(term[0]._replace(operator="NotIn") for term in plan)]
+    return [tuple(replace(term[0], operator="NotIn") for term in plan)]
 
 
 def _all_of(*choices: list[NodeSelectorTerm]) -> list[NodeSelectorTerm]:

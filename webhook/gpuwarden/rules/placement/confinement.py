@@ -2,6 +2,8 @@
 
 from itertools import islice
 
+from msgspec.structs import replace
+
 from gpuwarden.catalogue.models import HAND_LABEL, names_no_card
 from gpuwarden.cluster.inventory.affinity_builder import ModelConstraint
 from gpuwarden.json_values import KeyPath
@@ -42,7 +44,7 @@ class Confinement:
             spelt = {value: None for need in own if need.key == first.key for value in need.values}
             new = (value for value in spelt if first.operator == "In" and value not in first.values)
             fitting = (value for value in new if self._builder.grants(self._constraint, value, first.key))
-            widened.append((first._replace(values=(*first.values, *islice(fitting, _MOST_OWN_SPELLINGS))), *rest))
+            widened.append((replace(first, values=(*first.values, *islice(fitting, _MOST_OWN_SPELLINGS))), *rest))
         return tuple(widened)
 
     @lazy
@@ -104,7 +106,7 @@ class Confinement:
             if not kept:
                 warnings += warning_of_wait(self._pod, self._context, describe(plan))
             elif unsure := [pool for pool in kept if not builder.suits(constraint, pool)]:
-                warnings.append(doubt(f"{loss._replace(pools=unsure, pin=None)}, whose labels do not tell the model"))
+                warnings.append(doubt(f"{replace(loss, pools=unsure, pin=None)}, whose labels do not tell the model"))
             plan = (*plan, *dict.fromkeys(builder.nodes_like(pool, plan) for pool in kept))
         if edits := narrow(self._pod, plan, lambda term: self._settled(term) or self._selects_vendor(term)):
             return [Violation(problem, f"require the node affinity {describe(plan)}", path, fix=Fix(edits)), *warnings]

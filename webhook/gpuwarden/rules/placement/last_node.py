@@ -1,7 +1,8 @@
 """Whether narrowing a pod's placement would leave it no node."""
 
 from collections.abc import Callable, Sequence
-from typing import NamedTuple
+
+from msgspec import Struct
 
 from gpuwarden.catalogue.families import LEGACY_GPU, NVIDIA_GPU
 from gpuwarden.cluster.inventory.autoscalers import pins_known_nodes
@@ -16,7 +17,7 @@ from gpuwarden.wording import listing, quote
 from gpuwarden.workload.gpu_pod import GpuPod
 
 
-class Loss(NamedTuple):
+class Loss(Struct, frozen=True):
     """All the pools that a pod can use, none of which it would keep."""
 
     pools: list[Pool]

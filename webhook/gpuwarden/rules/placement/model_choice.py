@@ -5,6 +5,7 @@ from collections.abc import Iterable
 from typing import Annotated
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from gpuwarden.catalogue import mgpu
 from gpuwarden.catalogue.families import NVIDIA_GPU
@@ -210,7 +211,7 @@ def own_placements(pod: GpuPod, context: RuleContext) -> list[NodeSelectorTerm]:
     lengths = {len(need.values) for need in ours}
 
     def is_ours(need: Requirement) -> bool:
-        return need in ours or any(n > 1 and need._replace(values=need.values[:n]) in ours for n in lengths)
+        return need in ours or any(n > 1 and replace(need, values=need.values[:n]) in ours for n in lengths)
 
     selector = pod.node_selector()
     own = dict.fromkeys(tuple(need for need in term if not is_ours(need)) for term in terms if term)

@@ -5,6 +5,8 @@ from collections.abc import Iterator, Sequence
 from fractions import Fraction
 from itertools import islice
 
+from msgspec.structs import replace
+
 from gpuwarden.cluster.facts.table import NODES
 from gpuwarden.cluster.inventory.fit import NodeFit, fit_is_knowable, meeting_all, requests_of
 from gpuwarden.cluster.inventory.inventory import Inventory
@@ -78,7 +80,8 @@ def no_node_fits(pod: GpuPod, options: Options, context: RuleContext) -> Iterato
         violation = _not_where_held(pod, need, own, inventory, context)
     else:
         violation = _why(pod, own, inventory, context)
-    yield violation._replace(
+    yield replace(
+        violation,
         remedy=violation.remedy if foreseen else f"{violation.remedy}, unless an autoscaler adds other nodes",
         certainty=certain_unless(inventory.stale or pod.partial or not (declared or inventory.gpu_pools)),
     )
@@ -150,7 +153,7 @@ def _why(pod: GpuPod, need: NodeFit, inventory: Inventory, context: RuleContext)
             for (title, name), most in largest.items()
         ]
         violation = Violation(f"no node is large enough ({_some(lacks)})", "ask for less", pod.anchor)
-    return violation._replace(key="size", excess=min(_times_too_large(need, pool) for pool, _ in short))
+    return replace(violation, key="size", excess=min(_times_too_large(need, pool) for pool, _ in short))
 
 
 def _met_in(pools: Sequence[Pool], need: Requirement, inventory: Inventory) -> bool:

@@ -30,13 +30,14 @@ def duplicate_key(duplicates: Sequence[Shadowed], options: Options, context: Rul
     It is reported when the lost value holds an accelerator resource, a model label or one of our
     annotations that the kept value does not repeat.
     """
-    for path, lost in duplicates:
-        for inner, value in _settings(lost, path, context):
+    for duplicate in duplicates:
+        for inner, value in _settings(duplicate.value, duplicate.path, context):
             if dig(context.original, inner) != value:
+                lost = f"{clip(str(inner[-1]))}: {quote(value)}"
                 yield Violation(
-                    f"the key {quote(path[-1])} is written twice, which loses {clip(str(inner[-1]))}: {quote(value)}",
+                    f"the key {quote(duplicate.path[-1])} is written twice, which loses {lost}",
                     "merge the two into one",
-                    path,
+                    duplicate.path,
                 )
                 break
 

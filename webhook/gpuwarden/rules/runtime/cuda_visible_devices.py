@@ -3,6 +3,8 @@
 from collections.abc import Iterator
 from itertools import takewhile
 
+from msgspec.structs import replace
+
 from gpuwarden.catalogue.families import NVIDIA_GPU
 from gpuwarden.kube.container import Container
 from gpuwarden.regex import regex
@@ -53,7 +55,7 @@ def cuda_visible_devices(pod: GpuPod, options: Options, context: RuleContext) ->
     for container in setting_it:
         held, resource = in_sight.get(container, (0, ""))
         if resource == NVIDIA_GPU and (violation := _judge(container, held, context)):
-            yield violation._replace(certainty=Certainty.POSSIBLE) if pod.partial else violation
+            yield replace(violation, certainty=Certainty.POSSIBLE) if pod.partial else violation
 
 
 def _judge(container: Container, held: int, context: RuleContext) -> Violation | None:

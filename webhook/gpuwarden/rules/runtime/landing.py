@@ -1,7 +1,6 @@
 """Whether a pod can land on a card or a driver that will not do."""
 
 from collections.abc import Iterable
-from functools import cached_property
 
 from msgspec import Struct
 
@@ -12,6 +11,7 @@ from gpuwarden.cluster.inventory.templates import INSTANCE_TYPE, listed_values, 
 from gpuwarden.json_values import as_map, dig
 from gpuwarden.kube.gang import QUEUE_LABEL
 from gpuwarden.kube.selectors import NodeSelectorTerm, Requirement
+from gpuwarden.lazy import lazy
 from gpuwarden.rules.base import RuleContext
 from gpuwarden.rules.request import Origin
 from gpuwarden.rules.runtime.node_hardware import Hardware, Levels, Survey, card_of, cards_in, drivers_in
@@ -76,7 +76,7 @@ class Landing:
     def _queued(self) -> bool:
         return QUEUE_LABEL in self._pod.labels or QUEUE_LABEL in as_map(dig(self._pod.object, ("metadata", "labels")))
 
-    @cached_property
+    @lazy
     def _selected_cards(self) -> list[Hardware | None]:
         """None stands for any card that the pod's selectors allow and do not name."""
         return list(dict.fromkeys(card for term in self._pod.placements() for card in self._cards_of_term(term)))

@@ -2,6 +2,8 @@
 
 from collections.abc import Iterator
 
+from msgspec.structs import replace
+
 from gpuwarden.cluster.facts.table import CLAIMS
 from gpuwarden.kube.pod import Container
 from gpuwarden.rules.base import (
@@ -96,7 +98,7 @@ def launcher_gpu_count(pod: GpuPod, options: Options, context: RuleContext) -> I
             continue
         if not peers.may_share(need, container):
             certainty = certain_unless(not short or _may_run(pod, container, need, context))
-            yield disagreement(container, need, held)._replace(certainty=certainty, excess=abs(need.gpus - held.count))
+            yield replace(disagreement(container, need, held), certainty=certainty, excess=abs(need.gpus - held.count))
 
 
 def _may_run(pod: GpuPod, container: Container, need: Need, context: RuleContext) -> bool:

@@ -1,12 +1,11 @@
 """How many GPUs a container sees at most, however it asks for them."""
 
-from functools import cached_property
-
 from msgspec import Struct
 
 from gpuwarden.json_values import as_list, as_map, as_text
 from gpuwarden.kube.pod import APP, Container
 from gpuwarden.kube.quantity import Amount
+from gpuwarden.lazy import lazy
 from gpuwarden.rules.base import RuleContext
 from gpuwarden.wording import clip
 from gpuwarden.workload.claims import ClaimRequest, claimed_by, may_claim_gpus, pod_claims
@@ -65,16 +64,16 @@ class Holdings:
         count = _count(pod.total_cards()[KAI_FRACTION])
         return _share(count) if count else None
 
-    @cached_property
+    @lazy
     def _kai_container(self) -> Container | None:
         name = self._pod.annotations.get(KAI_CONTAINER)
         return next((each for each in self._pod.containers if (each.name == name if name else each.role == APP)), None)
 
-    @cached_property
+    @lazy
     def _claims(self) -> dict[str, list[ClaimRequest]]:
         return pod_claims(self._pod, self._context.claims, self._context.families)
 
-    @cached_property
+    @lazy
     def _may_claim_gpus(self) -> bool:
         return may_claim_gpus(self._pod, self._context.claims, self._context.families)
 

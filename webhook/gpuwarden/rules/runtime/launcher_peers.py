@@ -4,12 +4,12 @@ Each sign has two forms: one in the workload, and one in the bare pods that its 
 """
 
 import re
-from functools import cached_property
 
 from gpuwarden.json_values import as_list, as_map, as_text, dig
 from gpuwarden.kube.kinds import group_of
 from gpuwarden.kube.pod import Container, mounts, normal_path
 from gpuwarden.kube.selectors import label_text
+from gpuwarden.lazy import lazy
 from gpuwarden.regex import regex
 from gpuwarden.rules.base import RuleContext
 from gpuwarden.rules.runtime.launcher_sizes import SHARE_PROCESSES, Need
@@ -65,13 +65,13 @@ class Peers:
         in_sight = launch.launcher.server and self._context.commands(container).complete
         return self._is_numbered and not in_sight
 
-    @cached_property
+    @lazy
     def _operator_spreads_it(self) -> bool:
         pod = self._pod
         holders = (as_map(dig(pod.object, pod.path[:depth])) for depth in range(len(pod.path) + 1))
         return pod.partial and any(holder.get(field) is not None for holder in holders for field in _WORKER_FIELDS)
 
-    @cached_property
+    @lazy
     def _in_cluster(self) -> bool:
         """Whether Ray, MPI or a LeaderWorkerSet joins it to other pods."""
         pod, group = self._pod, group_of(self._pod.object)
@@ -81,7 +81,7 @@ class Peers:
             return True
         return not _CLUSTER_LABELS.isdisjoint(pod.labels) or any(map(self._runs_ray, pod.containers))
 
-    @cached_property
+    @lazy
     def _is_numbered(self) -> bool:
         """Whether it is one of several pods that can find each other by name."""
         pod = self._pod

@@ -2,6 +2,8 @@
 
 from collections.abc import Callable, Iterator
 
+from msgspec.structs import replace
+
 from gpuwarden.json_values import KeyPath, as_map, dig
 from gpuwarden.kube.container import APP, Container
 from gpuwarden.kube.pod_counts import read_text_count
@@ -49,7 +51,7 @@ def _train_job(workload: GpuWorkload, context: RuleContext) -> Iterator[Violatio
         value = launch.setting("processes") if launch.launcher.name == "torchrun" and not launch.conditional else None
         if value and (told := value.number or 0) > held:
             opening = f"{workload} runs torchrun with {value.spelling} {told}"
-            yield _too_many(opening, "each node", told, held, resource, value.path)._replace(at=value.at)
+            yield replace(_too_many(opening, "each node", told, held, resource, value.path), at=value.at)
             return
     path = (*_TRAINER, "numProcPerNode")
     processes = read_text_count(workload.object, path, None) or 0
@@ -78,7 +80,7 @@ def _ray(workload: GpuWorkload, context: RuleContext) -> Iterator[Violation]:
         if (in_sight := gpus_in_sight(member.pod).get(container)) and in_sight[0] < gpus:
             of_group = f" in group {quote(member.pod_set.name)}" if member.pod_set.name else ""
             found = _too_many(f"{workload} has num-gpus {gpus}{of_group}", str(container), gpus, *in_sight, path)
-            yield found._replace(key="")  # each group has its own, and Ray itself still starts
+            yield replace(found, key="")  # each group has its own, and Ray itself still starts
 
 
 def _ray_container(member: Member) -> Container | None:

@@ -2,6 +2,8 @@
 
 from collections.abc import Iterator
 
+from msgspec.structs import replace
+
 from gpuwarden.cluster.facts.table import CLUSTER_SERVING_RUNTIMES, SERVING_RUNTIMES
 from gpuwarden.json_values import JsonMap, as_list, as_map, as_text, dig
 from gpuwarden.kube.pod import Container, mounts, normal_path
@@ -68,7 +70,7 @@ def shared_memory(pod: GpuPod, options: Options, context: RuleContext) -> Iterat
         else:
             violation = _too_small(pod, device, volumes.get(as_text(mount.get("name"))))
         if violation and not _does_no_work(pod, device.container):
-            yield violation._replace(container=device.container, certainty=certain_unless(pod.partial))
+            yield replace(violation, container=device.container, certainty=certain_unless(pod.partial))
 
 
 def _is_several_cards(device: DeviceRequest) -> bool:

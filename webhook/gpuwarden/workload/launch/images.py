@@ -2,7 +2,6 @@
 
 import re
 from functools import cache, lru_cache
-from typing import NamedTuple
 
 import msgspec
 from msgspec import Struct
@@ -16,7 +15,7 @@ _LONGEST_REPOSITORY, _LONGEST_TAG = 255, 128
 _VERSION = regex(r"(?P<major>[0-9]{1,3})([.](?P<minor>[0-9]{1,3}))?(?![0-9])")
 
 
-class Version(NamedTuple):
+class Version(Struct, frozen=True):
     major: int
     minor: int | None = None
 
@@ -35,12 +34,12 @@ class Build(Struct, frozen=True):
     oldest_card: float = 0
 
 
-class _TagWord(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
+class _TagWord(Struct, frozen=True, forbid_unknown_fields=True):
     vendor: str
     word: str
 
 
-class _Row(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
+class _Row(Struct, frozen=True, forbid_unknown_fields=True):
     repositories: tuple[str, ...]
     tag: str = ".*"
     vendor: str = ""
@@ -50,7 +49,7 @@ class _Row(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     oldest_card: float = 0
 
 
-class _Table(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
+class _Table(Struct, frozen=True, forbid_unknown_fields=True):
     tag_words: tuple[_TagWord, ...]
     images: tuple[_Row, ...]
 

@@ -1,10 +1,10 @@
 """One run of a server or launcher, and the settings that it is given."""
 
 from collections.abc import Sequence
-from functools import cached_property
 
 from gpuwarden.json_values import KeyPath
 from gpuwarden.kube.container import Container
+from gpuwarden.lazy import lazy
 from gpuwarden.regex import regex
 from gpuwarden.workload.launch.commands import Command
 from gpuwarden.workload.launch.launchers import Grammar, Launcher, normal_flag
@@ -46,7 +46,7 @@ class Launch:
         """Whether a flag that is not written is really not given, by an unknown word or by a config file."""
         return self._flags.complete and self.setting("config") is None
 
-    @cached_property
+    @lazy
     def complete(self) -> bool:
         """Whether each setting that is not written is really not given, by a flag or by a variable."""
         if self.command.env_complete and not self._container.has_env_from:

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterable, Sequence
 from fnmatch import fnmatchcase
-from functools import cached_property, lru_cache
+from functools import lru_cache
 from typing import Annotated, Literal
 
 import msgspec
@@ -12,6 +12,7 @@ from msgspec.structs import replace
 from gpuwarden.documents.reader import read_data_file
 from gpuwarden.documents.typed import Spec, about
 from gpuwarden.kube.container import Image
+from gpuwarden.lazy import lazy
 from gpuwarden.workload.launch.commands import Command
 
 _LONGEST_IMAGE = 512  # a name has at most 255 characters, a tag 128 and a digest about 70
@@ -89,17 +90,17 @@ class Launchers:
                 self._by_program.setdefault(program, []).append((subcommand, launcher))
         self._look_up = lru_cache(maxsize=1024)(self._find_image)
 
-    @cached_property
+    @lazy
     def grammars(self) -> dict[str, Grammar]:
         return {name: Grammar(launcher) for name, launcher in self.by_name.items()}
 
-    @cached_property
+    @lazy
     def _signs(self) -> list[str]:
         """Any text that could run a launcher holds one of these. A $(VAR) could stand for one."""
         names = (*self._by_program, "$(")
         return [name for name in names if not any(other in name for other in names if other != name)]
 
-    @cached_property
+    @lazy
     def _any_known_image(self) -> re.Pattern[str]:
         """Matches the longest plain part of any image's glob. Most images have none, and need no further test."""
         globs = [
@@ -133,7 +134,7 @@ class Launchers:
         return self._known(image)[1] if image else None
 
     def _known(self, image: Image) -> tuple[Launcher | None, ImageSpec | None]:
-        registry, repository, tag, digest, _, raw = image
+        registry, repository, tag, digest, raw = image.registry, image.repository, image.tag, image.digest, image.raw
         name = f"/{registry or 'docker.io'}/{repository}"
         forms: tuple[str, ...] = (f"{name}:{tag or 'latest'}",)
         if digest:

@@ -2,18 +2,17 @@
 
 import re
 from bisect import bisect_left
-from functools import cached_property
-from typing import NamedTuple
 
 from msgspec import Struct
 
 from gpuwarden.json_values import KeyPath
+from gpuwarden.lazy import lazy
 from gpuwarden.regex import regex
 
 _NUMBER = regex(r"\s*[-+]?[0-9]{1,18}\s*")
 
 
-class At(NamedTuple):
+class At(Struct, frozen=True):
     """A flag or variable within a string. It is found by counting, which YAML's folding and quoting do not upset."""
 
     spelling: str
@@ -37,7 +36,7 @@ class Passage(_Secretive, dict=True):
     path: KeyPath
     within: "Word | None" = None
 
-    @cached_property
+    @lazy
     def _offsets(self) -> dict[str, list[int]]:
         return {}
 
