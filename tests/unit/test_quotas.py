@@ -59,7 +59,7 @@ def test_the_tightest_key_bounds_the_pods():
     quotas = {"team": read_quota(quota({GPUS: 7, "limits.cpu": 5}))}
     assert pods_within_quota(one, quotas, {}) == QuotaRoom(3, "team", GPUS, 7)
     defaults = {"d": read_limit_range(limit_range({"default": {"cpu": 2}}))}
-    assert pods_within_quota(one, quotas, defaults) == (2, "team", "limits.cpu", 5)
+    assert pods_within_quota(one, quotas, defaults) == QuotaRoom(2, "team", "limits.cpu", 5)
     assert pods_within_quota(one, {"team": read_quota(quota({GPUS: 7}, scopes=["Terminating"]))}, {}) is None
 
 
