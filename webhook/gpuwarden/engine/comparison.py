@@ -12,7 +12,7 @@ from gpuwarden.json_values import JsonMap
 from gpuwarden.policy.compiled import Policy
 from gpuwarden.policy.files import API_VERSION
 from gpuwarden.policy.loading import compile_policy
-from gpuwarden.rules import NEVER_RUNS, RULES
+from gpuwarden.rules import NEVER_RUNS, RULE_OF_CEILING, RULES
 from gpuwarden.rules.violation import Certainty
 
 Outcome = Literal["refused", "unschedulable", "changed", "warned", "allowed"]
@@ -21,7 +21,7 @@ OUTCOMES: tuple[Outcome, ...] = ("refused", "unschedulable", "changed", "warned"
 Judge = Callable[[JsonMap, Policy], Verdict]
 
 # What these find leaves room for some of a workload's pods, but never for all that it needs.
-_NEVER_IN_FULL = frozenset(("quota-exceeded", "workload-too-large"))
+_NEVER_IN_FULL = frozenset(RULE_OF_CEILING.values()) - NEVER_RUNS
 _TRIAL_NOTES = {"deny": " (trial: would be refused)", "fix": " (trial: would be fixed)"}
 
 

@@ -240,6 +240,7 @@ class _Review:
             self.request,
             policy.families,
             policy.catalogue,
+            policy.instance_types,
             scope,
             self.cluster,
             self.builder,

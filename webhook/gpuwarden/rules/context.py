@@ -8,6 +8,7 @@ from msgspec import Struct, field
 from msgspec.structs import replace
 
 from gpuwarden.catalogue.families import ResourceFamilies
+from gpuwarden.catalogue.instance_types import InstanceTypes
 from gpuwarden.catalogue.models import Catalogue
 from gpuwarden.cluster.facts.kind import FactKind
 from gpuwarden.cluster.facts.snapshot import ClusterSnapshot, Facts
@@ -46,6 +47,7 @@ class RuleContext(Struct):
     request: Request
     families: ResourceFamilies
     catalogue: Catalogue
+    instance_types: InstanceTypes
     _scope: Scope
     _cluster: ClusterSnapshot
     _builder: AffinityBuilder
@@ -86,6 +88,12 @@ class RuleContext(Struct):
     @property
     def settings(self) -> Mapping[str, Setting]:
         return self._supposed or self._scope.rules
+
+    @property
+    def model_label(self) -> str | None:
+        """The node label that holds a GPU's model, if the policy names one."""
+        label: str | None = self.settings["accelerator-affinity"].options.node_label
+        return label
 
     def supposing(self, options: Any) -> "RuleContext":
         """As if the running rule had these options."""

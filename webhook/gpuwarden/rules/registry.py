@@ -1,6 +1,7 @@
 """What a rule is, and how one is declared."""
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from enum import Enum, auto
 from typing import Any, Literal, TypeVar
 
 from msgspec import Struct
@@ -16,11 +17,20 @@ from gpuwarden.rules.violation import FixStage, Violation
 Mode = Literal["deny", "warn", "audit", "off", "fix"]
 # Takes what the subject says, the rule's options and a RuleContext.
 CheckFunction = Callable[[Any, Any, Any], Iterable[Violation]]
+DoctorTrial = Literal["refusal", "repair"]
 _Function = TypeVar("_Function", bound=CheckFunction)
 _GPU_PODS = Pods()
 PLAIN_MODES: tuple[Mode, ...] = ("deny", "warn", "audit", "off")
 # Every rule takes these beside its own options.
 COMMON_KEYS = frozenset(("mode", "help"))
+
+
+class Ceiling(Enum):
+    """Something that bounds the size of a workload, however idle the cluster is."""
+
+    NODES = auto()
+    QUOTA = auto()  # the namespace's ResourceQuotas and LimitRanges
+    QUEUE = auto()
 
 
 class Options(Spec, kw_only=True, frozen=True):
@@ -61,12 +71,15 @@ class Rule(Struct, frozen=True, eq=False):
     reads: set[FactKind[Any]]
     example: Example
     default: Mode
-    mode_when_on: Mode
-    options: type[Options]
-    one_of: tuple[str, ...]
-    fix_stage: FixStage | None
-    fixing_modes: tuple[Mode, ...]
-    never_runs: bool
+    mode_when_on: Mode = "deny"
+    options: type[Options] = Options
+    one_of: tuple[str, ...] = ()
+    fix_stage: FixStage | None = None
+    fixing_modes: tuple[Mode, ...] = ()
+    never_runs: bool = False
+    ceiling: Ceiling | None = None
+    guards_isolation: bool = False
+    doctor_trial: DoctorTrial | None = None
     symptoms: Sequence[Symptom] = ()
     definition: Definition | None = None  # of a custom rule
 
@@ -103,6 +116,9 @@ class Setting(Struct, frozen=True):
 
 
 REGISTRY: dict[str, Rule] = {}
+# For the rules that do not declare these themselves.
+_CEILINGS = {"workload-too-large": Ceiling.NODES, "quota-exceeded": Ceiling.QUOTA, "queue-never-admits": Ceiling.QUEUE}
+_DOCTOR_TRIALS: dict[str, DoctorTrial] = {"legacy-resource": "repair"}
 
 
 def rule(
@@ -119,6 +135,9 @@ def rule(
     fix_stage: FixStage | None = None,
     fixing_modes: tuple[Mode, ...] = ("fix",),
     never_runs: bool = False,
+    ceiling: Ceiling | None = None,
+    guards_isolation: bool = False,
+    doctor_trial: DoctorTrial | None = None,
     symptoms: Sequence[Symptom] = (),
 ) -> Callable[[_Function], _Function]:
     """Register a rule and its check. The check's docstring is the rule's documentation.
@@ -129,6 +148,9 @@ def rule(
     fix_stage: for a rule with a fix, when that runs. Only a check of pods can have one.
     fixing_modes: the modes in which the fix is applied.
     never_runs: what it finds keeps a pod Pending for good, so `audit` gives it as the reason.
+    ceiling: it finds workloads that can never run in full under this, which `why` and `policy diff` then tell.
+    guards_isolation: what it finds is a way to other pods' GPUs, so it holds even for a pod that leaves Kueue's gate.
+    doctor_trial: `doctor` sends a pod that breaks it, to see the webhook refuse or repair one.
     symptoms: how what it finds makes a scheduled pod fail, so `why` gives it as the cause of such a failure.
     """
     if rule_id in REGISTRY:
@@ -146,6 +168,9 @@ def rule(
         fix_stage,
         fixing_modes,
         never_runs,
+        ceiling or _CEILINGS.get(rule_id),
+        guards_isolation,
+        doctor_trial or _DOCTOR_TRIALS.get(rule_id),
         symptoms,
     )
     return further_check(rule_id, subject)

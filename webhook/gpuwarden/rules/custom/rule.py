@@ -48,11 +48,5 @@ def custom_rule(definition: Definition, expression: Expression) -> Rule:
         reads={*CLAIMS, *(kind for name, kind in _FACTS_BEHIND.items() if name in expression.variables)},
         example=Example(bad="", good=""),
         default=definition.mode,
-        mode_when_on="deny",
-        options=Options,
-        one_of=(),
-        fix_stage=None,
-        fixing_modes=(),
-        never_runs=False,
         definition=definition,
     )

@@ -22,6 +22,7 @@ from gpuwarden.workload.gpu_pod import GpuPod
     subject=Pods(when=[Trait.ANY], sent_if=MAY_HAVE_ROUTE),
     options=StackOptions,
     reads=[NODES, *CLAIMS],
+    guards_isolation=True,
     example=Example(pod_yaml(container=f"env:\n  - {{name: {VARIABLE}, value: all}}"), pod_yaml()),
 )
 def gpu_bypass(pod: GpuPod, options: StackOptions, context: RuleContext) -> list[Violation]:

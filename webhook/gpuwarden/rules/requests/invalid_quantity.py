@@ -31,6 +31,7 @@ _RUN_TIME_PLACEHOLDER = regex(r"\{\{|\$\(|\$\{[a-z]+\.")
     "A value that is no quantity, is empty or negative, or is a size where a count belongs",
     subject=ODD_AMOUNTS,
     never_runs=True,
+    doctor_trial="refusal",
     example=Example(pod_yaml("nvidia.com/gpu: 16Gi"), pod_yaml()),
 )
 def invalid_quantity(pod: GpuPod, options: Options, context: RuleContext) -> Iterator[Violation]:
