@@ -89,12 +89,6 @@ class RuleContext(Struct):
     def settings(self) -> Mapping[str, Setting]:
         return self._supposed or self._scope.rules
 
-    @property
-    def model_label(self) -> str | None:
-        """The node label that holds a GPU's model, if the policy names one."""
-        label: str | None = self.settings["accelerator-affinity"].options.node_label
-        return label
-
     def supposing(self, options: Any) -> "RuleContext":
         """As if the running rule had these options."""
         other = copy(self)
@@ -113,6 +107,11 @@ class RuleContext(Struct):
         """What the policy says of its image."""
         launchers = self._readings.launchers
         return launchers.facts_of(container.image) if launchers.images else None
+
+    def skips_scheduler(self, pod: GpuPod) -> bool:
+        """Whether the author chose the pod's node. In an update of a Pod, `nodeName` may be the scheduler's."""
+        stored = self.request.old is not None and pod.object.get("kind") == "Pod"
+        return bool(pod.spec.get("nodeName")) and not stored
 
     def is_exempt(self, pod: GpuPod, container: Container | None) -> bool:
         return self._scope.exempts(self.rule.id, pod, container, self.request)

@@ -30,6 +30,12 @@ def pod_yaml(
     return "\n".join(lines) + "\n"
 
 
+def server_yaml(limits: str = "nvidia.com/gpu: 1", *, container: str = "", spec: str = "") -> str:
+    """A whole Pod that runs vLLM."""
+    text = pod_yaml(limits, container=f"args: [--model, example/chat]\n{container}", spec=spec)
+    return text.replace("name: train", "name: serve").replace("image: trainer", "image: vllm/vllm-openai:v0.11.0")
+
+
 def job_yaml(spec: str = "", *, pod: str = pod_yaml(), metadata: str = "") -> str:
     """A whole Job, whose template has the spec of `pod`."""
     return _workload_yaml("batch/v1", "Job", metadata, spec, f"{_spec_of(pod)}  restartPolicy: Never")

@@ -1,14 +1,18 @@
 """What a rule is, and how one is declared."""
 
+import fnmatch
+import re
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from enum import Enum, auto
-from typing import Any, Literal, TypeVar
+from functools import lru_cache
+from typing import Annotated, Any, Literal, TypeVar
 
 from msgspec import Struct
 
+from gpuwarden.catalogue.namespaces import GPU_STACK
 from gpuwarden.cluster.facts.kind import FactKind
 from gpuwarden.cluster.facts.table import CLAIMS
-from gpuwarden.documents.typed import Spec
+from gpuwarden.documents.typed import Spec, about
 from gpuwarden.rules.examples import Example
 from gpuwarden.rules.subjects import Pods, Subject, Workloads
 from gpuwarden.rules.symptom import Symptom
@@ -39,6 +43,22 @@ class Options(Spec, kw_only=True, frozen=True):
     # Never set: the loader reads these apart. They are listed so that a misspelt one gets a suggestion.
     mode: Any = None
     help: Any = None
+
+
+class StackOptions(Options, kw_only=True, frozen=True):
+    """The options of a rule that lets the GPU stack do what a workload may not."""
+
+    exempt_namespaces: Annotated[
+        tuple[str, ...], about("where the GPU stack runs, as names or globs; a list given replaces this one")
+    ] = GPU_STACK
+
+    def exempts(self, namespace: str) -> bool:
+        return bool(self.exempt_namespaces and _any_of(self.exempt_namespaces).match(namespace))
+
+
+@lru_cache(maxsize=256)
+def _any_of(globs: tuple[str, ...]) -> re.Pattern[str]:
+    return re.compile("|".join(map(fnmatch.translate, globs)))
 
 
 class Definition(Struct, frozen=True):

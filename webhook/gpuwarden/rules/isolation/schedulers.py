@@ -11,9 +11,7 @@ _ANNOTATION_FIELD = regex(r"metadata\.annotations\['(.+)'\]")
 
 
 def skips_scheduler(pod: GpuPod, context: RuleContext) -> bool:
-    """Whether the author chose the node. In an update of a Pod, the name may be the scheduler's."""
-    stored = context.request.old is not None and pod.object.get("kind") == "Pod"
-    return bool(pod.spec.get("nodeName")) and not stored
+    return context.skips_scheduler(pod)
 
 
 def served_by_kai(pod: GpuPod, context: RuleContext) -> Container | None:
