@@ -7,7 +7,6 @@ from msgspec.structs import replace
 
 from gpuwarden.catalogue.families import DEVICE_CLASS_PREFIX
 from gpuwarden.cluster.facts.devices import DEVICE_CLASSES
-from gpuwarden.cluster.inventory.fit import effective_requests
 from gpuwarden.diagnosis import volume
 from gpuwarden.diagnosis.case import Case
 from gpuwarden.diagnosis.cluster_reader import ClusterReader
@@ -24,6 +23,7 @@ from gpuwarden.kube.quantity import Amount
 from gpuwarden.kube.selectors import NodeSelectorTerm, matches
 from gpuwarden.wording import counted, listing, quote
 from gpuwarden.workload.gpu_pod import GpuPod
+from gpuwarden.workload.requests import effective_requests
 
 _SIMPLE_FIELDS = frozenset(("name", "deviceClassName", "allocationMode", "count"))
 _Devices = list[JsonMap | None]  # for each device, the claim that holds it

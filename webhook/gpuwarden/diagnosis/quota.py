@@ -8,7 +8,6 @@ from msgspec.structs import replace
 
 from gpuwarden.cluster.facts.quotas import LIMIT_RANGES
 from gpuwarden.cluster.scheduling.quota import POD_COUNTS, Charges, charged_resource, holds_for, pod_charges
-from gpuwarden.cluster.scheduling.requests import DefaultedPod
 from gpuwarden.diagnosis.case import Case
 from gpuwarden.diagnosis.cluster_reader import ClusterReader
 from gpuwarden.diagnosis.creation import Attempt, attempts
@@ -25,6 +24,7 @@ from gpuwarden.kube.workload import GangCause, Workload
 from gpuwarden.rules.base import Certainty
 from gpuwarden.wording import counted, quote
 from gpuwarden.workload.gpu_pod import GpuPod
+from gpuwarden.workload.requests import DefaultedPod
 
 _RULE = "quota-exceeded"
 _FIGURES = re.compile(r"(requested|used|limited): (\S+)")

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator
 
-from gpuwarden.cluster.inventory.fit import effective_requests
 from gpuwarden.diagnosis.candidates import Candidates, candidates_of
 from gpuwarden.diagnosis.case import Case
 from gpuwarden.diagnosis.cluster_reader import ClusterReader
@@ -16,6 +15,7 @@ from gpuwarden.kube.quantity import Amount, quantity_or_none, show_amount
 from gpuwarden.kube.rollout import needs_a_spare_pod
 from gpuwarden.wording import counted, listing, quote
 from gpuwarden.workload.gpu_pod import GpuPod
+from gpuwarden.workload.requests import effective_requests
 
 _REVISION = ("metadata", "annotations", "deployment.kubernetes.io/revision")
 _ONE_AT_A_TIME = "set maxSurge: 0 and maxUnavailable: 1 in strategy.rollingUpdate"

@@ -1,4 +1,4 @@
-"""GPUs asked for through Dynamic Resource Allocation."""
+"""What claims ask for through Dynamic Resource Allocation, and which claims a pod names, in every API version."""
 
 import re
 from collections.abc import Iterator, Mapping
@@ -20,6 +20,8 @@ _REFERENCES = {"resourceClaimName": "ResourceClaim", "resourceClaimTemplateName"
 
 
 class ClaimRequest(Struct, frozen=True):
+    """One request of a claim, or one of its alternatives."""
+
     name: str
     device_class: str
     devices: int
@@ -27,8 +29,16 @@ class ClaimRequest(Struct, frozen=True):
     path: KeyPath
 
 
-def gpu_requests(spec: Json, families: ResourceFamilies, base: KeyPath = ()) -> Iterator[ClaimRequest]:
-    """Of several alternatives, the largest: the scheduler may grant any."""
+class ClaimReference(Struct, frozen=True):
+    """One entry of a pod's `resourceClaims`."""
+
+    name: str  # the pod's own name for the claim
+    kind: str  # ResourceClaim or ResourceClaimTemplate
+    target: str  # the name of that object
+
+
+def device_requests(spec: Json, base: KeyPath = ()) -> Iterator[list[ClaimRequest]]:
+    """For each request in a claim's spec, the alternatives that name a class. Most requests have one."""
     for at, request in enumerate(map(as_map, as_list(dig(spec, ("devices", "requests"))))):
         path = (*base, "devices", "requests", at)
         choices = [
@@ -37,12 +47,17 @@ def gpu_requests(spec: Json, families: ResourceFamilies, base: KeyPath = ()) -> 
         ]
         # v1beta1 has no "exactly" level.
         choices.append(((*path, "exactly"), as_map(request["exactly"])) if "exactly" in request else (path, request))
-        found = [
+        yield [
             ClaimRequest(as_text(request.get("name")), name, _count(fields), fields.get("adminAccess") is True, where)
             for where, fields in choices
-            if (name := as_text(fields.get("deviceClassName"))) and families.find(DEVICE_CLASS_PREFIX + name)
+            if (name := as_text(fields.get("deviceClassName")))
         ]
-        if found:
+
+
+def gpu_requests(spec: Json, families: ResourceFamilies, base: KeyPath = ()) -> Iterator[ClaimRequest]:
+    """A claim's requests for GPUs. Of several alternatives the largest counts, since the scheduler may grant any."""
+    for alternatives in device_requests(spec, base):
+        if found := [each for each in alternatives if families.find(DEVICE_CLASS_PREFIX + each.device_class)]:
             yield max(found, key=lambda each: each.devices)
 
 
@@ -59,37 +74,38 @@ def _count(fields: JsonMap) -> int:
     return count if type(count) is int and count > 0 else 1
 
 
-def _references(pod: Pod) -> Iterator[tuple[str, str, str]]:
-    """For each of the pod's claims: its own name for it, and the kind and name of the object."""
+def claim_references(pod: Pod) -> Iterator[ClaimReference]:
     for entry in map(as_map, as_list(pod.spec.get("resourceClaims"))):
         source = as_map(entry.get("source")) or entry  # nested before Kubernetes 1.31
         for field, kind in _REFERENCES.items():
             if target := as_text(source.get(field)):
-                yield as_text(entry.get("name")), kind, target
+                yield ClaimReference(as_text(entry.get("name")), kind, target)
 
 
 def pod_claims(pod: Pod, claims: Claims, families: ResourceFamilies) -> dict[str, list[ClaimRequest]]:
-    """By the pod's own name for each claim. Claims that are not known are left out."""
+    """The GPU requests of each claim that is known, by the pod's own name for it."""
     found = {}
     read: dict[tuple[str, str], list[ClaimRequest]] = {}
-    for name, kind, target in _references(pod):
-        if (kind, target) in read:
+    for each in claim_references(pod):
+        key = each.kind, each.target
+        if key in read:
             # A template gives a new claim each time; a claim named twice is the same devices.
-            if kind != "ResourceClaim":
-                found[name] = read[kind, target]
-        elif target in claims.get(kind, ()):
-            found[name] = read[kind, target] = list(gpu_requests(claims[kind][target], families))
+            if each.kind != "ResourceClaim":
+                found[each.name] = read[key]
+        elif each.target in claims.get(each.kind, ()):
+            found[each.name] = read[key] = list(gpu_requests(claims[each.kind][each.target], families))
     return found
 
 
 def shared_claims(pod: Pod) -> dict[str, str]:
-    """By the pod's own name for each, the ResourceClaims that other pods can name too."""
-    return {name: target for name, kind, target in _references(pod) if kind == "ResourceClaim"}
+    """The ResourceClaims that other pods can name too, by the pod's own name for each."""
+    return {each.name: each.target for each in claim_references(pod) if each.kind == "ResourceClaim"}
 
 
 def may_claim_gpus(pod: Pod, claims: Claims, families: ResourceFamilies) -> bool:
-    """A claim that is known is read. Of any other, only its names can tell."""
-    unknown = (f"{name} {target}" for name, kind, target in _references(pod) if target not in claims.get(kind, ()))
+    """Whether one of the pod's claims asks for GPUs. Of a claim that is not known, only its names can tell."""
+    references = claim_references(pod)
+    unknown = (f"{each.name} {each.target}" for each in references if each.target not in claims.get(each.kind, ()))
     return any(map(_NAMED_FOR_GPUS.search, unknown)) or any(pod_claims(pod, claims, families).values())
 
 

@@ -14,11 +14,11 @@ from gpuwarden.cluster.inventory.fit import NodeFit, fit_is_knowable
 from gpuwarden.cluster.inventory.inventory import Inventory
 from gpuwarden.cluster.inventory.pool import Pool
 from gpuwarden.cluster.inventory.templates import TemplatePool, UnknownPool
-from gpuwarden.json_values import as_list, as_map, dig
+from gpuwarden.json_values import dig
 from gpuwarden.kube.gang import QUEUE_LABEL
-from gpuwarden.kube.pod import REQUIRED_ANTI_AFFINITY
+from gpuwarden.kube.node_filters import anti_affinity_terms, host_ports
 from gpuwarden.kube.quantity import Amount, parse_quantity, show_amount
-from gpuwarden.kube.selectors import from_expressions, from_labels, matches
+from gpuwarden.kube.selectors import matches
 from gpuwarden.wording import counted
 from gpuwarden.workload.gpu_pod import GpuPod
 from gpuwarden.workload.traits import Trait
@@ -87,17 +87,13 @@ class Shape(Struct, frozen=True):
 
 
 def _keeps_apart(pod: GpuPod) -> str:
-    for term in map(as_map, as_list(dig(pod.spec, REQUIRED_ANTI_AFFINITY))):
-        # Any further field narrows the term, as matchLabelKeys does to the pods of one revision.
-        if term.keys() == {"topologyKey", "labelSelector"} and term["topologyKey"] == "kubernetes.io/hostname":
-            selector = as_map(term["labelSelector"])
-            needs = from_labels(selector.get("matchLabels")) + from_expressions(selector.get("matchExpressions"))
-            if any(need.operator == "In" for need in needs) and matches(needs, pod.labels):
-                return "pod anti-affinity"
-    key = "containerPort" if pod.spec.get("hostNetwork") is True else "hostPort"
-    ports = (port for each in as_list(pod.spec.get("containers")) for port in as_list(as_map(each).get("ports")))
-    # A custom resource's controller may give each pod a port of its own.
-    return "host port" if not pod.partial and any(as_map(port).get(key) for port in ports) else ""
+    """What stops two such pods from sharing a node; empty if nothing is sure to."""
+    for term in anti_affinity_terms(pod):
+        on_its_labels = any(each.operator == "In" for each in term.selector) and matches(term.selector, pod.labels)
+        if on_its_labels and term.is_plain and term.topology_key == "kubernetes.io/hostname":
+            return "pod anti-affinity"
+    # A custom resource's controller may give each pod a port of its own, and older schedulers pass over a sidecar's.
+    return "host port" if not pod.partial and host_ports(pod, of_sidecars=False) else ""
 
 
 class Room(Struct, frozen=True):

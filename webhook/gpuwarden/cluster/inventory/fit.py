@@ -6,20 +6,15 @@ from gpuwarden.cluster.inventory.inventory import Inventory
 from gpuwarden.cluster.inventory.pool import Pool
 from gpuwarden.cluster.inventory.templates import UnknownPool
 from gpuwarden.json_values import JsonMap, as_list, as_map, as_text
-from gpuwarden.kube.pod import Container
-from gpuwarden.kube.quantity import Amount, quantity_or_none
 from gpuwarden.kube.selectors import NODE_NAME, NodeSelectorTerm, Requirement
 from gpuwarden.kube.taints import Taint
 from gpuwarden.workload.gpu_pod import GpuPod
+from gpuwarden.workload.requests import effective_requests as effective_requests
+from gpuwarden.workload.requests import requests_of as requests_of
 from gpuwarden.workload.traits import Trait
 
 # These schemes' schedulers track each card themselves, so a node's allocatable says little.
 _COUNTED_BY_OWN_SCHEDULER = {Trait.HAMI, Trait.VOLCANO, Trait.ALIYUN, Trait.KAI}
-
-
-def requests_of(container: Container) -> dict[str, Amount]:
-    """A limit alone is also the request."""
-    return {name: max(quantity_or_none(raw) or 0, 0) for name, raw in (container.limits | container.requests).items()}
 
 
 def counts_by_allocatable(pod: GpuPod) -> bool:
@@ -171,18 +166,3 @@ def meeting_all(pool: Pool, term: NodeSelectorTerm) -> int:
         if not nodes:
             break
     return nodes
-
-
-def effective_requests(pod: GpuPod) -> dict[str, Amount]:
-    """Accelerators first, since a message is about the first thing that is short."""
-    amounts: dict[str, Amount] = dict.fromkeys((device.name for device in pod.devices), 0)
-    amounts |= pod.effective(requests_of)
-    own = as_map(pod.spec.get("resources"))
-    for name in ("cpu", "memory") if own else ():
-        if name in as_map(own.get("requests")) or (name not in amounts and name in as_map(own.get("limits"))):
-            amounts[name] = (
-                quantity_or_none(as_map(own.get("requests")).get(name) or as_map(own.get("limits")).get(name)) or 0
-            )
-    for name, raw in as_map(pod.spec.get("overhead")).items():
-        amounts[name] = amounts.get(name, 0) + (quantity_or_none(raw) or 0)
-    return {name: amount for name, amount in amounts.items() if amount > 0}

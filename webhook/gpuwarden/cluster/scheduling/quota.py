@@ -5,12 +5,13 @@ from collections.abc import Iterator, Mapping
 
 from msgspec import Struct
 
-from gpuwarden.cluster.scheduling.requests import COMPUTE, DefaultedPod
 from gpuwarden.json_values import Json, JsonMap, as_list, as_map, as_text, dig
 from gpuwarden.kube.pod import Pod
-from gpuwarden.kube.quantity import Amount, parse_quantity, quantity_or_none
+from gpuwarden.kube.quantity import Amount, parse_quantity
 from gpuwarden.kube.quota import LimitRange, Quota, QuotaScope
 from gpuwarden.kube.resource_names import is_extended_resource
+from gpuwarden.workload.claims import ALL_DEVICES, device_requests
+from gpuwarden.workload.requests import COMPUTE, DefaultedPod, overhead_of, with_overhead
 
 Charges = dict[str, Amount]  # by the key in a quota's `hard`
 POD_COUNTS = ("pods", "count/pods")
@@ -56,12 +57,10 @@ def charged_resource(key: str) -> tuple[str, str]:
 
 
 def pod_charges(defaulted: DefaultedPod) -> Charges:
-    """Only amounts above zero."""
-    overhead = {name: quantity_or_none(raw) or 0 for name, raw in as_map(defaulted.pod.spec.get("overhead")).items()}
-    requests, limits = defaulted.total.requests, defaulted.total.limits
+    """What one pod is charged, without its claims. Only amounts above zero are listed."""
+    overhead, limits = overhead_of(defaulted.pod), defaulted.total.limits
     charges: Charges = dict.fromkeys(POD_COUNTS, 1)
-    for name in [*requests, *overhead]:
-        amount = (requests.get(name) or 0) + overhead.get(name, 0)
+    for name, amount in with_overhead(defaulted.pod, defaulted.total.requests).items():
         if name in _STANDARD or name.startswith("hugepages-"):
             charges[name] = charges[f"requests.{name}"] = amount
         elif is_extended_resource(name):
@@ -73,23 +72,15 @@ def pod_charges(defaulted: DefaultedPod) -> Charges:
 
 
 def claim_charges(spec: Json) -> Counter[str]:
-    """Of a request's alternatives, the largest of each class is charged."""
+    """What a claim is charged. Of a request's alternatives, the largest of each class counts."""
     charges = Counter({CLAIM_COUNT: 1})
-    for request in map(as_map, as_list(dig(spec, ("devices", "requests")))):
+    for alternatives in device_requests(spec):
         largest: Counter[str] = Counter()
-        # v1beta1 has no "exactly" level.
-        for choice in map(as_map, as_list(request.get("firstAvailable")) or [request.get("exactly", request)]):
-            key = as_text(choice.get("deviceClassName")) + DEVICES_SUFFIX
-            largest[key] = max(largest[key], _devices(choice))
+        for each in alternatives:
+            key = each.device_class + DEVICES_SUFFIX
+            largest[key] = max(largest[key], _CHARGE_FOR_ALL if each.devices == ALL_DEVICES else each.devices)
         charges.update(largest)
     return charges
-
-
-def _devices(request: JsonMap) -> int:
-    if request.get("allocationMode") == "All":
-        return _CHARGE_FOR_ALL
-    count = request.get("count")
-    return count if type(count) is int and count > 0 else 1
 
 
 def holds_for(quota: Quota, defaulted: DefaultedPod) -> bool:

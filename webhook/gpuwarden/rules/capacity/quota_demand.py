@@ -7,7 +7,6 @@ from enum import Enum, auto
 from msgspec import Struct
 
 from gpuwarden.cluster.scheduling.quota import POD_COUNTS, Charges, claim_charges, holds_for, pod_charges
-from gpuwarden.cluster.scheduling.requests import DefaultedPod
 from gpuwarden.json_values import as_list, as_map, as_text
 from gpuwarden.kube.gang import GangCause
 from gpuwarden.kube.pod import Pod
@@ -16,6 +15,7 @@ from gpuwarden.kube.quota import LimitRange, Quota
 from gpuwarden.kube.workload import PodSet
 from gpuwarden.workload.claims import Claims, shared_claims
 from gpuwarden.workload.gpu_workload import GpuWorkload
+from gpuwarden.workload.requests import DefaultedPod
 
 
 class ChargedSet(Struct, frozen=True):

@@ -7,7 +7,6 @@ from msgspec.structs import replace
 from gpuwarden.cluster.facts.quotas import LIMIT_RANGES, RESOURCE_QUOTAS
 from gpuwarden.cluster.facts.table import CLAIMS
 from gpuwarden.cluster.scheduling.quota import POD_COUNTS, charged_resource, claim_charges, hard_limits, holds_for
-from gpuwarden.cluster.scheduling.requests import COMPUTE
 from gpuwarden.json_values import JsonMap, KeyPath, dig
 from gpuwarden.kube.kinds import PodShape, claim_spec_path
 from gpuwarden.kube.quantity import Amount, parse_quantity, show_amount
@@ -33,6 +32,7 @@ from gpuwarden.rules.request import Origin, Phase
 from gpuwarden.wording import clip, counted, listing, quote
 from gpuwarden.workload.claims import requests_in
 from gpuwarden.workload.gpu_workload import GpuWorkload
+from gpuwarden.workload.requests import COMPUTE
 
 _EXAMPLE_QUOTA = """\
 apiVersion: v1

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator, Mapping
 
-from gpuwarden.cluster.scheduling.requests import DefaultedPod, Resources
 from gpuwarden.json_values import KeyPath
 from gpuwarden.kube.pod import Container
 from gpuwarden.kube.quantity import parse_quantity, show_amount, show_number
@@ -10,6 +9,7 @@ from gpuwarden.kube.quota import Limit, LimitRange
 from gpuwarden.kube.resource_names import is_extended_resource
 from gpuwarden.rules.base import Certainty, Violation, certain_unless
 from gpuwarden.wording import clip, quote
+from gpuwarden.workload.requests import DefaultedPod, Resources
 
 
 def limit_range_refusals(

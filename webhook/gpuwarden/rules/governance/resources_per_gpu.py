@@ -8,7 +8,7 @@ from typing import Annotated
 from msgspec import Meta, Struct
 
 from gpuwarden.cluster.facts.table import NODES
-from gpuwarden.cluster.inventory.fit import NodeFit, fit_is_knowable, requests_of
+from gpuwarden.cluster.inventory.fit import NodeFit, fit_is_knowable
 from gpuwarden.cluster.inventory.pool import Pool
 from gpuwarden.documents.typed import about
 from gpuwarden.json_values import KeyPath, dig
@@ -18,6 +18,7 @@ from gpuwarden.rules.request import Origin
 from gpuwarden.wording import quote
 from gpuwarden.workload.gpu_pod import GpuPod
 from gpuwarden.workload.gpu_workload import GpuWorkload, Member
+from gpuwarden.workload.requests import overhead_of, requests_of
 from gpuwarden.workload.traits import Trait
 
 _Quantity = str | int | float | None
@@ -81,8 +82,7 @@ def resources_per_gpu(workload: GpuWorkload, options: Proportions, context: Rule
         fit = NodeFit(pod, context.inventory)
         pools = _pools(workload, pod, fit, context) if options.share else []
         for resource in _STEPS:
-            overhead = quantity_or_none(dig(pod.spec, ("overhead", resource))) or 0
-            asked = fit.amounts.get(resource, 0) - overhead
+            asked = fit.amounts.get(resource, 0) - overhead_of(pod).get(resource, 0)
             bounds = filter(None, (_fixed(resource, member, options), _by_share(resource, fit, pools, options)))
             if (bound := min(bounds, default=None)) and asked > bound.amount:
                 subject = f"{workload} (in {quote(role)})" if role else str(workload)
