@@ -15,7 +15,7 @@ from gpuwarden.client.reflector import reflectors
 from gpuwarden.documents.reader import read_value
 from gpuwarden.install.certs.keeper import CertificateKeeper
 from gpuwarden.install.sandbox.session import Webhook, control_plane
-from gpuwarden.replica.board import Board
+from gpuwarden.replica.counters import SharedCounters
 from gpuwarden.replica.state import StateFolder
 from tests.live import KUBERNETES, apply, ask, children, connect, eventually, kubectl, namespace
 from tests.support import GPU, compiled, node, pod, policy_file, review, run, write
@@ -152,11 +152,11 @@ def test_a_lost_certificate_comes_back(webhook, tmp_path):
 
 def test_a_helper_with_a_stuck_thread_exits(webhook, tmp_path):
     """A watch lasts a minute, so with one second allowed, its thread is late."""
-    program = "from gpuwarden.cluster import reflector as r; r._STUCK_SECONDS = 1; import gpuwarden.__main__"
-    board = Board.create().descriptor
-    command = [sys.executable, "-c", program, "helper", tmp_path, f"--board={board}", "--host=127.0.0.1"]
+    program = "from gpuwarden.client import watch; watch.STUCK_SECONDS = 1; import gpuwarden.__main__"
+    counters = SharedCounters.create().descriptor
+    command = [sys.executable, "-c", program, "helper", tmp_path, f"--counters={counters}", "--host=127.0.0.1"]
     command += ["--registration=unregistered", "--watch-cluster", f"--kubeconfig={webhook.plane.kubeconfig}"]
-    result = subprocess.run(command, pass_fds=[board], capture_output=True, text=True, timeout=60, check=False)
+    result = subprocess.run(command, pass_fds=[counters], capture_output=True, text=True, timeout=60, check=False)
     assert (result.returncode, '"helper-stuck"' in result.stderr) == (1, True)
 
 
@@ -168,7 +168,7 @@ def test_an_expired_version_and_a_silent_server_each_lead_to_a_new_list(webhook,
         reflector.follow_once()
     assert gone.value.status == 410
     reflector.follow_once()
-    assert "first" in state.knowledge("nodes").read_text()
+    assert "first" in state.facts_file("nodes").read_text()
     server = plane.processes["kube-apiserver"].popen
     server.send_signal(signal.SIGSTOP)
     try:
@@ -176,9 +176,9 @@ def test_an_expired_version_and_a_silent_server_each_lead_to_a_new_list(webhook,
             reflector.follow_once()
     finally:
         server.send_signal(signal.SIGCONT)
-    state.knowledge("nodes").unlink()
+    state.facts_file("nodes").unlink()
     reflector.follow_once()
-    assert state.knowledge("nodes").exists()
+    assert state.facts_file("nodes").exists()
 
 
 def test_inventory_nodes_reads_the_cluster_as_it_reads_kubectls_output(webhook):

@@ -97,7 +97,7 @@ def test_a_certificate_from_the_future_waits_for_its_time(tmp_path, monkeypatch)
     put_certificate(tmp_path, tomorrow, timedelta(days=9))
     (news,) = filter(None, (reloader.poll() for _ in range(12)))
     assert ("is not valid until" in str(news["tls"]), reloader.tls.value) == (True, good)
-    monkeypatch.setattr("gpuwarden.server.tls.datetime", type("Clock", (), {"now": lambda _zone: tomorrow}))
+    monkeypatch.setattr("gpuwarden.server.reloader.datetime", type("Clock", (), {"now": lambda _zone: tomorrow}))
     assert list(filter(None, (reloader.poll() for _ in range(12)))) == [{"tls": None}]
     assert reloader.tls.value.begins > good.begins
 
@@ -138,11 +138,11 @@ def test_a_log_that_nobody_reads_loses_lines_and_nothing_else(tmp_path):
 
 def test_facts_outlast_their_files_but_not_for_ever(tmp_path, monkeypatch):
     state = StateFolder(tmp_path)
-    live, file = LiveFacts(state, NAMESPACES), state.knowledge("namespaces")
+    live, file = LiveFacts(state, NAMESPACES), state.facts_file("namespaces")
     file.write_text('{"": {"ml": {"tier": "dev"}}}')
-    state.contact("namespaces").touch()
+    state.contact_file("namespaces").touch()
     assert live.poll()
-    for harm in (lambda: file.write_text("{"), file.unlink, state.contact("namespaces").unlink):
+    for harm in (lambda: file.write_text("{"), file.unlink, state.contact_file("namespaces").unlink):
         harm()
         assert (live.poll(), live.facts.get("ml")) == (False, {"tier": "dev"})
     monkeypatch.setattr("gpuwarden.replica.state.STALE_AFTER_SECONDS", 0)

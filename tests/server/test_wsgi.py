@@ -15,7 +15,7 @@ import werkzeug.serving
 from gpuwarden.admission.decision import Loaded
 from gpuwarden.limits import MAX_REVIEW_BYTES
 from gpuwarden.server.app import create_app
-from gpuwarden.server.bridge import create_asgi_app
+from gpuwarden.server.bridge import Bridge
 from tests.support import GPU, LEGACY, compiled, pod, review
 
 LOADED = Loaded(compiled())
@@ -47,7 +47,7 @@ def through_worker(method, path, body, metrics=None):
         sent.append(message)
 
     scope = {"type": "http", "method": method, "path": path, "headers": []}
-    asyncio.run(create_asgi_app(lambda: LOADED, metrics)(scope, receive, send))
+    asyncio.run(Bridge(lambda: LOADED, metrics, lambda: None)(scope, receive, send))
     start, end = sent
     return start["status"], [(name.decode().lower(), value.decode()) for name, value in start["headers"]], end["body"]
 

@@ -11,7 +11,7 @@ from gpuwarden.cluster.facts.snapshot import Facts
 from gpuwarden.cluster.facts.table import NAMESPACES, NODES, WATCHED_KINDS
 from gpuwarden.documents.source import write_atomically
 from gpuwarden.install.certs.issuing import write_certificates
-from gpuwarden.replica.live_policy import PolicyNews, Version
+from gpuwarden.replica.live_policy import PolicyVersion, PolicyWatchState
 from gpuwarden.replica.state import StateFolder, Unavailable
 from gpuwarden.server.reloader import Inputs, Reloader
 from tests.chart import mount
@@ -29,8 +29,8 @@ def publish(state, kind, *objects):
     facts = Facts.build(kind, {("", each["metadata"]["name"]): kind.read(each) for each in objects})
     scratch = state.root / "scratch"
     scratch.write_bytes(msgspec.json.encode(facts.last_seen))
-    scratch.replace(state.knowledge(kind.resource))
-    state.contact(kind.resource).touch()
+    scratch.replace(state.facts_file(kind.resource))
+    state.contact_file(kind.resource).touch()
 
 
 def inventory(reloader):
@@ -76,7 +76,7 @@ def test_old_facts_are_stale(start):
         publish(reloader.inputs.state, kind)
     reloader.poll()
     assert (reloader.knows_cluster, inventory(reloader).stale) == (True, False)
-    os.utime(reloader.inputs.state.contact("nodes"), (0, 0))
+    os.utime(reloader.inputs.state.contact_file("nodes"), (0, 0))
     reloader.poll()
     assert (reloader.knows_cluster, inventory(reloader).stale) == (False, True)
 
@@ -110,8 +110,8 @@ class Following:
         self.reloader = Reloader(Inputs([str(self.mounted)], None, None, *pair, self.state, False, (), "ns/policy"))
 
     def hear(self, newest, **more):
-        version = Version(newest) if isinstance(newest, dict) else newest
-        write_atomically(self.state.policy, msgspec.json.encode(PolicyNews(version, **more)))
+        version = PolicyVersion(newest) if isinstance(newest, dict) else newest
+        write_atomically(self.state.policy, msgspec.json.encode(PolicyWatchState(version, **more)))
         return self.reloader.poll()
 
     def kubelet_brings(self, files):
@@ -143,17 +143,19 @@ def test_the_same_texts_give_the_same_digest_and_file_names_either_way(following
     following.kubelet_brings(files)
     mounted = following.reloader.loaded
     binary = {"B.yml": base64.b64encode(files.pop("B.yml").encode()).decode()}
-    assert following.hear(Version(files, binary)) == {}
+    assert following.hear(PolicyVersion(files, binary)) == {}
     watched = following.reloader.loaded
     assert (watched.policy is not mounted.policy, watched.digest, following.cap) == (True, mounted.digest, 2)
     assert [each.file for each in watched.policy.layers] == [each.file for each in mounted.policy.layers]
 
 
-@pytest.mark.parametrize(("bad", "said"), [(BROKEN, "p.yaml:1"), (Version(exists=False), "ns/policy: does not exist")])
+@pytest.mark.parametrize(
+    ("bad", "said"), [(BROKEN, "p.yaml:1"), (PolicyVersion(exists=False), "ns/policy: does not exist")]
+)
 def test_a_broken_or_deleted_configmap_leaves_the_newest_good_policy(following, bad, said):
     following.hear(capped(2))
     # This process never saw the cap of 3 as the newest.
-    assert said in str(following.hear(bad, last_good=Version(capped(3)))["policy"])
+    assert said in str(following.hear(bad, last_good=PolicyVersion(capped(3)))["policy"])
     assert (following.cap, following.reloader.may_be_behind) == (3, False)
     assert [following.reloader.poll() for _ in range(6)] == [{}] * 6
     assert (following.hear(capped(3)), following.reloader.policy.error) == ({"policy": None}, None)

@@ -1,4 +1,3 @@
-import re
 import sys
 from collections.abc import Iterable
 
@@ -6,9 +5,10 @@ import click
 
 from gpuwarden.cli.options import kubeconfig_options, rule_options
 from gpuwarden.policy.loading import load_policy_and_cluster
+from gpuwarden.regex import regex
 from gpuwarden.wording import printable
 
-_DURATION = re.compile(r"(?:([0-9]{1,4})h)?(?:([0-9]{1,6})m)?(?:([0-9]{1,8})s?)?")
+_DURATION = regex(r"(?:([0-9]{1,4})h)?(?:([0-9]{1,6})m)?(?:([0-9]{1,8})s?)?")
 
 
 def _read_seconds(_context: click.Context, _parameter: click.Parameter, text: str | None) -> int | None:

@@ -2,28 +2,19 @@ import os
 import sys
 import time
 from pathlib import Path
-from typing import Protocol
 
 import click
 
 from gpuwarden.cli.options import kubeconfig_options
-from gpuwarden.replica.board import HELPER_ROW, Board
-from gpuwarden.replica.state import StateFolder
+from gpuwarden.replica.counters import HELPER_ROW, SharedCounters
+from gpuwarden.replica.state import StateFolder, StateWriter
 from gpuwarden.replica.vitals import UNSAVED, Vitals, stuck_threads
 from gpuwarden.report.log import log, start_server_log
 
 
-class _Writer(Protocol):
-    """Keeps files in the state folder, from threads of its own."""
-
-    unsaved: bool
-
-    def start(self) -> None: ...
-
-
 @click.command(hidden=True)
 @click.argument("folder", type=click.Path(path_type=Path))
-@click.option("--board", "descriptor", type=int, required=True)
+@click.option("--counters", "descriptor", type=int, required=True)
 @click.option("--host", required=True)
 @click.option("--metrics-port", type=int)
 @click.option("--watch-cluster", is_flag=True)
@@ -48,30 +39,30 @@ def helper(
     context: str | None,
 ) -> None:
     """The one process of a replica that talks to the API server. `serve` starts it; it is not public."""
-    parent, state, board = os.getppid(), StateFolder(folder), Board(descriptor)
+    parent, state, counters = os.getppid(), StateFolder(folder), SharedCounters(descriptor)
     start_server_log()
-    writers: list[_Writer] = []
-    if policy_configmap:
-        from gpuwarden.client.policy_watcher import PolicyWatcher
-
-        writers.append(PolicyWatcher(policy_configmap, state, kubeconfig, context))
-    if watch_cluster or cert_secret:
+    writers: list[StateWriter] = []
+    if policy_configmap or watch_cluster or cert_secret:
         from gpuwarden.client.api import Api
+        from gpuwarden.client.policy_watcher import PolicyWatcher
         from gpuwarden.client.reflector import reflectors
-        from gpuwarden.install.certs.keeper import CertificateKeeper
 
         api = Api(kubeconfig, context)
+        if policy_configmap:
+            writers.append(PolicyWatcher(api, state, policy_configmap))
         if watch_cluster:
             writers += reflectors(api, state)
         if cert_secret:
+            from gpuwarden.install.certs.keeper import CertificateKeeper
+
             writers.append(CertificateKeeper(api, cert_secret, cert_host, registration, state.tls_pair, cert_mode))
     if metrics_port:
         from gpuwarden.server.metrics import serve_metrics
 
-        serve_metrics(board, state, host, metrics_port, watching=watch_cluster)
+        serve_metrics(counters, state, host, metrics_port, watching=watch_cluster)
     for writer in writers:
         writer.start()
-    row = board.row(HELPER_ROW)
+    row = counters.row(HELPER_ROW)
     vitals = Vitals(row)
     while os.getppid() == parent:
         if stuck := stuck_threads():

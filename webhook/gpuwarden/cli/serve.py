@@ -1,5 +1,4 @@
 import os
-import re
 import shutil
 import sys
 from pathlib import Path
@@ -9,10 +8,11 @@ import click
 from gpuwarden.cli.options import PORT, kubeconfig_options, rule_options
 from gpuwarden.documents.problems import UserError
 from gpuwarden.policy.files import Enforcement
+from gpuwarden.regex import regex
 from gpuwarden.replica.state import StateFolder
 
 _FILE = click.Path(dir_okay=False, path_type=Path)
-_OBJECT_NAME = re.compile(r"[a-z0-9-]+/[a-z0-9.-]+")
+_OBJECT_NAME = regex(r"[a-z0-9-]+/[a-z0-9.-]+")
 
 
 @click.command()
@@ -90,7 +90,7 @@ def serve(
     if metrics_port == port:
         raise click.UsageError("--metrics-port must differ from --port")
     from gpuwarden.server.reloader import Inputs
-    from gpuwarden.server.runner import Server
+    from gpuwarden.server.runner import WebhookServer
 
     master, state = os.getpid(), StateFolder.create()
     helper = []
@@ -111,7 +111,7 @@ def serve(
         helper += [*(f"--cert-host={name}" for name in cert_host), *["--watch-cluster"] * watch_cluster]
     pair = tls_cert or state.tls_pair, tls_key or state.tls_pair
     try:
-        Server(
+        WebhookServer(
             Inputs(policies, nodes, enforcement, *pair, state, watch_cluster, cluster_paths, policy_configmap),
             host,
             port,

@@ -23,7 +23,7 @@ _MOST_CONNECTIONS = 64
 
 
 class ApiError(UserError):
-    """`status` is the HTTP status, or 0 when there was no answer."""
+    """A call that failed. `status` is the HTTP status, or 0 when there was no answer."""
 
     def __init__(self, status: int, message: str, warnings: Sequence[str] = ()) -> None:
         super().__init__(message)
@@ -38,7 +38,7 @@ class Reply(Struct, frozen=True):
 
 class Api:
     def __init__(self, kubeconfig: str | None = None, context: str | None = None) -> None:
-        """As kubectl does: the file given, KUBECONFIG, ~/.kube/config, and last the pod's own account."""
+        """Finds the cluster as kubectl does: by the file given, KUBECONFIG, ~/.kube/config, or the pod's account."""
         from kubernetes import client, config
 
         self._configuration = client.Configuration()
@@ -61,7 +61,7 @@ class Api:
         self._pool = client.ApiClient(self._configuration).rest_client.pool_manager
 
     def default_namespace(self) -> str:
-        """The one that kubectl would use."""
+        """The namespace that kubectl would use."""
         from kubernetes import config
 
         if self._in_cluster:
@@ -152,7 +152,7 @@ class Api:
 
 
 def _is_loopback(url: str) -> bool:
-    """kubectl never sends these through a proxy."""
+    """Whether the URL names this machine, for which kubectl uses no proxy."""
     return urlsplit(url).hostname in ("127.0.0.1", "::1", "localhost")
 
 

@@ -15,7 +15,7 @@ from gpuwarden.json_values import JsonMap, as_list, as_map
 
 
 class _RawPage(TypedDict):
-    """Items stay undecoded until their turn, so that only one whole object is in memory at a time."""
+    """A page whose items stay undecoded until their turn, so that only one whole object is in memory at a time."""
 
     metadata: JsonMap
     items: list[msgspec.Raw]

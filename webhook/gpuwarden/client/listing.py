@@ -40,6 +40,8 @@ class Page(TypedDict):
 
 
 class Resource(Struct, frozen=True):
+    """A kind at one API version, and where the API server has it."""
+
     api_version: str
     kind: str
     plural: str
@@ -62,6 +64,8 @@ Pager = Callable[[str], Iterator[Any]]
 
 
 class Lister:
+    """Lists kinds in the namespaces `only`, or in all, and keeps an account of what could not be listed."""
+
     def __init__(self, api: Api, only: Sequence[str], progress: Progress) -> None:
         self.api, self._only, self._progress = api, only, progress
         self._versions = {
@@ -98,6 +102,7 @@ class Lister:
     def objects(
         self, resource: Resource | None, pager: Pager | None = None, *, optional: bool = False
     ) -> Iterator[JsonMap]:
+        """The objects that we may list. A refusal is added to `problems`, or to `notes` if the kind is optional."""
         if resource is None:
             return
         scopes = list(self._only) if self._only and resource.namespaced else [""]
@@ -145,7 +150,7 @@ class Lister:
         return kind in self._listed_in
 
     def whole_list(self, group: str, kind: str, namespace: str = "", fields: str = "") -> Iterator[JsonMap] | None:
-        """One kind in one namespace, or in all. None if we may not list it, which is no failure."""
+        """The objects of a kind in one namespace, or in all. None if we may not list it, which is no failure."""
         if (resource := self.find(group, kind)) is None:
             return iter(())
         # An Event or a StorageClass has its content at the top level.

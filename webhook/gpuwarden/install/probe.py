@@ -1,6 +1,5 @@
 """Dry-run pods that show whether the API server reaches the webhook. Nothing is stored."""
 
-import re
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from typing import TypeVar
@@ -10,10 +9,11 @@ from msgspec import Struct
 from gpuwarden.client.api import Api, Reply
 from gpuwarden.json_values import JsonMap
 from gpuwarden.kube.well_known import PROBE_ANNOTATION
+from gpuwarden.regex import regex
 
 T = TypeVar("T")
 SAMPLES = 8
-_ANSWER = re.compile(r"\[probe\] /(\w+) answered: (.*)")
+_ANSWER = regex(r"\[probe\] /(\w+) answered: (.*)")
 
 
 class Answer(Struct, frozen=True):

@@ -13,7 +13,7 @@ from gpuwarden.report.log import log_rarely
 
 
 class LiveFacts:
-    """A file that is lost or damaged changes nothing: what it last said holds, until that is too old."""
+    """One kind's newest facts. If their file is lost or damaged, what it last said holds until that is too old."""
 
     def __init__(self, state: StateFolder, kind: FactKind[Any]) -> None:
         self._state, self.kind = state, kind
@@ -29,7 +29,7 @@ class LiveFacts:
         self.settled = False
 
     def poll(self) -> bool:
-        """Whether `facts` has changed."""
+        """Reads the files again, and says whether `facts` has changed."""
         resource = self.kind.resource
         # Asked before the facts are read, so that old facts are never taken for fresh ones.
         contact, unavailable = self._state.last_contact(resource), self._state.unavailable(resource)
@@ -50,8 +50,8 @@ class LiveFacts:
         return True
 
     def _read(self) -> bool:
-        """Whether the file has changed. The helper replaces it atomically, so it is never half written."""
-        file = self._state.knowledge(self.kind.resource)
+        """Reads the facts if their file has changed, and says whether it had. The file is never half written."""
+        file = self._state.facts_file(self.kind.resource)
         try:
             signature = signature_of(file)
             if signature is None and self._unavailable is Unavailable.NOT_INSTALLED:

@@ -1,14 +1,19 @@
-"""How a process of a replica shows that it is well, and says what it lacks."""
+"""How the processes of a replica show that they are well, and what each worker says that it serves."""
 
+import contextlib
 import errno
 import os
 import threading
 import time
 
-from gpuwarden.replica.board import Row
+import msgspec
+from msgspec import Struct
+
+from gpuwarden.policy.files import Enforcement
+from gpuwarden.replica.counters import ProcessCounters, SharedCounters
 from gpuwarden.report.log import dropped_lines, log, log_has_room, log_rarely
 
-# Names on the board.
+# Names in the shared counters.
 HEARTBEAT = "heartbeat"
 UNSAVED = "unsaved"
 DROPPED_LINES = "dropped-lines"
@@ -27,7 +32,7 @@ def stuck_threads() -> list[str]:
 
 
 def check_descriptors() -> None:
-    """With none left, the event loop closes each new connection without a word."""
+    """Logs an error if no file descriptor is left, as the event loop then closes each new connection silently."""
     try:
         os.close(os.open(os.devnull, os.O_RDONLY))
     except OSError as error:
@@ -36,12 +41,14 @@ def check_descriptors() -> None:
 
 
 class Vitals:
-    def __init__(self, row: Row) -> None:
+    """Records in a process's row that it is alive, and how many log lines it has lost."""
+
+    def __init__(self, row: ProcessCounters) -> None:
         self._row = row
         self._counted = self._reported = 0
 
     def check(self) -> None:
-        """To be called about once a second."""
+        """Updates the row. Call it about once a second."""
         self._row.set(HEARTBEAT, time.monotonic())
         check_descriptors()
         dropped = dropped_lines()
@@ -50,3 +57,26 @@ class Vitals:
             log("log-lines-dropped", "warning", lines=dropped - self._reported, pid=os.getpid())
             self._reported = dropped
         self._counted = dropped
+
+
+class WorkerStatus(Struct, rename="camel"):
+    digest: str  # of the files' text
+    meaning: str  # the digest of what they say
+    enforcement: Enforcement  # as --enforcement gives it
+    failing: dict[str, bool]
+    certificate_expiry: float
+
+
+class ReplicaStatus(Struct):
+    """The answer at /statusz."""
+
+    version: str
+    workers: list[WorkerStatus]
+
+
+def worker_statuses(counters: SharedCounters) -> list[WorkerStatus]:
+    statuses = []
+    for row in counters.rows():
+        with contextlib.suppress(msgspec.DecodeError):  # no worker has this row
+            statuses.append(msgspec.json.decode(row.note, type=WorkerStatus))
+    return statuses

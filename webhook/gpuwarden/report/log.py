@@ -1,21 +1,26 @@
-"""One JSON object a line on standard error."""
+"""The log: one JSON object a line on standard error."""
 
 import atexit
 import logging
 import math
 import os
+import queue
+import threading
 import time
 import traceback
 from pathlib import Path
 
 import msgspec
 
-from gpuwarden.report.log_queue import LogQueue
-
 _encode = msgspec.json.Encoder(enc_hook=str).encode
 _RARELY_SECONDS = 30
 _last_logged: dict[str, float] = {}
-_queue: LogQueue | None = None
+_queue: "_LogQueue | None" = None
+_MOST_LINES = 4096
+# Lines are gathered for this long, so that a review seldom has to wake the thread.
+_GATHER_SECONDS = 0.05
+# A pipe takes this much in one piece, so lines of several processes never mix.
+_BATCH_BYTES = 4096
 
 
 def log(event: str, level: str = "info", **fields: object) -> None:
@@ -32,7 +37,7 @@ def log(event: str, level: str = "info", **fields: object) -> None:
 
 
 def log_rarely(event: str, level: str, **fields: object) -> None:
-    """For a fault that lasts, and would otherwise fill the log."""
+    """Logs an event at most every 30 seconds, for a fault that lasts and would otherwise fill the log."""
     now = time.monotonic()
     if now - _last_logged.get(event, -math.inf) >= _RARELY_SECONDS:
         _last_logged[event] = now
@@ -40,11 +45,11 @@ def log_rarely(event: str, level: str, **fields: object) -> None:
 
 
 def start_server_log() -> None:
-    """From now on no line waits for standard error, here or in a forked process. What cannot be held is dropped."""
+    """Sends all later lines through a queue, in forked processes too, and brings the libraries' own into our form."""
 
     def start_queue() -> None:
         global _queue
-        _queue = LogQueue()
+        _queue = _LogQueue()
 
     start_queue()
     os.register_at_fork(after_in_child=start_queue)
@@ -67,7 +72,7 @@ def dropped_lines() -> int:
 
 
 def log_crash(event: str, error: BaseException, **fields: object) -> None:
-    """The type and the place, without the exception's text, which may quote the object."""
+    """Logs an exception's type and place. Its text is left out, as it may quote the object."""
     frames = traceback.extract_tb(error.__traceback__)[-6:]
     stack = [f"{Path(frame.filename).name}:{frame.lineno} {frame.name}" for frame in frames]
     log(event, "error", error=type(error).__name__, stack=stack, **fields)
@@ -81,3 +86,53 @@ class JsonHandler(logging.Handler):
             log_crash(record.name, record.exc_info[1])
         else:
             log(record.name, record.levelname.lower(), message=record.getMessage())
+
+
+class _LogQueue:
+    """Writes lines from a thread, so that a standard error that nobody reads blocks no review. Overflow is dropped."""
+
+    def __init__(self) -> None:
+        self.dropped = 0
+        self._lines: queue.SimpleQueue[bytes | threading.Event] = queue.SimpleQueue()
+        threading.Thread(target=self._write_forever, name="log", daemon=True).start()
+
+    @property
+    def has_room(self) -> bool:
+        return self._lines.qsize() < _MOST_LINES
+
+    def put(self, line: bytes) -> None:
+        if self.has_room:
+            self._lines.put(line)
+        else:
+            self.dropped += 1
+
+    def flush(self, seconds: float) -> None:
+        written = threading.Event()
+        self._lines.put(written)
+        written.wait(seconds)
+
+    def _write_forever(self) -> None:
+        batch = b""
+        while True:
+            if self._lines.empty():
+                self._write(batch)
+                batch, line = b"", self._lines.get()
+                time.sleep(_GATHER_SECONDS)
+            else:
+                line = self._lines.get()
+            if isinstance(line, threading.Event):
+                self._write(batch)
+                batch = b""
+                line.set()
+            elif len(batch) + len(line) > _BATCH_BYTES:
+                self._write(batch)
+                batch = line
+            else:
+                batch += line
+
+    def _write(self, batch: bytes) -> None:
+        try:
+            while batch:
+                batch = batch[os.write(2, batch) :]
+        except OSError:
+            self.dropped += batch.count(b"\n")

@@ -1,1 +1,1 @@
-"""The admission webhook."""
+"""The webhook's HTTP server: routes, workers, reloading and metrics."""

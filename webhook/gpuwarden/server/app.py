@@ -26,6 +26,7 @@ def answer_review(phase: Phase, body: bytes, loaded: Loaded, metrics: Metrics | 
 def create_app(
     current: Callable[[], Loaded], metrics: Metrics | None = None, why_unready: Callable[[], str | None] = lambda: None
 ) -> flask.Flask:
+    """The webhook's routes. `current` is called for each review, and gives the policy and the facts in force."""
     app = flask.Flask(__name__, static_folder=None)
     # Flask silently cuts a chunked body short at this size. One byte more lets _request_body see that it was too long.
     app.config["MAX_CONTENT_LENGTH"] = MAX_REVIEW_BYTES + 1

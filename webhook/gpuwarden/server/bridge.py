@@ -30,7 +30,7 @@ PHASES: dict[str, Phase] = {"/mutate": "mutate", "/validate": "validate"}
 _DISCARD_SECONDS = 1.5
 
 
-class _Reply(Struct, frozen=True):
+class _HttpResponse(Struct, frozen=True):
     status: int
     headers: list[tuple[bytes, bytes]]
     body: bytes
@@ -44,7 +44,7 @@ class Bridge:
         self._flask_app = create_app(current, metrics, why_unready)
 
     def answer(self, phase: Phase, body: bytes) -> bytes | None:
-        """None for a body that is no review. Flask words that refusal, and counts it."""
+        """The answer to a review, or None for any other body, which Flask then refuses and counts."""
         try:
             return answer_review(phase, body, self._current(), self._metrics)
         except BadReviewError:
@@ -56,21 +56,15 @@ class Bridge:
             await send({"type": "http.response.start", "status": reply.status, "headers": reply.headers})
             await send({"type": "http.response.body", "body": reply.body})
 
-    def _reply_to(self, scope: Message, body: bytes | None) -> _Reply:
+    def _reply_to(self, scope: Message, body: bytes | None) -> _HttpResponse:
         phase = PHASES.get(scope["path"])
         if phase and scope["method"] == "POST" and body is not None and (answer := self.answer(phase, body)):
             headers = [(b"content-type", b"application/json"), (b"content-length", b"%d" % len(answer))]
-            return _Reply(200, headers, answer)
+            return _HttpResponse(200, headers, answer)
         return _ask_flask(self._flask_app, scope, body)
 
 
-def create_asgi_app(
-    current: Callable[[], Loaded], metrics: Metrics | None = None, why_unready: Callable[[], str | None] = lambda: None
-) -> Bridge:
-    return Bridge(current, metrics, why_unready)
-
-
-def _ask_flask(app: flask.Flask, scope: Message, body: bytes | None) -> _Reply:
+def _ask_flask(app: flask.Flask, scope: Message, body: bytes | None) -> _HttpResponse:
     """Calls the app as a WSGI server would, but without the headers and the query, which no route reads."""
     environ = {
         "REQUEST_METHOD": scope["method"],
@@ -92,7 +86,7 @@ def _ask_flask(app: flask.Flask, scope: Message, body: bytes | None) -> _Reply:
     }
     response = flask.Response.from_app(app, environ, buffered=True)
     headers = [(name.encode("latin-1"), value.encode("latin-1")) for name, value in response.headers]
-    return _Reply(response.status_code, headers, response.get_data())
+    return _HttpResponse(response.status_code, headers, response.get_data())
 
 
 async def _read_body(scope: Message, receive: Receive) -> bytes | None:

@@ -12,10 +12,9 @@ import msgspec
 from gpuwarden.cluster.facts.table import WATCHED_KINDS
 from gpuwarden.engine import Finding
 from gpuwarden.lazy import lazy
-from gpuwarden.replica.board import MASTER_ROW, Board
+from gpuwarden.replica.counters import MASTER_ROW, SharedCounters
 from gpuwarden.replica.state import StateFolder, Unavailable
-from gpuwarden.replica.status import ReplicaStatus, WorkerStatus, worker_statuses
-from gpuwarden.replica.vitals import DROPPED_LINES, UNSAVED
+from gpuwarden.replica.vitals import DROPPED_LINES, UNSAVED, ReplicaStatus, WorkerStatus, worker_statuses
 from gpuwarden.rules.registry import is_custom
 from gpuwarden.server.reloader import Reloader
 from gpuwarden.version import __version__
@@ -28,14 +27,14 @@ _OTHER_CUSTOM_RULES = "custom"
 
 
 class Metrics:
-    """Records metrics in one process's row of the board, each under its name and label values, parted by spaces.
+    """Records metrics in one process's row of the shared counters, each under its name and label values.
 
     prometheus_client's own way to share them maps files into memory, which kills a process when their disk is full.
     """
 
-    def __init__(self, board: Board) -> None:
-        self._board = board
-        self.row = board.row(MASTER_ROW)  # a worker changes to its own
+    def __init__(self, counters: SharedCounters) -> None:
+        self._counters = counters
+        self.row = counters.row(MASTER_ROW)  # a worker changes to its own
         # A series must exist at zero for its first increase to show.
         for source in ("policy", "tls"):
             self.row.add(f"reload_failures {source}", 0)
@@ -61,7 +60,7 @@ class Metrics:
 
     @lazy
     def _custom_rules(self) -> set[str]:
-        """Those with a label of their own, which an earlier worker in this row may have given."""
+        """The custom rules that have a label of their own, also from an earlier worker in this row."""
         rules = (series.split(" ")[2] for series in self.row.read() if series.startswith("findings "))
         return set(filter(is_custom, rules))
 
@@ -76,17 +75,17 @@ class Metrics:
         self.row.note = msgspec.json.encode(status)
 
     def replica_status(self) -> ReplicaStatus:
-        return ReplicaStatus(__version__, worker_statuses(self._board))
+        return ReplicaStatus(__version__, worker_statuses(self._counters))
 
 
 class _CountCollector:
-    def __init__(self, board: Board) -> None:
-        self._board = board
+    def __init__(self, counters: SharedCounters) -> None:
+        self._counters = counters
 
     def collect(self) -> Iterator[Any]:
         from prometheus_client.core import CounterMetricFamily, HistogramMetricFamily
 
-        totals = self._board.totals()
+        totals = self._counters.totals()
         for name, text, labels in (
             ("reviews", "Reviews answered.", ["phase", "outcome"]),
             ("findings", "Findings.", ["phase", "rule", "action"]),
@@ -109,8 +108,8 @@ class _CountCollector:
 
 
 class _StatusCollector:
-    def __init__(self, board: Board, state: StateFolder, *, watching: bool) -> None:
-        self._board, self._state = board, state
+    def __init__(self, counters: SharedCounters, state: StateFolder, *, watching: bool) -> None:
+        self._counters, self._state = counters, state
         self._watched = [kind.resource for kind in WATCHED_KINDS if watching]
         self._contact = time.time() if watching else None
 
@@ -123,12 +122,12 @@ class _StatusCollector:
                 family.add_metric([key] if label else [], value)
             return family
 
-        workers = worker_statuses(self._board)
+        workers = worker_statuses(self._counters)
         failing = {name: float(any(each.failing[name] for each in workers)) for name in ("policy", "tls")}
         expiry = {"": min(each.certificate_expiry for each in workers)} if workers else {}
         self._contact = self._state.last_contact("nodes") or self._contact
         ages = {"": time.time() - self._contact} if self._contact else {}
-        unsaved = {"": self._board.totals()[UNSAVED]}
+        unsaved = {"": self._counters.totals()[UNSAVED]}
         yield gauge("state_unwritable", "1 while the state folder cannot be written.", None, unsaved)
         yield gauge("build_info", "The running version.", "version", {__version__: 1})
         yield gauge(
@@ -147,11 +146,11 @@ class _StatusCollector:
         yield unavailable
 
 
-def serve_metrics(board: Board, state: StateFolder, host: str, port: int, *, watching: bool) -> None:
-    """Serve /metrics from a thread of the helper process, away from the reviews."""
+def serve_metrics(counters: SharedCounters, state: StateFolder, host: str, port: int, *, watching: bool) -> None:
+    """Serves /metrics from a thread of the helper process, away from the reviews."""
     from prometheus_client import CollectorRegistry, start_http_server
 
     registry = CollectorRegistry()
-    registry.register(_CountCollector(board))
-    registry.register(_StatusCollector(board, state, watching=watching))
+    registry.register(_CountCollector(counters))
+    registry.register(_StatusCollector(counters, state, watching=watching))
     start_http_server(port, host, registry)

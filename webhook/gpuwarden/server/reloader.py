@@ -1,7 +1,9 @@
 """Keeps the policy, the cluster facts and the certificate current, and the last good ones in force."""
 
 import contextlib
+import ssl
 from collections.abc import Callable, Sequence
+from datetime import UTC, datetime
 from pathlib import Path
 from typing import Generic, TypeVar
 
@@ -13,20 +15,38 @@ from gpuwarden.cluster.facts.files import build_snapshot, read_cluster_files
 from gpuwarden.cluster.facts.table import WATCHED_KINDS
 from gpuwarden.documents.folders import walk
 from gpuwarden.documents.problems import InputError, Problem
+from gpuwarden.documents.source import read_bytes
 from gpuwarden.policy.digests import meaning_digest, text_digest
 from gpuwarden.policy.files import Enforcement
 from gpuwarden.policy.loading import compile_policy, read_node_list, read_sources
 from gpuwarden.replica.live_facts import LiveFacts
-from gpuwarden.replica.live_policy import LivePolicy, Version
+from gpuwarden.replica.live_policy import LivePolicy, PolicyVersion
 from gpuwarden.replica.state import StateFolder
-from gpuwarden.server.tls import Credentials, load_credentials
 
 T = TypeVar("T")
 # Files that failed are tried again even if unchanged: descriptors come free, and a certificate becomes valid.
 _RETRY_POLLS = 5
 
 
+class Credentials(Struct, frozen=True):
+    """The serving certificate and its key, ready for handshakes."""
+
+    context: ssl.SSLContext
+    begins: datetime
+    expires: datetime
+
+    @property
+    def fault(self) -> str | None:
+        """Why a client would refuse the certificate now."""
+        now = datetime.now(UTC)
+        if now < self.begins:
+            return f"is not valid until {self.begins:%Y-%m-%d %H:%M:%S} UTC"
+        return f"expired on {self.expires:%Y-%m-%d %H:%M:%S} UTC" if now > self.expires else None
+
+
 class Inputs(Struct, frozen=True):
+    """Where `serve` was told to find its policy, its facts and its certificate."""
+
     policies: Sequence[str]
     nodes: str | None
     enforcement: Enforcement | None
@@ -38,7 +58,7 @@ class Inputs(Struct, frozen=True):
     policy_configmap: str | None = None
 
 
-class Watched(Generic[T]):
+class WatchedFiles(Generic[T]):
     """A value made from files. A change is loaded once two polls have seen it, as a file may be half written."""
 
     def __init__(self, paths: Sequence[str | Path], load: Callable[[], T]) -> None:
@@ -61,7 +81,7 @@ class Watched(Generic[T]):
         return signature
 
     def poll(self) -> bool:
-        """Whether there is news: the files were loaded again, and `error` says if that failed."""
+        """Loads the files if they have changed, and says whether there is anything new in `value` or `error`."""
         previous, self._seen = self._seen, self._signature()
         self._polls += 1
         retry = self.error is not None and self._polls % _RETRY_POLLS == 0
@@ -79,7 +99,7 @@ class Watched(Generic[T]):
         return changed or self.error is None
 
     def start_over(self, paths: Sequence[str | Path]) -> None:
-        """Load at once, and watch these paths from now on."""
+        """Loads at once, and watches these paths from now on."""
         self._paths = paths
         self._seen = self._tried = self._signature()
         try:
@@ -89,7 +109,7 @@ class Watched(Generic[T]):
 
 
 class Reloader:
-    """Raises InputError if the files are bad at the start."""
+    """Holds what is in force, and loads it again when polled. Raises InputError if the files are bad at the start."""
 
     loaded: Loaded
     meaning: str  # the digest of what its policy says
@@ -99,9 +119,9 @@ class Reloader:
         mounted = next(iter(inputs.policies), None)
         self.configmap = LivePolicy(inputs.state, inputs.policy_configmap, mounted) if inputs.policy_configmap else None
         # The files of --policy, --nodes and --cluster change together, under one digest.
-        self.policy = Watched(self._paths(), lambda: self._load(self._wanted))
+        self.policy = WatchedFiles(self._paths(), lambda: self._load(self._wanted))
         self._has_had_good_version = False
-        self.tls: Watched[Credentials] | None = None
+        self.tls: WatchedFiles[Credentials] | None = None
         self._live = [LiveFacts(inputs.state, kind) for kind in WATCHED_KINDS if inputs.watch_cluster]
         self._poll_live()
         self._put_in_force()
@@ -117,20 +137,20 @@ class Reloader:
         """Whether each watched kind is fresh, or has been found to be forbidden or not installed."""
         return self.inputs.watch_cluster and all(each.settled for each in self._live)
 
-    def load_tls(self) -> Watched[Credentials]:
+    def load_tls(self) -> WatchedFiles[Credentials]:
         if self.tls is None:
-            self.tls = Watched([self.inputs.tls_cert, self.inputs.tls_key], self._load_credentials)
+            self.tls = WatchedFiles([self.inputs.tls_cert, self.inputs.tls_key], self._load_credentials)
         return self.tls
 
     def _load_credentials(self) -> Credentials:
-        new = load_credentials(self.inputs.tls_cert, self.inputs.tls_key)
+        new = _read_credentials(self.inputs.tls_cert, self.inputs.tls_key)
         if (fault := new.fault) and self.tls and not self.tls.value.fault:
             raise InputError(Problem(str(self.inputs.tls_cert), None, fault))
         return new
 
     def poll(self) -> dict[str, Exception | None]:
-        """The error, or None, of each kind of file that has changed."""
-        news = self.poll_configmap()
+        """Loads all that has changed. Returns the error, or None, for "policy" and "tls" if they did."""
+        from_configmap = self.poll_configmap()
         changes = {
             name: watched.error
             for name, watched in (("policy", self.policy), ("tls", self.load_tls()))
@@ -141,7 +161,7 @@ class Reloader:
             self._put_in_force()
         elif changed:
             self.loaded = self._with_live(self.loaded, changed)
-        return news | changes
+        return from_configmap | changes
 
     def poll_configmap(self) -> dict[str, Exception | None]:
         """As `poll`, for the watched ConfigMap alone. That is never half written, so it is loaded at first sight."""
@@ -151,14 +171,14 @@ class Reloader:
         self.policy.start_over(self._paths())
         if self.policy.error is None:
             self._has_had_good_version = True
-        elif self.configmap.news and (good := self.configmap.news.last_good):
+        elif self.configmap.state and (good := self.configmap.state.last_good):
             with contextlib.suppress(InputError):
                 self.policy.value, self._has_had_good_version = self._load(good), True
         self._put_in_force()
         return {} if before == (self.policy.value.digest, self.policy.error) else {"policy": self.policy.error}
 
     @property
-    def _wanted(self) -> Version | None:
+    def _wanted(self) -> PolicyVersion | None:
         return self.configmap.wanted if self.configmap else None
 
     def _paths(self) -> list[str]:
@@ -169,8 +189,8 @@ class Reloader:
         meaning = meaning_digest(self.policy.value.policy)
         self.loaded, self.meaning = self._with_live(self.policy.value, self._live), meaning
 
-    def _load(self, version: Version | None) -> Loaded:
-        """From this version of the ConfigMap, or else from --policy."""
+    def _load(self, version: PolicyVersion | None) -> Loaded:
+        """Loads the policy from this version of the ConfigMap, or else from --policy, with --nodes and --cluster."""
         inputs = self.inputs
         sources = self.configmap.sources(version) if self.configmap and version else read_sources(inputs.policies)
         nodes = read_node_list(inputs.nodes) if inputs.nodes else None
@@ -180,11 +200,11 @@ class Reloader:
         return Loaded(policy, text_digest([*sources, nodes, *(each.source for each in cluster_files)]), cluster)
 
     def _poll_live(self) -> list[LiveFacts]:
-        """The kinds that have changed."""
+        """Polls each watched kind, and returns those that have changed."""
         return [each for each in self._live if each.poll()]
 
     def _with_live(self, loaded: Loaded, changed: Sequence[LiveFacts]) -> Loaded:
-        """The facts of all other kinds stay the same objects, so the inventory is rebuilt only when pools change."""
+        """Puts in the changed facts. The rest stay the same objects, so the inventory is rebuilt only for new pools."""
         cluster, from_files = loaded.cluster, self.policy.value.cluster
         for live in changed:
             cluster = cluster.with_facts(live.kind, from_files.with_newer(live.kind, live.facts).of(live.kind))
@@ -194,3 +214,21 @@ class Reloader:
 
 def describe_failure(error: Exception) -> list[str]:
     return [str(problem) for problem in error.problems[:20]] if isinstance(error, InputError) else [repr(error)]
+
+
+def _read_credentials(cert: Path, key: Path) -> Credentials:
+    from cryptography import x509
+
+    try:
+        leaf = x509.load_pem_x509_certificates(read_bytes(cert))[0]
+    except ValueError:
+        raise InputError(Problem(str(cert), None, "holds no PEM certificate")) from None
+    context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+    context.minimum_version = ssl.TLSVersion.TLSv1_2
+    try:
+        context.load_cert_chain(cert, key, password="")
+    except ssl.SSLError:
+        raise InputError(Problem(str(key), None, f"is not the unencrypted PEM key of {cert}")) from None
+    except OSError as error:
+        raise InputError(Problem(str(key), None, f"cannot be read: {error.strerror}")) from None
+    return Credentials(context, leaf.not_valid_before_utc, leaf.not_valid_after_utc)

@@ -25,7 +25,7 @@ def _stop_now(*_signal: object) -> None:
 
 
 class WebhookWorker(Worker):  # type: ignore[misc]
-    row: int  # on the board
+    row: int  # in the shared counters
 
     def init_signals(self) -> None:
         super().init_signals()
@@ -54,7 +54,7 @@ class WebhookWorker(Worker):  # type: ignore[misc]
         self._server.run([each.sock for each in self.sockets])
 
     async def _every_second(self) -> None:
-        """Tell the master that we are alive, stop if told to, orphaned or stuck, and drop overdue connections."""
+        """Tells the master that we are alive, stops if told to, orphaned or stuck, and drops overdue connections."""
         self.notify()
         if not self.alive or os.getppid() != self.ppid:
             self._server.should_exit = True

@@ -2,7 +2,6 @@
 
 import ipaddress
 import os
-import re
 from collections.abc import Sequence
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
@@ -15,12 +14,13 @@ from msgspec import Struct
 
 from gpuwarden.documents.problems import UserError
 from gpuwarden.documents.source import write_atomically
+from gpuwarden.regex import regex
 from gpuwarden.wording import quote
 
 CA_LIFE = timedelta(days=3650)
 LEAF_LIFE = timedelta(days=365)
 CLOCK_SKEW = timedelta(hours=1)
-_DNS_NAME = re.compile(r"(\*\.)?([A-Za-z0-9_-]{1,63}\.)*[A-Za-z0-9_-]{1,63}")
+_DNS_NAME = regex(r"(\*\.)?([A-Za-z0-9_-]{1,63}\.)*[A-Za-z0-9_-]{1,63}")
 
 
 class Pair(Struct, frozen=True):

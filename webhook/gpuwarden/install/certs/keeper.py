@@ -16,6 +16,7 @@ from gpuwarden.install.certs.issuing import host_names, read_certificates
 from gpuwarden.install.certs.secret import Contents, decoded, plan
 from gpuwarden.install.certs.trust import Offer, former_authorities, is_trusted, joined, offer_of
 from gpuwarden.json_values import JsonMap, as_list, as_map, as_text, dig
+from gpuwarden.replica.state import StateWriter
 from gpuwarden.replica.vitals import back_within
 from gpuwarden.report.log import log, log_crash, log_rarely
 
@@ -31,10 +32,11 @@ _CONFLICT = 409
 _STUCK_SECONDS = 300
 
 
-class CertificateKeeper:
+class CertificateKeeper(StateWriter):
     def __init__(
         self, api: Api, secret: str, hosts: Sequence[str], registration: str, pair_file: Path, mode: str = SELF_MANAGED
     ) -> None:
+        super().__init__("certificate")
         host_names(hosts)  # fails early on a bad one
         self._namespace, _, self._name = secret.partition("/")
         self._path = f"/api/v1/namespaces/{self._namespace}/secrets/{self._name}"
@@ -43,8 +45,6 @@ class CertificateKeeper:
         self._wanted = ""
         self._former_in_use: datetime | None = None
         self._serving = pair_file.read_bytes() if pair_file.exists() else b""
-        # The workers lack the certificate that they should serve, as the state folder would not take it.
-        self.unsaved = False
 
     def start(self) -> None:
         threading.Thread(target=self._run, name="certificate", daemon=True).start()
@@ -164,12 +164,6 @@ class CertificateKeeper:
             effect="the last good one stays" if self._serving else "this replica waits, and the others go on",
         )
 
-    def _save(self) -> None:
-        try:
-            if self._serving and not (self._file.exists() and self._file.read_bytes() == self._serving):
-                write_atomically(self._file, self._serving, 0o600)
-        except OSError as error:
-            self.unsaved = True
-            log_rarely("state-unwritable", "error", resource="certificate", message=error.strerror)
-        else:
-            self.unsaved = False
+    def _write(self, *, changed: bool) -> None:
+        if self._serving and not (self._file.exists() and self._file.read_bytes() == self._serving):
+            write_atomically(self._file, self._serving, 0o600)

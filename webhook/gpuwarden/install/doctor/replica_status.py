@@ -12,7 +12,7 @@ from gpuwarden.client.api import FORBIDDEN, NOT_FOUND, Api, ApiError
 from gpuwarden.json_values import JsonMap, as_list, dig
 from gpuwarden.kube.identity import name_of
 from gpuwarden.policy.files import Enforcement
-from gpuwarden.replica.status import ReplicaStatus, WorkerStatus
+from gpuwarden.replica.vitals import ReplicaStatus, WorkerStatus
 from gpuwarden.wording import clip
 
 _AT_ONCE = 16

@@ -4,9 +4,10 @@ import re
 from collections.abc import Iterable
 
 from gpuwarden.kube.selectors import NodeSelectorTerm, Requirement
+from gpuwarden.regex import regex
 from gpuwarden.wording import quote
 
-_GLOB_PART = re.compile(r"\[!?[-a-zA-Z0-9]+\]|.", re.DOTALL)
+_GLOB_PART = regex(r"\[!?[-a-zA-Z0-9]+\]|.", re.DOTALL)
 
 
 class InexpressibleError(Exception):
