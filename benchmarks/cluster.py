@@ -16,7 +16,7 @@ from gpuwarden import Policy
 from gpuwarden.client.api import Api, ApiError
 from gpuwarden.install.registration import Registration
 from gpuwarden.install.sandbox.session import control_plane
-from gpuwarden.install.vap.export import Export
+from gpuwarden.install.vap import Export
 
 CLIENTS = 50
 

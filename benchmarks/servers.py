@@ -9,7 +9,7 @@ import subprocess
 from contextlib import closing, contextmanager
 
 from benchmarks.measure import GPUWARDEN, HERE, peer
-from gpuwarden.install.certs.issuing import write_certificates
+from gpuwarden.install.certs.certificates import write_certificates
 from gpuwarden.install.sandbox.processes import Process, free_port
 
 SERVER_CORE, CLIENT_CORE = sorted(os.sched_getaffinity(0))[:2]

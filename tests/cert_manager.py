@@ -6,7 +6,7 @@ import threading
 from datetime import UTC, datetime
 
 from gpuwarden.client.api import ApiError
-from gpuwarden.install.certs.issuing import make_ca, make_leaf
+from gpuwarden.install.certs.certificates import make_ca, make_leaf
 from gpuwarden.kube.well_known import CONFIGURATION_KINDS, configuration_path
 from tests.live import eventually
 

@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 from gpuwarden import load_policy
 from gpuwarden.client.api import ApiError
 from gpuwarden.documents.reader import read_value
-from gpuwarden.install.sandbox.nodes import default_pools, node_objects
+from gpuwarden.install.sandbox.objects import default_pools, node_objects
 from gpuwarden.install.sandbox.session import Webhook, control_plane
 from gpuwarden.kube.quantity import quantity_or_none
 from gpuwarden.rules import RULES

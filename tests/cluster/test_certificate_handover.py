@@ -8,11 +8,9 @@ from datetime import UTC, datetime, timedelta
 import pytest
 
 from gpuwarden.client.api import Api
-from gpuwarden.install.certs.bundles import Bundles
-from gpuwarden.install.certs.issuing import read_certificates
-from gpuwarden.install.certs.keeper import CertificateKeeper
-from gpuwarden.install.certs.secret import decoded
-from gpuwarden.install.doctor.certificate import check_certificate
+from gpuwarden.install.certs.certificates import decoded, read_certificates
+from gpuwarden.install.certs.keeper import CaBundles, CertificateKeeper
+from gpuwarden.install.doctor.checks import check_certificate
 from gpuwarden.install.sandbox import programs
 from gpuwarden.install.sandbox.session import control_plane
 from gpuwarden.kube.well_known import CONFIGURATION_KINDS, configuration_path
@@ -90,12 +88,12 @@ class Release:
         for keeper, _ in self.replicas.values():
             if keeper:
                 keeper.reconcile(self.now)
-            bundles = Bundles(self.api, self.name)
+            bundles = CaBundles(self.api, self.name)
             for _, file in self.replicas.values():
                 assert not file.exists() or bundles.trust(read_certificates(file.read_bytes()), self.now)
 
     def authorities(self):
-        (bundle,) = Bundles(self.api, self.name).authorities
+        (bundle,) = CaBundles(self.api, self.name).authorities
         return bundle
 
     def roll(self):
@@ -136,7 +134,7 @@ def test_old_and_new_replicas_are_trusted_throughout(cluster, helm_version, mode
     before = release.template(), release.authorities()
     release.upgrade(values)
     assert (release.template(), release.authorities()) == before
-    assert release.diagnosis()[0] == "ok"
+    assert release.diagnosis().status == "ok"
 
 
 def test_an_unsafe_change_is_refused_or_waits(cluster):
@@ -157,7 +155,8 @@ def test_an_unsafe_change_is_refused_or_waits(cluster):
     release.wait(2)
     release.wait(7200)
     assert (waiting.exists(), restarted.exists()) == (False, True)
-    assert release.diagnosis()[:2] == (
+    found = release.diagnosis()
+    assert (found.status, found.text) == (
         "FAIL",
         f"caBundle does not match the certificate in the Secret {good['secretName']}",
     )
@@ -181,7 +180,7 @@ def test_a_new_ca_under_the_same_name_waits_for_its_certificate(cluster):
     release.wait(2)
     release.wait(60)
     assert {file.read_bytes() for file in files} == {decoded(data["tls.crt"]) + decoded(data["tls.key"])}
-    assert Bundles(release.api, release.name).texts == [data["ca.crt"]]
+    assert CaBundles(release.api, release.name).texts == [data["ca.crt"]]
 
     # Whatever the annotations say, doctor judges the Secret that a pod mounts.
     stray = release.api.get(f"{release.prefix}/pods")["items"][0]
@@ -190,6 +189,6 @@ def test_a_new_ca_under_the_same_name_waits_for_its_certificate(cluster):
         "volumeMounts": [{"name": "tls", "mountPath": "/tls"}],
     }
     stray["spec"]["volumes"] = [{"name": "tls", "secret": {"secretName": release.values("secret")["secretName"]}}]
-    assert release.diagnosis()[0] == "ok"
+    assert release.diagnosis().status == "ok"
     release.start({"metadata": {"labels": stray["metadata"]["labels"]}, "spec": stray["spec"]})
-    assert release.diagnosis()[0] == "FAIL"
+    assert release.diagnosis().status == "FAIL"

@@ -8,9 +8,8 @@ from cryptography import x509
 from cryptography.x509.verification import PolicyBuilder, Store
 
 from gpuwarden.client.api import ApiError
-from gpuwarden.install.certs.issuing import read_certificates
+from gpuwarden.install.certs.certificates import decoded, read_certificates
 from gpuwarden.install.certs.keeper import CertificateKeeper
-from gpuwarden.install.certs.secret import decoded
 from gpuwarden.install.sandbox.session import control_plane
 from gpuwarden.kube.well_known import CONFIGURATION_KINDS, configuration_path
 from tests.chart import render

@@ -13,7 +13,7 @@ from pathlib import Path
 from cryptography.hazmat.primitives.serialization import Encoding, PublicFormat
 
 from gpuwarden.client.api import Api
-from gpuwarden.install.certs.issuing import make_ca, write_certificates
+from gpuwarden.install.certs.certificates import make_ca, write_certificates
 from gpuwarden.install.sandbox.processes import Process
 from tests.node import cgroups, mounts, settings
 from tests.node.device_plugin import RESOURCE

@@ -15,7 +15,7 @@ from pathlib import Path
 import pytest
 
 from gpuwarden.cluster.facts.table import NAMESPACES
-from gpuwarden.install.certs.issuing import CLOCK_SKEW, make_ca, make_leaf, write_certificates
+from gpuwarden.install.certs.certificates import CLOCK_SKEW, make_ca, make_leaf, write_certificates
 from gpuwarden.install.certs.secret import Contents, plan
 from gpuwarden.install.sandbox.processes import free_port
 from gpuwarden.replica.live_facts import LiveFacts

@@ -12,7 +12,7 @@ import time
 
 import pytest
 
-from gpuwarden.install.certs.issuing import write_certificates
+from gpuwarden.install.certs.certificates import write_certificates
 from gpuwarden.install.sandbox.processes import Process, free_port
 from tests.chart import mount
 from tests.live import ask, children, connect, eventually, scrape

@@ -4,9 +4,9 @@ from datetime import UTC, datetime, timedelta
 import pytest
 import yaml
 
-from gpuwarden.install.certs.issuing import make_ca, make_leaf, read_certificates
-from gpuwarden.install.certs.secret import decoded
-from gpuwarden.install.certs.trust import former_authorities, is_trusted, joined, offer_of
+from gpuwarden.install.certs.certificates import decoded, is_trusted, make_ca, make_leaf, read_certificates
+from gpuwarden.install.certs.keeper import former_authorities, joined
+from gpuwarden.install.certs.secret import offer_of
 from tests.cert_manager import encoded, new_tls_data
 from tests.chart import of_kind, render, webhooks
 from tests.support import run, write

@@ -10,7 +10,7 @@ import pytest
 from gpuwarden.cluster.facts.snapshot import Facts
 from gpuwarden.cluster.facts.table import NAMESPACES, NODES, WATCHED_KINDS
 from gpuwarden.documents.source import write_atomically
-from gpuwarden.install.certs.issuing import write_certificates
+from gpuwarden.install.certs.certificates import write_certificates
 from gpuwarden.replica.live_policy import PolicyVersion, PolicyWatchState
 from gpuwarden.replica.state import StateFolder, Unavailable
 from gpuwarden.server.reloader import Inputs, Reloader

@@ -9,8 +9,8 @@ import shutil
 import pytest
 import yaml
 
-from gpuwarden.install.certs.bundles import Bundles
-from gpuwarden.install.certs.secret import decoded
+from gpuwarden.install.certs.certificates import decoded
+from gpuwarden.install.certs.keeper import CaBundles
 from tests.cert_manager import CertManager, create_tls_secret, new_tls_data
 from tests.node.long.stream import Stream, wait_for_verdicts
 from tests.support import ROOT
@@ -56,7 +56,7 @@ class Operator:
         wait_for_verdicts(self.node)
 
     def authorities(self):
-        return {each for bundle in Bundles(self.node.api, "gpuwarden").authorities for each in bundle}
+        return {each for bundle in CaBundles(self.node.api, "gpuwarden").authorities for each in bundle}
 
     def wait_until_gone(self, authorities):
         self.node.wait_until(lambda: not authorities & self.authorities())

@@ -10,7 +10,7 @@ from datetime import UTC, datetime, timedelta
 import pytest
 
 from gpuwarden.client.api import ApiError
-from gpuwarden.install.certs.issuing import make_leaf
+from gpuwarden.install.certs.certificates import make_leaf
 from gpuwarden.install.certs.secret import Contents
 from tests.live import dry_run
 from tests.node.long.replicas import busiest, inside, metrics, served_certificate, served_policies

@@ -18,7 +18,7 @@ def certs() -> None:
 @click.option("--force", is_flag=True, help="Replace files that are there.")
 def create(folder: Path, hosts: tuple[str, ...], more_hosts: tuple[str, ...], days: int, force: bool) -> None:
     """Write ca.crt, tls.crt and tls.key."""
-    from gpuwarden.install.certs.issuing import write_certificates
+    from gpuwarden.install.certs.certificates import write_certificates
 
     write_certificates(folder, hosts + more_hosts, days=days, overwrite=force)
     click.echo(f"Wrote ca.crt, tls.crt and tls.key in {folder}, valid for {days} days.")

@@ -50,19 +50,19 @@ def doctor(
     Exits with 1 if a check fails, or if --wait runs out before a rollout ends.
     """
     from gpuwarden.client.api import Api
-    from gpuwarden.install.doctor.examination import Doctor, Result
+    from gpuwarden.install.doctor.examination import Doctor, NamedResult
 
     given, _ = load_policy_and_cluster(policies, nodes, cluster_paths)
     examiner = Doctor(Api(kubeconfig, context), name, namespace, given if policies else None)
     told: set[str] = set()
 
-    def tell_once(result: Result) -> None:
+    def tell_once(result: NamedResult) -> None:
         check, outcome = result
         if check not in told:
             told.add(check)
             click.echo(printable(f"Waiting on {check}: {outcome.text}"), err=True)
 
-    results: Iterable[Result] = examiner.examine() if wait is None else examiner.wait(wait, tell_once)
+    results: Iterable[NamedResult] = examiner.examine() if wait is None else examiner.wait(wait, tell_once)
     failed = False
     for check, outcome in results:
         click.echo(printable(f"{outcome.status:<5}{check:<14}{outcome.text}"))

@@ -4,7 +4,7 @@ import click
 
 from gpuwarden.cli.options import rule_options
 from gpuwarden.documents.writer import dump_yaml
-from gpuwarden.install.vap.export import Export
+from gpuwarden.install.vap import Export
 from gpuwarden.policy.loading import load_policy_and_cluster
 from gpuwarden.wording import printable
 

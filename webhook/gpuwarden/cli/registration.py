@@ -1,4 +1,3 @@
-import base64
 import re
 
 import click
@@ -7,6 +6,7 @@ from gpuwarden.cli.options import read_minor, rule_options
 from gpuwarden.documents.problems import UserError
 from gpuwarden.documents.source import Source
 from gpuwarden.documents.writer import dump_yaml
+from gpuwarden.kube.well_known import NAME
 from gpuwarden.policy.loading import load_policy_and_cluster
 
 
@@ -41,9 +41,8 @@ def registration(
 
     You need this only if you run `serve` without the chart.
     """
-    from gpuwarden.install.certs.issuing import pem, read_certificates
+    from gpuwarden.install.certs.certificates import read_certificates, write_bundle
     from gpuwarden.install.registration import FIRST_MINOR_WITH_CONDITIONS, Registration
-    from gpuwarden.kube.well_known import NAME
 
     if not re.fullmatch(r"https://[^\s/?#@]+(/[^\s?#]*)?", url):
         raise click.BadParameter("the API server needs https://HOST[:PORT], with no user or query", param_hint="--url")
@@ -51,7 +50,7 @@ def registration(
     certificates = read_certificates(Source.read(ca_file).text.encode(errors="replace"))
     if not certificates:
         raise UserError(f"{ca_file}: holds no PEM certificate")
-    bundle = base64.b64encode(b"".join(map(pem, certificates))).decode()
+    bundle = write_bundle(certificates)
     has_conditions = minor >= FIRST_MINOR_WITH_CONDITIONS
     if not has_conditions:
         click.echo(f"note: Kubernetes 1.{minor} cannot pick out GPU pods, so every entry fails open", err=True)

@@ -15,6 +15,7 @@ from gpuwarden.json_values import Json, JsonMap, as_map, as_text
 
 FORBIDDEN = 403
 NOT_FOUND = 404
+CONFLICT = 409
 PAGE_SIZE = 500
 _WATCH_GRACE_SECONDS = 6
 _OWN_NAMESPACE = "/var/run/secrets/kubernetes.io/serviceaccount/namespace"

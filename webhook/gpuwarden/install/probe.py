@@ -6,6 +6,7 @@ from typing import TypeVar
 
 from msgspec import Struct
 
+from gpuwarden.catalogue.families import NVIDIA_GPU
 from gpuwarden.client.api import Api, Reply
 from gpuwarden.json_values import JsonMap
 from gpuwarden.kube.well_known import PROBE_ANNOTATION
@@ -16,7 +17,7 @@ SAMPLES = 8
 _ANSWER = regex(r"\[probe\] /(\w+) answered: (.*)")
 
 
-class Answer(Struct, frozen=True):
+class ProbeAnswer(Struct, frozen=True):
     """What a worker says that it serves. Release 0.1 gives only the digest."""
 
     digest: str
@@ -25,7 +26,7 @@ class Answer(Struct, frozen=True):
 
 
 def trial_pod(limits: JsonMap, annotations: JsonMap | None = None) -> JsonMap:
-    """Meets the restricted Pod Security level, so that only we have a reason to refuse it."""
+    """A pod with these limits. It meets the restricted Pod Security level, so only we have reason to refuse it."""
     security = {
         "allowPrivilegeEscalation": False,
         "runAsNonRoot": True,
@@ -49,17 +50,17 @@ def dry_run(api: Api, namespace: str, pod: JsonMap) -> Reply:
 
 def answering_phases(api: Api, namespace: str = "default") -> dict[str, str]:
     """By phase, the version and policy that answered."""
-    reply = dry_run(api, namespace, trial_pod({"nvidia.com/gpu": 1}, {PROBE_ANNOTATION: "true"}))
+    reply = dry_run(api, namespace, trial_pod({NVIDIA_GPU: 1}, {PROBE_ANNOTATION: "true"}))
     return {match[1]: match[2] for match in map(_ANSWER.fullmatch, reply.warnings) if match}
 
 
 def sampled(call: Callable[[], T]) -> list[T]:
-    """Several calls at once. One after another, all would take the API server's one open connection to one worker."""
+    """Makes the call several times at once. In turn, all would take one open connection, to one worker."""
     with ThreadPoolExecutor(SAMPLES) as pool:
         return list(pool.map(lambda _: call(), range(SAMPLES)))
 
 
-def sample_answers(api: Api, namespace: str) -> set[Answer]:
+def sample_answers(api: Api, namespace: str) -> set[ProbeAnswer]:
     texts = {text for answers in sampled(lambda: answering_phases(api, namespace)) for text in answers.values()}
     said = (dict(part.partition(" ")[::2] for part in text.split(", ")) for text in texts)
-    return {Answer(each.get("policy", ""), each.get("meaning"), each.get("enforcement")) for each in said}
+    return {ProbeAnswer(each.get("policy", ""), each.get("meaning"), each.get("enforcement")) for each in said}

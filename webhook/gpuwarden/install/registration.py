@@ -1,4 +1,4 @@
-"""The webhook configurations."""
+"""Builds the webhook configurations, and tells what an installed one fails to send."""
 
 from collections.abc import Iterable, Iterator, Sequence
 
@@ -31,7 +31,7 @@ def _workload_rule(group: str, resources: list[str]) -> JsonMap:
 
 
 def _object_rules() -> list[JsonMap]:
-    """For the kinds that rules judge and that hold no pod."""
+    """The webhook's rules for the kinds that we judge and that hold no pod."""
     subjects = (check.subject for rule in RULES.values() for check in rule.checks)
     judged = dict.fromkeys(kind for subject in subjects if isinstance(subject, Objects) for kind in subject.kinds)
     by_group: dict[tuple[str, tuple[str, ...]], list[str]] = {}
@@ -137,12 +137,12 @@ class Registration(Struct, frozen=True):
         else:
             webhook["namespaceSelector"] = outside_of(self.excluded_namespaces)
         if "condition" in entry and self.has_conditions:
-            expression = fill_condition(entry["condition"], table, policy)
+            expression = _fill_condition(entry["condition"], table, policy)
             webhook["matchConditions"] = [{"name": "concerns-gpus", "expression": expression}]
         return webhook
 
 
-def fill_condition(condition: str, table: JsonMap, policy: Policy) -> str:
+def _fill_condition(condition: str, table: JsonMap, policy: Policy) -> str:
     resources = [*table["resources"], *sorted({family.regex for family in policy.families.custom})]
     switched_on = "".join(f"{part} || " for part in _switched_on(table, policy).values())
     pattern = "|".join(resources)
@@ -167,7 +167,7 @@ def missing_coverage(configuration: JsonMap, policy: Policy) -> Iterator[str]:
         table, sent = definition(), condition("other-pods") or ""
         sends_every_pod = "(true ||" in sent or "|| true ||" in sent
         for rule_id, part in _switched_on(table, policy).items():
-            if not sends_every_pod and f"{fill_condition(part, table, policy)} ||" not in sent:
+            if not sends_every_pod and f"{_fill_condition(part, table, policy)} ||" not in sent:
                 yield f"{'every pod' if part == 'true' else 'further pods'} (for {rule_id})"
     rules = [rule for hook in hooks.values() for rule in hook.get("rules", ())]
     for kind in policy.workloads.custom:

@@ -1,1 +1,1 @@
-"""The webhook's self-managed certificates."""
+"""The webhook's certificate: making it, renewing it, and having the API server trust it."""

@@ -9,17 +9,31 @@ from collections.abc import Sequence
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
-from gpuwarden.client.api import Api, ApiError
+from cryptography import x509
+
+from gpuwarden.client.api import CONFLICT, Api, ApiError
 from gpuwarden.documents.source import write_atomically
-from gpuwarden.install.certs.bundles import SELF_MANAGED, Bundles
-from gpuwarden.install.certs.issuing import host_names, read_certificates
-from gpuwarden.install.certs.secret import Contents, decoded, plan
-from gpuwarden.install.certs.trust import Offer, former_authorities, is_trusted, joined, offer_of
+from gpuwarden.install.certs.certificates import (
+    Certificates,
+    host_names,
+    is_trusted,
+    read_bundle,
+    read_certificates,
+    write_bundle,
+)
+from gpuwarden.install.certs.secret import Contents, OfferedCertificate, offer_of, plan
 from gpuwarden.json_values import JsonMap, as_list, as_map, as_text, dig
+from gpuwarden.kube.well_known import CONFIGURATION_KINDS, SECRET_ANNOTATION, configuration_path
 from gpuwarden.replica.state import StateWriter
 from gpuwarden.replica.vitals import back_within
 from gpuwarden.report.log import log, log_crash, log_rarely
 
+SELF_MANAGED = "self-managed"
+# The chart's _certificate.tpl writes these, and says what they mean.
+_MODE = "gpuwarden.io/certificate-mode"
+_KEEPER = "gpuwarden.io/ca-keeper"
+_GIVEN_BUNDLE = "gpuwarden.io/ca-bundle"
+_MANAGER = "gpuwarden"
 POLL_SECONDS = 2
 # Time for every API server to load a new caBundle, before we serve a certificate that needs it.
 SETTLE = timedelta(seconds=5)
@@ -27,9 +41,63 @@ SETTLE = timedelta(seconds=5)
 LINGER = timedelta(seconds=30)
 # The same where we may not list pods, as after a rollback: time for a whole rollout.
 LINGER_UNSEEN = timedelta(minutes=10)
-_CONFLICT = 409
-# Longer than all the calls of one comparison may take.
+# Longer than all the calls of one `reconcile` may take.
 _STUCK_SECONDS = 300
+
+
+class CaBundles:
+    """The caBundles of our two webhook configurations at one moment, and what the chart's annotations say of them.
+
+    A write fails with a conflict if the configuration has changed since.
+    """
+
+    def __init__(self, api: Api, registration: str) -> None:
+        self._api = api
+        paths = (configuration_path(phase, registration) for phase in CONFIGURATION_KINDS)
+        self._configurations = {path: found for path in paths if (found := api.find(path))}
+        self._annotations = [as_map(each["metadata"].get("annotations")) for each in self._configurations.values()]
+        hooks = [hook for each in self._configurations.values() for hook in as_list(each.get("webhooks"))]
+        self.texts = list(dict.fromkeys(as_text(hook["clientConfig"].get("caBundle")) for hook in hooks))
+        self.authorities = [read_bundle(text) for text in self.texts]
+        # Whether the chart has left caBundle to the replicas in every mode, and lets them list their pods.
+        self.handed_over = any(each.get(_KEEPER) == "replicas" for each in self._annotations)
+        self.given = next((as_text(each.get(_GIVEN_BUNDLE)) for each in self._annotations), "")
+
+    def are_kept_by(self, mode: str, secret_name: str) -> bool:
+        """Whether replicas with this mode and Secret write caBundle. The old ones of a changing rollout do not."""
+        if mode == SELF_MANAGED:
+            return all(each.get(_MODE, SELF_MANAGED) == SELF_MANAGED for each in self._annotations)
+        ours = {_KEEPER: "replicas", _MODE: mode, SECRET_ANNOTATION: secret_name}
+        return all(ours.items() <= each.items() for each in self._annotations)
+
+    def trust(self, chain: Certificates, now: datetime) -> bool:
+        return all(is_trusted(chain, each, now) for each in self.authorities)
+
+    def publish(self, bundle: str) -> None:
+        for path, configuration in self._configurations.items():
+            changes: list[JsonMap] = [
+                {"op": "add", "path": f"/webhooks/{at}/clientConfig/caBundle", "value": bundle}
+                for at, hook in enumerate(as_list(configuration.get("webhooks")))
+                if hook["clientConfig"].get("caBundle") != bundle
+            ]
+            written = configuration
+            if changes:
+                written = self._patch(path, configuration, changes)
+                log("ca-bundle-written", configuration=configuration["kind"])
+            if self.handed_over:
+                self._disown(path, written)
+
+    def _disown(self, path: str, configuration: JsonMap) -> None:
+        """Gives up our ownership of caBundle, with which a server-side apply of an older one would conflict."""
+        managers = as_list(configuration["metadata"].get("managedFields"))
+        others = [each for each in managers if each.get("manager") != _MANAGER]
+        if others and others != managers:
+            self._patch(path, configuration, [{"op": "replace", "path": "/metadata/managedFields", "value": others}])
+
+    def _patch(self, path: str, configuration: JsonMap, changes: list[JsonMap]) -> JsonMap:
+        version = configuration["metadata"]["resourceVersion"]
+        unchanged = {"op": "replace", "path": "/metadata/resourceVersion", "value": version}
+        return self._api.call("PATCH", path, [unchanged, *changes], fieldManager=_MANAGER).body
 
 
 class CertificateKeeper(StateWriter):
@@ -57,7 +125,7 @@ class CertificateKeeper(StateWriter):
                 self._save()  # first, as a lost file must come back even while the API server is away
                 self.reconcile(datetime.now(UTC))
             except ApiError as error:
-                if error.status == _CONFLICT:  # another replica was first: take what it wrote
+                if error.status == CONFLICT:  # another replica was first: take what it wrote
                     pause = 0.1
                 else:
                     log("certificate-sync-failed", "warning", status=error.status, message=str(error))
@@ -66,9 +134,9 @@ class CertificateKeeper(StateWriter):
             time.sleep(pause)
 
     def reconcile(self, now: datetime) -> None:
-        """Safe to repeat, and to run in any number of replicas at once. Raises ApiError."""
+        """Brings all into step. Safe to repeat, and to run in any number of replicas at once. Raises ApiError."""
         # Read before the Secret, and patched only if unchanged: so an old bundle never replaces a newer.
-        bundles = Bundles(self._api, self._registration)
+        bundles = CaBundles(self._api, self._registration)
         if bundles.are_kept_by(self._mode, self._name):
             offer = self._renew(bundles, now) if self._mode == SELF_MANAGED else self._read(bundles, now)
             self._lead(bundles, offer, now)
@@ -78,7 +146,7 @@ class CertificateKeeper(StateWriter):
                 self._follow(bundles, self._read(bundles, now), now)
         self._save()
 
-    def _renew(self, bundles: Bundles, now: datetime) -> Offer:
+    def _renew(self, bundles: CaBundles, now: datetime) -> OfferedCertificate:
         secret = self._api.find(self._path) or self._create_empty()
         data = as_map(secret.get("data"))
         # Where we see the pods, the CAs of others stay out of the Secret, and go as soon as those pods have.
@@ -90,28 +158,28 @@ class CertificateKeeper(StateWriter):
                 expires=wanted.leaf.certificate.not_valid_after_utc,
                 trusted=len(wanted.contents.trusted),
             )
-        return Offer(wanted.leaf.certificate_pem + wanted.leaf.key_pem, wanted.contents.bundle)
+        return OfferedCertificate(wanted.leaf.certificate_pem + wanted.leaf.key_pem, wanted.contents.bundle)
 
     def _create_empty(self) -> JsonMap:
         # Unlike a POST, an apply names its object, so RBAC can confine us to this one Secret.
         empty = {"apiVersion": "v1", "kind": "Secret", "metadata": {"name": self._name}}
-        return self._api.call("PATCH", self._path, empty, fieldManager="gpuwarden").body
+        return self._api.call("PATCH", self._path, empty, fieldManager=_MANAGER).body
 
-    def _read(self, bundles: Bundles, now: datetime) -> Offer:
+    def _read(self, bundles: CaBundles, now: datetime) -> OfferedCertificate:
         data = as_map(dig(self._api.find(self._path), ("data",)))
         bundle = bundles.given if self._mode == "secret" else as_text(data.get("ca.crt"))
         return offer_of(data, bundle, self._hosts, now)
 
-    def _follow(self, bundles: Bundles, offer: Offer, now: datetime) -> None:
-        """Serve the offer if it is trusted as things stand."""
+    def _follow(self, bundles: CaBundles, offer: OfferedCertificate, now: datetime) -> None:
+        """Serves the offer if it is trusted as things stand."""
         if offer.pair and bundles.trust(read_certificates(offer.pair), now):
             self._serving = offer.pair
         else:
             self._refuse(offer)
 
-    def _lead(self, bundles: Bundles, offer: Offer, now: datetime) -> None:
-        """Publish the offer's CA, and serve its certificate once that is safe."""
-        if not read_certificates(decoded(offer.bundle)):
+    def _lead(self, bundles: CaBundles, offer: OfferedCertificate, now: datetime) -> None:
+        """Publishes the offer's CA, and serves its certificate once that is safe."""
+        if not read_bundle(offer.bundle):
             self._follow(bundles, offer, now)
             return
         bundle = self._next_bundle(bundles, offer, now)
@@ -119,7 +187,7 @@ class CertificateKeeper(StateWriter):
             self._published = None
         bundles.publish(bundle)
         self._published = self._published or (bundle, now)
-        authorities = read_certificates(decoded(bundle))
+        authorities = read_bundle(bundle)
         if not is_trusted(read_certificates(offer.pair), authorities, now):
             self._refuse(offer)
             return
@@ -130,19 +198,21 @@ class CertificateKeeper(StateWriter):
         if not waiting_helps or now - self._published[1] >= SETTLE:
             self._serving = offer.pair
 
-    def _next_bundle(self, bundles: Bundles, offer: Offer, now: datetime) -> str:
+    def _next_bundle(self, bundles: CaBundles, offer: OfferedCertificate, now: datetime) -> str:
         former = former_authorities(offer.bundle, bundles.authorities, now)
-        wanted = read_certificates(decoded(offer.bundle))
+        wanted = read_bundle(offer.bundle)
         chains = [read_certificates(pair) for pair in (self._serving, offer.pair)]
         needed_here = any(is_trusted(chain, former, now) and not is_trusted(chain, wanted, now) for chain in chains)
-        needed_elsewhere = bundles.handed_over and former and (offer.bundle != self._wanted or self._strangers_run())
+        needed_elsewhere = (
+            bundles.handed_over and former and (offer.bundle != self._wanted or self._other_secret_in_use())
+        )
         if needed_here or needed_elsewhere or self._former_in_use is None:
             self._former_in_use = now
         self._wanted = offer.bundle
         lingering = now - self._former_in_use < (LINGER if bundles.handed_over else LINGER_UNSEEN)
         return joined(offer.bundle, former if lingering else [])
 
-    def _strangers_run(self) -> bool:
+    def _other_secret_in_use(self) -> bool:
         """Whether a replica, even one that is ending, takes its certificate from anywhere but our Secret."""
         # The chart gives the account and the configurations one name.
         selector = f"spec.serviceAccountName={self._registration},status.phase!=Failed,status.phase!=Succeeded"
@@ -154,7 +224,7 @@ class CertificateKeeper(StateWriter):
         ours = f"--cert-secret={self._namespace}/{self._name}"
         return not all(any(ours in as_list(each.get("args")) for each in pod["spec"]["containers"]) for pod in pods)
 
-    def _refuse(self, offer: Offer) -> None:
+    def _refuse(self, offer: OfferedCertificate) -> None:
         source = "certificate.caBundle" if self._mode == "secret" else "its ca.crt"
         log_rarely(
             "certificate-refused",
@@ -167,3 +237,15 @@ class CertificateKeeper(StateWriter):
     def _write(self, *, changed: bool) -> None:
         if self._serving and not (self._file.exists() and self._file.read_bytes() == self._serving):
             write_atomically(self._file, self._serving, 0o600)
+
+
+def former_authorities(wanted: str, published: Sequence[Certificates], now: datetime) -> list[x509.Certificate]:
+    """The CAs that are published and no longer wanted, in an order on which all replicas agree."""
+    current = read_bundle(wanted)
+    everyone = dict.fromkeys(each for bundle in published for each in bundle)
+    return [each for each in everyone if each not in current and each.not_valid_after_utc > now]
+
+
+def joined(wanted: str, former: Certificates) -> str:
+    """The caBundle of both. With no former CA it is `wanted` byte for byte, so that Helm finds what it gave."""
+    return write_bundle([*read_bundle(wanted), *former]) if former else wanted

@@ -1,26 +1,33 @@
-"""What the self-managed Secret holds, and what it should hold at a given time."""
+"""The certificate's Secret: what a self-managed one should hold at a given time, and whether another's will do."""
 
 import base64
 from collections.abc import Sequence
 from datetime import datetime, timedelta
 
 from cryptography import x509
-from cryptography.exceptions import InvalidSignature, UnsupportedAlgorithm
+from cryptography.exceptions import UnsupportedAlgorithm
 from cryptography.hazmat.primitives.asymmetric import ec
 from cryptography.hazmat.primitives.serialization import load_pem_private_key
 from msgspec import Struct
 
-from gpuwarden.install.certs.issuing import (
+from gpuwarden.install.certs.certificates import (
     CLOCK_SKEW,
     LEAF_LIFE,
+    Certificates,
     Pair,
+    decoded,
+    has_host_name,
     host_names,
+    is_signed_by,
+    is_valid,
     make_ca,
     make_leaf,
     pem,
+    read_bundle,
     read_certificates,
+    write_bundle,
 )
-from gpuwarden.json_values import JsonMap, as_text
+from gpuwarden.json_values import JsonMap
 
 RENEW_LEAF_WITHIN = LEAF_LIFE / 3
 RENEW_CA_WITHIN = LEAF_LIFE * 2
@@ -29,7 +36,7 @@ OVERLAP = timedelta(hours=1)
 
 
 class Contents(Struct, frozen=True):
-    """ca.crt is the signing CA followed by those being retired; ca.key belongs to the first."""
+    """What the self-managed Secret holds. ca.crt is the signing CA, whose key is ca.key, then those being retired."""
 
     trusted: list[x509.Certificate]
     ca: Pair | None
@@ -37,54 +44,33 @@ class Contents(Struct, frozen=True):
 
     @classmethod
     def read(cls, data: JsonMap) -> "Contents":
-        trusted = read_certificates(decoded(data.get("ca.crt")))
-        served = read_certificates(decoded(data.get("tls.crt")))
+        trusted = read_bundle(data.get("ca.crt"))
+        served = read_bundle(data.get("tls.crt"))
         return cls(trusted, _pair(trusted, decoded(data.get("ca.key"))), _pair(served, decoded(data.get("tls.key"))))
 
     @property
     def bundle(self) -> str:
-        return base64.b64encode(b"".join(map(pem, self.trusted))).decode()
+        return write_bundle(self.trusted)
 
 
 class Plan(Struct, frozen=True):
+    """What the self-managed Secret should hold, also as its `data`."""
+
     contents: Contents
     leaf: Pair
     data: dict[str, str]
 
 
-def decoded(text: object) -> bytes:
-    try:
-        return base64.b64decode(as_text(text))
-    except ValueError:
-        return b""
+class OfferedCertificate(Struct, frozen=True):
+    """What a Secret gives a replica to serve. `pair` is certificate and key, or empty with a `fault`."""
+
+    pair: bytes
+    bundle: str
+    fault: str = ""
 
 
-def _pair(certificates: list[x509.Certificate], key_pem: bytes) -> Pair | None:
-    try:
-        key = load_pem_private_key(key_pem, None)
-    except (ValueError, TypeError, UnsupportedAlgorithm):
-        return None
-    if (
-        certificates
-        and isinstance(key, ec.EllipticCurvePrivateKey)
-        and key.public_key() == certificates[0].public_key()
-    ):
-        return Pair(certificates[0], key)
-    return None
-
-
-def is_signed_by(leaf: x509.Certificate, authorities: Sequence[x509.Certificate]) -> bool:
-    for authority in authorities:
-        try:
-            leaf.verify_directly_issued_by(authority)
-        except (ValueError, TypeError, InvalidSignature):
-            continue
-        return True
-    return leaf in authorities
-
-
-def plan(current: Contents, published: Sequence[list[x509.Certificate]], hosts: Sequence[str], now: datetime) -> Plan:
-    """`published` is every caBundle in the cluster. Run on its own result, this changes nothing."""
+def plan(current: Contents, published: Sequence[Certificates], hosts: Sequence[str], now: datetime) -> Plan:
+    """Renews what is due, given every caBundle in the cluster. Run on its own result, this changes nothing."""
     trusted, ca, leaf = current.trusted, current.ca, current.leaf
     if ca is None or not _lasts(ca.certificate, now, RENEW_CA_WITHIN):
         ca = make_ca(now)
@@ -104,6 +90,37 @@ def plan(current: Contents, published: Sequence[list[x509.Certificate]], hosts: 
     )
 
 
+def offer_of(data: JsonMap, bundle: str, hosts: Sequence[str], now: datetime) -> OfferedCertificate:
+    """The certificate in a Secret that someone else fills, or why it cannot be served."""
+    certificates, key = decoded(data.get("tls.crt")), decoded(data.get("tls.key"))
+    chain = read_certificates(certificates)
+    if not chain:
+        fault = "it is missing, or its tls.crt holds no certificate"
+    elif not _is_key_of(chain[0], key):
+        fault = "its tls.key is not the unencrypted key of its tls.crt"
+    elif not is_valid(chain[0], now):
+        fault = "its certificate has expired, or is not valid yet"
+    elif unnamed := [host for host in hosts if not has_host_name(chain[0], host)]:
+        fault = f"its certificate does not name {unnamed[0]}"
+    else:
+        return OfferedCertificate(b"".join(map(pem, chain)) + key, bundle)
+    return OfferedCertificate(b"", bundle, fault)
+
+
+def _pair(certificates: list[x509.Certificate], key_pem: bytes) -> Pair | None:
+    try:
+        key = load_pem_private_key(key_pem, None)
+    except (ValueError, TypeError, UnsupportedAlgorithm):
+        return None
+    if (
+        certificates
+        and isinstance(key, ec.EllipticCurvePrivateKey)
+        and key.public_key() == certificates[0].public_key()
+    ):
+        return Pair(certificates[0], key)
+    return None
+
+
 def _lasts(certificate: x509.Certificate, now: datetime, at_least: timedelta) -> bool:
     return certificate.not_valid_before_utc <= now <= certificate.not_valid_after_utc - at_least
 
@@ -115,3 +132,12 @@ def _is_fit(leaf: x509.Certificate, ca: x509.Certificate, hosts: Sequence[str], 
         return False
     lasting = _lasts(leaf, now, RENEW_LEAF_WITHIN)
     return lasting and is_signed_by(leaf, [ca]) and set(host_names(hosts)) <= set(names)
+
+
+def _is_key_of(leaf: x509.Certificate, key_pem: bytes) -> bool:
+    try:
+        # It is only compared here, every two seconds, and validating an RSA key is slow.
+        key = load_pem_private_key(key_pem, None, unsafe_skip_rsa_key_validation=True)
+    except (ValueError, TypeError, UnsupportedAlgorithm):
+        return False
+    return key.public_key() == leaf.public_key()

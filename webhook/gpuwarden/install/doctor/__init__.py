@@ -1,1 +1,1 @@
-"""`gpuwarden doctor`: examination.py runs the checks, and each other module holds some."""
+"""`gpuwarden doctor`, which tests an installation."""

@@ -5,12 +5,11 @@ from collections.abc import Callable, Iterator
 from datetime import UTC, datetime
 
 from gpuwarden.client.api import FORBIDDEN, Api, ApiError
-from gpuwarden.install.doctor import policy, registration, replicas, trials
-from gpuwarden.install.doctor.certificate import check_certificate
-from gpuwarden.install.doctor.installation import Installation, Outcome
+from gpuwarden.install.doctor import checks, replicas
+from gpuwarden.install.doctor.installation import CheckResult, Installation
 from gpuwarden.policy.compiled import Policy
 
-Result = tuple[str, Outcome]  # with the name of its check
+NamedResult = tuple[str, CheckResult]  # with the name of the check
 _PAUSE_SECONDS = 2.0
 
 
@@ -18,13 +17,13 @@ class Doctor:
     def __init__(self, api: Api, name: str, namespace: str, given: Policy | None) -> None:
         self._api, self._name, self._namespace, self._policy = api, name, namespace, given
 
-    def examine(self) -> Iterator[Result]:
+    def examine(self) -> Iterator[NamedResult]:
         installation = self._look()
         yield from _checks(installation)
         yield from _inventory(installation)
 
-    def wait(self, seconds: float, waiting_on: Callable[[Result], None]) -> list[Result]:
-        """The last results, once there is nothing to wait for or the time is up.
+    def wait(self, seconds: float, waiting_on: Callable[[NamedResult], None]) -> list[NamedResult]:
+        """Examines until there is nothing to wait for or the time is up, and returns the last results.
 
         All must be well twice in a row. An API server takes up a changed registration a moment after it has stored it,
         and nothing shows which one it uses.
@@ -38,7 +37,7 @@ class Doctor:
                 if is_last or 400 <= error.status < 500:
                     raise
                 was_well = False
-                waiting_on(("API server", Outcome("FAIL", str(error))))
+                waiting_on(("API server", CheckResult("FAIL", str(error))))
             else:
                 results = list(_checks(installation))
                 unwell = next((each for each in results if each[1].is_worth_waiting_on), None)
@@ -53,39 +52,39 @@ class Doctor:
         return Installation(self._api, self._name, self._namespace, self._policy)
 
 
-def _checks(installation: Installation) -> Iterator[Result]:
+def _checks(installation: Installation) -> Iterator[NamedResult]:
     now = datetime.now(UTC)
-    checks: dict[str, Callable[[Installation], Outcome | None]] = {
-        "registration": registration.registration,
-        "rollout": registration.rollout,
-        "endpoints": registration.endpoints,
-        "certificate": lambda it: Outcome(*check_certificate(it.api, it.configurations, it.service, now)),
-        "policy": policy.installed_policy,
-        "coverage": policy.coverage,
-        "reachability": trials.reachability,
+    by_name: dict[str, Callable[[Installation], CheckResult | None]] = {
+        "registration": checks.registration,
+        "rollout": checks.rollout,
+        "endpoints": checks.endpoints,
+        "certificate": lambda it: checks.check_certificate(it.api, it.configurations, it.service, now),
+        "policy": checks.installed_policy,
+        "coverage": checks.coverage,
+        "reachability": checks.reachability,
         "replicas": lambda it: replicas.replicas(it, now),
-        "refusal": trials.refusal,
-        "repair": trials.repair,
+        "refusal": checks.refusal,
+        "repair": checks.repair,
     }
-    for name, check in checks.items():
+    for name, check in by_name.items():
         try:
-            outcome = check(installation)
+            result = check(installation)
         except ApiError as error:
-            outcome = _unchecked(error)
-        if outcome:
-            yield name, outcome
-            if outcome.status == "FAIL" and name in ("registration", "reachability"):
+            result = _unchecked(error)
+        if result:
+            yield name, result
+            if result.status == "FAIL" and name in ("registration", "reachability"):
                 return
 
 
-def _inventory(installation: Installation) -> list[Result]:
+def _inventory(installation: Installation) -> list[NamedResult]:
     try:
-        return [("inventory", each) for each in policy.inventory(installation)]
+        return [("inventory", each) for each in checks.inventory(installation)]
     except ApiError as error:
         return [("inventory", _unchecked(error))]
 
 
-def _unchecked(error: ApiError) -> Outcome:
+def _unchecked(error: ApiError) -> CheckResult:
     if error.status == FORBIDDEN:
-        return Outcome("warn", f"could not be checked: {error}", "run this with more rights")
-    return Outcome("FAIL", f"could not be checked: {error}", "mend the checks above, then run this again")
+        return CheckResult("warn", f"could not be checked: {error}", "run this with more rights")
+    return CheckResult("FAIL", f"could not be checked: {error}", "mend the checks above, then run this again")

@@ -15,7 +15,7 @@ from gpuwarden.policy.files import Enforcement
 from gpuwarden.policy.loading import compile_policy
 
 
-class Outcome(Struct, frozen=True):
+class CheckResult(Struct, frozen=True):
     status: Literal["ok", "warn", "FAIL"]
     text: str
     advice: str = ""
@@ -40,22 +40,22 @@ class Installation:
 
     @lazy
     def deployment(self) -> JsonMap | None:
-        """None if there is none, or we may not read it."""
+        """The Deployment behind the Service, or None if there is none or we may not read it."""
         return find_deployment(self.api, self.service["namespace"], self.service["name"]) if self.service else None
 
     @property
     def enforcement(self) -> Enforcement | None:
-        """What the Deployment asks for."""
+        """The enforcement that the Deployment asks for."""
         return enforcement_of(self.deployment["spec"]["template"]["spec"]) if self.deployment else None
 
     @lazy
     def configmap(self) -> InstalledPolicy | None:
-        """Raises InputError if it holds what is no text."""
+        """The policy's ConfigMap. Raises InputError if it holds what is no text."""
         return policy_behind(self.api, self.configurations.get("mutate", {})) if self.service else None
 
     @lazy
     def installed(self) -> Policy | None:
-        """Raises InputError if it is broken."""
+        """The policy in the ConfigMap. Raises InputError if it is broken."""
         return compile_policy(self.configmap.sources) if self.configmap else None
 
     @lazy
@@ -69,3 +69,13 @@ class Installation:
             if error.status != FORBIDDEN:
                 raise
             return None
+
+
+def service_with_pods(api: Api, service: JsonMap) -> tuple[JsonMap, list[JsonMap]]:
+    """The spec of the Service that a webhook names, and the pods that it selects."""
+    prefix = f"/api/v1/namespaces/{service['namespace']}"
+    spec = dig(api.find(f"{prefix}/services/{service['name']}"), ("spec",), {})
+    if not spec.get("selector"):
+        return spec, []
+    selector = ",".join(f"{key}={value}" for key, value in spec["selector"].items())
+    return spec, api.get(f"{prefix}/pods", labelSelector=selector)["items"]

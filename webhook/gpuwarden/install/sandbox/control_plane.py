@@ -10,7 +10,7 @@ from pathlib import Path
 from cryptography.hazmat.primitives.serialization import Encoding, PublicFormat
 
 from gpuwarden.client.api import Api
-from gpuwarden.install.certs.issuing import make_ca, write_certificates
+from gpuwarden.install.certs.certificates import make_ca, write_certificates
 from gpuwarden.install.sandbox.processes import Process, free_port
 
 CONTROLLERS = (
@@ -36,7 +36,7 @@ class ControlPlane:
         api_flags: Sequence[str] = (),
         feature_gates: Sequence[str] = (),
     ) -> None:
-        """With no controllers there is no scheduler either. The feature gates are turned on in every component."""
+        """Starts the programs, each with the feature gates on. With no controllers there is no scheduler either."""
         gates = [f"--feature-gates={gate}=true" for gate in feature_gates]
         folder, token = self.folder, secrets.token_hex(16)
         write_certificates(folder / "apiserver", ["127.0.0.1"])
@@ -115,7 +115,7 @@ class ControlPlane:
         path.write_text(json.dumps(config))
 
     def environment(self) -> dict[str, str]:
-        """For a kubectl that touches nothing of the user's own."""
+        """The environment for a kubectl that touches nothing of the user's own."""
         bypass = ",".join(filter(None, (os.environ.get("NO_PROXY") or os.environ.get("no_proxy"), "127.0.0.1")))
         return {
             **os.environ,

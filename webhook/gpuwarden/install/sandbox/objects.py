@@ -1,22 +1,27 @@
-"""Puts the objects of --cluster files into the sandbox's API server."""
+"""What the sandbox's API server is filled with: a Node for each pool, and the objects of --cluster files."""
 
-from collections.abc import Callable, Mapping, Sequence
+import re
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import Any
 from urllib.parse import quote
 
-from gpuwarden.client.api import NOT_FOUND, Api, ApiError
+import msgspec
+
+from gpuwarden.client.api import CONFLICT, NOT_FOUND, Api, ApiError
 from gpuwarden.client.facts import served_as
 from gpuwarden.client.listing import Resource
 from gpuwarden.cluster.facts.kind import FactKind
 from gpuwarden.cluster.facts.snapshot import key_of
 from gpuwarden.cluster.facts.table import NAMESPACES, WATCHED_KINDS
+from gpuwarden.cluster.inventory.pool import NodeSpec, PoolSpec
 from gpuwarden.documents.problems import UserError
+from gpuwarden.documents.reader import read_data_file
 from gpuwarden.json_values import JsonMap, as_map, dig
 from gpuwarden.kube.identity import name_of
 from gpuwarden.kube.selectors import label_text
 
+_ROOMY = {"cpu": "256", "memory": "4Ti", "ephemeral-storage": "16Ti", "pods": "110"}
 Objects = Mapping[FactKind[Any], Sequence[JsonMap]]
-_ALREADY_EXISTS = 409
 # Fields that the API server demands and no rule reads, which a snapshot therefore lacks.
 _STAND_INS: dict[str, JsonMap] = {
     "RuntimeClass": {"handler": "sandbox"},
@@ -24,8 +29,51 @@ _STAND_INS: dict[str, JsonMap] = {
 }
 
 
+def default_pools() -> list[PoolSpec]:
+    return msgspec.convert(read_data_file(__file__, "default_pools.yaml"), list[PoolSpec])
+
+
+def node_objects(pools: Iterable[PoolSpec], written: Iterable[JsonMap] = ()) -> Iterator[JsonMap]:
+    """Nodes for the pools. With no kubelet nothing runs on them, but the real scheduler binds to them.
+
+    `written` holds the Nodes that the pools were read from, for what a pool does not keep of them.
+    """
+    by_name = {name_of(each): each for each in written}
+    taken: set[str] = set()
+    for pool in pools:
+        stem = re.sub(r"[^a-z0-9]+", "-", pool.name.lower())[:50].strip("-") or "node"
+        for node in pool.nodes or [NodeSpec(name=stem)]:
+            name = node.name if node.name not in taken else f"{stem}-{len(taken)}"
+            taken.add(name)
+            usual = (
+                {}
+                if pool.nodes
+                else {"kubernetes.io/hostname": name, "kubernetes.io/os": "linux", "kubernetes.io/arch": "amd64"}
+            )
+            amounts = {**_ROOMY, **pool.allocatable, **node.allocatable}
+            original = by_name.get(name, {})
+            yield {
+                "apiVersion": "v1",
+                "kind": "Node",
+                "metadata": {
+                    "name": name,
+                    "labels": {**usual, **pool.labels, **node.labels},
+                    "annotations": dig(original, ("metadata", "annotations")),
+                },
+                "spec": {
+                    "taints": msgspec.to_builtins(pool.taints),
+                    "providerID": dig(original, ("spec", "providerID")),
+                },
+                "status": {
+                    "capacity": amounts,
+                    "allocatable": amounts,
+                    "conditions": [{"type": "Ready", "status": "True"}],
+                },
+            }
+
+
 def create_objects(api: Api, objects: Objects, note: Callable[[str], None]) -> list[JsonMap]:
-    """Returns lists of those that the webhook cannot learn by watching, and must be given in a file."""
+    """Creates the objects. Returns Lists of those that the webhook cannot watch, and must be given in a file."""
     _create_namespaces(api, objects)
     unwatched = []
     # Quotas go last, as one that has not yet been counted refuses all that it might charge.
@@ -42,13 +90,13 @@ def create_objects(api: Api, objects: Objects, note: Callable[[str], None]) -> l
 
 
 def quotas_are_enforced(api: Api) -> bool:
-    """The API server goes by a quota's status, which a controller writes."""
+    """Whether a controller has written each quota's status, by which the API server goes."""
     quotas = api.get("/api/v1/resourcequotas")["items"]
     return all(dig(each, ("status", "hard")) or not dig(each, ("spec", "hard")) for each in quotas)
 
 
 def _create_namespaces(api: Api, objects: Objects) -> None:
-    """Applied, not created, because some exist from the start, such as `default`."""
+    """Makes each namespace that the objects name. They are applied, as some exist from the start."""
     labels: dict[str, dict[str, str]] = {
         key_of(kind, obj)[0]: {} for kind, given in objects.items() if kind.namespaced for obj in given
     }
@@ -63,7 +111,7 @@ def _create_namespaces(api: Api, objects: Objects) -> None:
 
 
 def _create(api: Api, kind: FactKind[Any], obj: JsonMap, note: Callable[[str], None]) -> bool:
-    """Whether the API server now has it."""
+    """Creates one object, and says whether the API server has it."""
     namespace, name = key_of(kind, obj)
     # No owner is carried over: the garbage collector would not find it here, and would delete the object.
     metadata: JsonMap = {"name": name}
@@ -78,7 +126,7 @@ def _create(api: Api, kind: FactKind[Any], obj: JsonMap, note: Callable[[str], N
     try:
         api.call("POST", Resource(version, kind.kind, kind.plural).path(quote(namespace, safe="")), body)
     except ApiError as error:
-        if error.status == _ALREADY_EXISTS:  # every cluster has it, as with the system's PriorityClasses
+        if error.status == CONFLICT:  # every cluster has it, as with the system's PriorityClasses
             return True
         if not error.status:
             raise

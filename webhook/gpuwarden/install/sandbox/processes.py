@@ -29,7 +29,7 @@ def free_port() -> int:
 
 
 class Process:
-    """In a session of its own, so that Ctrl-C in the sandbox's shell does not reach it."""
+    """A running program and its log. It has a session of its own, so that Ctrl-C in the sandbox's shell spares it."""
 
     def __init__(
         self, name: str, command: Sequence[object], folder: Path, env: Mapping[str, str] | None = None
@@ -55,7 +55,7 @@ class Process:
             )
 
     def stop(self) -> None:
-        """Its data is thrown away, so there is nothing to shut down gently."""
+        """Kills it and its children. Its data is thrown away, so there is nothing to shut down gently."""
         with contextlib.suppress(ProcessLookupError, PermissionError):
             os.killpg(self.popen.pid, signal.SIGKILL)
         self.popen.wait()

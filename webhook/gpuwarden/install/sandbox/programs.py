@@ -1,4 +1,7 @@
-"""Fetches programs from conda-forge, once, into the user's cache."""
+"""Fetches programs from conda-forge, once, into the user's cache.
+
+The download runs in a process of its own: `python -m gpuwarden.install.sandbox.programs PREFIX SPEC...`.
+"""
 
 import hashlib
 import importlib.util
@@ -31,7 +34,7 @@ def control_plane(version: str = DEFAULT_KUBERNETES) -> Path:
 
 
 def fetch(specs: Sequence[str]) -> Path:
-    """The folder that holds the packages' programs."""
+    """Installs the packages unless they are cached, and returns the folder that holds their programs."""
     if (platform.system(), platform.machine()) not in _PLATFORMS:
         raise UserError(
             f"conda-forge has no Kubernetes control plane for {platform.system()} on {platform.machine()}; "
@@ -50,7 +53,7 @@ def fetch(specs: Sequence[str]) -> Path:
             shutil.rmtree(prefix, ignore_errors=True)
             print(f"Fetching {', '.join(specs)} from conda-forge into {prefix} (once)", file=sys.stderr)
             # In a process of its own, as the installer's threads would outlive it and trouble a fork.
-            command = [sys.executable, "-m", "gpuwarden.install.sandbox.download", str(prefix), *specs]
+            command = [sys.executable, "-m", __name__, str(prefix), *specs]
             result = subprocess.run(command, stdout=subprocess.PIPE, text=True, check=False)
             if result.returncode:
                 raise UserError(
@@ -58,3 +61,25 @@ def fetch(specs: Sequence[str]) -> Path:
                 )
             finished.touch()
     return prefix / "bin"
+
+
+async def _install(prefix: Path, specs: list[str]) -> None:
+    import rattler
+
+    cache = prefix.parent / "downloads"
+    terminal = sys.stderr.isatty()
+    gateway = rattler.Gateway(cache_dir=cache, show_progress=terminal)
+    records = await rattler.solve(["conda-forge"], specs, gateway, virtual_packages=rattler.VirtualPackage.detect())
+    await rattler.install(records, prefix, cache_dir=cache, show_progress=terminal)
+
+
+if __name__ == "__main__":
+    import asyncio
+
+    status = 0
+    try:
+        asyncio.run(_install(Path(sys.argv[1]), sys.argv[2:]))
+    except (Exception, KeyboardInterrupt) as error:
+        print(error, flush=True)
+        status = 1
+    os._exit(status)  # rattler's threads can crash the interpreter while it shuts down

@@ -11,13 +11,12 @@ from gpuwarden.client.api import Api, ApiError
 from gpuwarden.cluster.facts.files import load_objects
 from gpuwarden.cluster.facts.table import NODES, POOL_SOURCES
 from gpuwarden.documents.writer import dump_yaml
-from gpuwarden.install.certs.issuing import write_certificates
+from gpuwarden.install.certs.certificates import write_certificates
 from gpuwarden.install.probe import answering_phases
 from gpuwarden.install.registration import FIRST_MINOR_WITH_CONDITIONS, Registration
 from gpuwarden.install.sandbox import programs
 from gpuwarden.install.sandbox.control_plane import CONTROLLERS, ControlPlane
-from gpuwarden.install.sandbox.nodes import default_pools, node_objects
-from gpuwarden.install.sandbox.objects import create_objects, quotas_are_enforced
+from gpuwarden.install.sandbox.objects import create_objects, default_pools, node_objects, quotas_are_enforced
 from gpuwarden.install.sandbox.processes import Process, free_port
 from gpuwarden.kube.identity import name_of
 from gpuwarden.kube.well_known import CONFIGURATION_KINDS, configuration_path
@@ -41,7 +40,7 @@ class Webhook:
     def register(
         self, policy: Policy, phases: Sequence[str] = tuple(CONFIGURATION_KINDS), namespace: str = "default"
     ) -> None:
-        """Returns once the API server really calls us."""
+        """Registers the webhook, and returns once the API server really calls it."""
         api = self.plane.api
         registration = Registration(
             f"https://127.0.0.1:{self.port}",
@@ -107,7 +106,7 @@ def sandbox(
 
 @contextmanager
 def _probe_namespace(api: Api) -> Iterator[str]:
-    """A new one, as a quota or a LimitRange in `default` could refuse the pod with which we try the webhook."""
+    """A namespace for the pod with which we try the webhook, as a quota or LimitRange in `default` could refuse it."""
     name = name_of(api.call("POST", "/api/v1/namespaces", {"metadata": {"generateName": "gpuwarden-probe-"}}).body)
     yield name
     ending = api.call("DELETE", f"/api/v1/namespaces/{name}").body

@@ -1,4 +1,7 @@
-"""Builds the policies and their bindings. They never refuse what the engine would admit."""
+"""Exports rules as ValidatingAdmissionPolicies, which the API server runs by itself.
+
+They never refuse what the engine would admit. A policy's text enters CEL only through `_string` and `_glob_pattern`.
+"""
 
 import re
 from collections.abc import Iterable, Iterator, Sequence
@@ -9,22 +12,31 @@ from gpuwarden.catalogue import families, mgpu
 from gpuwarden.documents.reader import read_data_file
 from gpuwarden.documents.typed import camel
 from gpuwarden.install.registration import outside_of
-from gpuwarden.install.vap.cel import InexpressibleError, all_of, array, glob_pattern, selects, text
 from gpuwarden.json_values import JsonMap
+from gpuwarden.kube.selectors import NodeSelectorTerm, Requirement
 from gpuwarden.kube.well_known import NAME
 from gpuwarden.policy.compiled import Policy
 from gpuwarden.policy.files import ExemptionSpec, Match
 from gpuwarden.policy.layer import Layer
+from gpuwarden.regex import regex
 from gpuwarden.rules import RULES
 from gpuwarden.rules.registry import COMMON_KEYS, Rule
+from gpuwarden.wording import quote
 
-_TABLE = read_data_file(__file__, "rules.yaml")
+_TABLE = read_data_file(__file__, "vap.yaml")
 _ACTIONS = {"deny": "Deny", "warn": "Warn", "audit": "Audit"}
 _LONGEST_EXPRESSION = 90_000
 _EXEMPTIONS_PER_VARIABLE = 50
+_GLOB_PART = regex(r"\[!?[-a-zA-Z0-9]+\]|.", re.DOTALL)
+
+
+class _InexpressibleError(Exception):
+    """CEL cannot give the engine's verdict. The text says why."""
 
 
 class Export:
+    """The policies and bindings in `objects`, and in `notes` what they leave out."""
+
     def __init__(self, policy: Policy, excluded_namespaces: Sequence[str], today: date) -> None:
         self._policy, self._excluded, self._today = policy, excluded_namespaces, today
         self.notes: list[str] = []
@@ -32,7 +44,7 @@ class Export:
         for rule_id, cel in _TABLE["rules"].items():
             try:
                 self._export(RULES[rule_id], cel)
-            except InexpressibleError as error:
+            except _InexpressibleError as error:
                 self.notes.append(f"{rule_id} is left out: {error}")
         for rule in filter(policy.may_enable, policy.custom_rules.values()):
             self.notes.append(f"{rule.id} is left out: only the webhook can apply a custom rule")
@@ -76,7 +88,7 @@ class Export:
             self.notes.append(f"{rule.id} leaves out {cel['leftOut']}")
 
     def _exemptions(self, rule: Rule) -> dict[str, str]:
-        """`exempt` lists, for each exemption that otherwise matches the pod, the pattern of its images."""
+        """The variable `exempt` and its parts: the image pattern of each exemption that otherwise matches the pod."""
         patterns = []
         for at, layer in enumerate(self._policy.layers):
             for exemption in layer.exemptions:
@@ -89,10 +101,10 @@ class Export:
                         f"{spec.expires} to end this exemption"
                     )
                 patterns.append(
-                    f"{all_of([f'variables.match{at}', *_covers(spec)])} ? {glob_pattern(spec.images or ['*'])} : ''"
+                    f"{_all_of([f'variables.match{at}', *_covers(spec)])} ? {_glob_pattern(spec.images or ['*'])} : ''"
                 )
         starts = range(0, len(patterns), _EXEMPTIONS_PER_VARIABLE)
-        parts = {f"exempt{at}": array(patterns[at : at + _EXEMPTIONS_PER_VARIABLE]) for at in starts}
+        parts = {f"exempt{at}": _array(patterns[at : at + _EXEMPTIONS_PER_VARIABLE]) for at in starts}
         joined = " + ".join(f"variables.{name}" for name in parts) or "['']"
         return {**parts, "exempt": f"({joined}).filter(p, p != '')"}
 
@@ -100,20 +112,20 @@ class Export:
         known = (*families.BUILT_IN, *self._policy.families.custom)
 
         def pattern(chosen: Iterable[families.ResourceFamily]) -> str:
-            return text(f"^({'|'.join(family.regex for family in chosen)})$")
+            return _string(f"^({'|'.join(family.regex for family in chosen)})$")
 
-        # A taught name that is also built in keeps its built-in unit.
+        # A name of the policy's that is also built in keeps its built-in unit.
         devices = (each for each in known if (self._policy.families.find(each.name) or each).unit == "device")
         values = {
             "RESOURCES": pattern(known),
             "DEVICES": pattern(devices),
             "MGPU": pattern(each for each in known if each.scheme == "mgpu"),
             "CORES": pattern(each for each in known if each.name in (mgpu.CORE, mgpu.RECLAIMED_CORE)),
-            "LEGACY": text(families.LEGACY_GPU),
-            "NVIDIA": text(families.NVIDIA_GPU),
-            "RDMA": text(mgpu.RDMA),
-            "CARDS_PREFIX": text(mgpu.CARDS_PREFIX),
-            "CARDS_LIST": text(mgpu.CARDS_LIST),
+            "LEGACY": _string(families.LEGACY_GPU),
+            "NVIDIA": _string(families.NVIDIA_GPU),
+            "RDMA": _string(mgpu.RDMA),
+            "CARDS_PREFIX": _string(mgpu.CARDS_PREFIX),
+            "CARDS_LIST": _string(mgpu.CARDS_LIST),
             "SMALLEST_SIZE": str(families.SMALLEST_SIZE),
         }
         return re.sub(r"@([A-Z_]+)@", lambda match: values[match[1]], expression)
@@ -128,7 +140,7 @@ class Export:
         used: dict[str, str] = {}
         _collect(validation["expression"] + " " + validation["messageExpression"], variables, used)
         if any(len(expression) > _LONGEST_EXPRESSION for expression in used.values()):
-            raise InexpressibleError("its policies make an expression longer than the API server takes")
+            raise _InexpressibleError("its policies make an expression longer than the API server takes")
         name = f"{NAME}-{rule.id}-{mode}"
         head = {
             "apiVersion": "admissionregistration.k8s.io/v1",
@@ -151,7 +163,7 @@ class Export:
 
 
 def _collect(expression: str, variables: dict[str, str], used: dict[str, str]) -> None:
-    """The variables that an expression needs, each after those that it needs itself."""
+    """Adds to `used` the variables that an expression needs, each after those that it needs itself."""
     for name in re.findall(r"variables\.(\w+)", re.sub(r"'[^']*'", "", expression)):
         if name not in used:
             _collect(variables[name], variables, used)
@@ -160,8 +172,8 @@ def _collect(expression: str, variables: dict[str, str], used: dict[str, str]) -
 
 def _literal(value: Any) -> str:
     if isinstance(value, tuple):
-        return glob_pattern(value)
-    return text(value) if isinstance(value, str) else str(-1 if value is None else min(value, 1 << 62))
+        return _glob_pattern(value)
+    return _string(value) if isinstance(value, str) else str(-1 if value is None else min(value, 1 << 62))
 
 
 def _last(default: Any, given: Sequence[tuple[str, Any]]) -> str:
@@ -169,30 +181,73 @@ def _last(default: Any, given: Sequence[tuple[str, Any]]) -> str:
     if not given:
         return _literal(default)
     choices = [*(f"{match} ? [{_literal(value)}] : []" for match, value in reversed(given)), f"[{_literal(default)}]"]
-    return f"{array(choices)}.filter(choice, size(choice) > 0)[0][0]"
+    return f"{_array(choices)}.filter(choice, size(choice) > 0)[0][0]"
 
 
 def _matches(layer: Layer) -> str:
     match = layer.spec.match or Match()
-    parts = [f"request.namespace.matches({glob_pattern(match.namespaces)})"] if match.namespaces else []
+    parts = [f"request.namespace.matches({_glob_pattern(match.namespaces)})"] if match.namespaces else []
     parts += (
-        [f"!request.namespace.matches({glob_pattern(match.exclude_namespaces)})"] if match.exclude_namespaces else []
+        [f"!request.namespace.matches({_glob_pattern(match.exclude_namespaces)})"] if match.exclude_namespaces else []
     )
-    return all_of(
+    return _all_of(
         [
             *parts,
-            *selects(layer.namespace_selector, "variables.namespaceLabels"),
-            *selects(layer.pod_selector, "variables.labels"),
+            *_selects(layer.namespace_selector, "variables.namespaceLabels"),
+            *_selects(layer.pod_selector, "variables.labels"),
         ]
     )
 
 
 def _covers(spec: ExemptionSpec) -> Iterator[str]:
     if spec.namespaces:
-        yield f"request.namespace.matches({glob_pattern(spec.namespaces)})"
+        yield f"request.namespace.matches({_glob_pattern(spec.namespaces)})"
     if spec.names:
-        yield f"variables.names.exists(n, n.matches({glob_pattern(spec.names)}))"
+        yield f"variables.names.exists(n, n.matches({_glob_pattern(spec.names)}))"
     if spec.service_accounts:
         prefixes = "['', request.namespace + '/', request.namespace + ':']"
-        yield f"{prefixes}.exists(p, (p + variables.account).matches({glob_pattern(spec.service_accounts)}))"
-    yield from selects(spec.pod_selector.term() if spec.pod_selector else (), "variables.labels")
+        yield f"{prefixes}.exists(p, (p + variables.account).matches({_glob_pattern(spec.service_accounts)}))"
+    yield from _selects(spec.pod_selector.term() if spec.pod_selector else (), "variables.labels")
+
+
+def _string(value: str) -> str:
+    safe = (char if " " <= char <= "~" and char not in "'\\" else f"\\U{ord(char):08x}" for char in value)
+    return f"'{''.join(safe)}'"
+
+
+def _array(items: Iterable[str]) -> str:
+    return f"[{', '.join(items)}]"
+
+
+def _all_of(parts: Iterable[str]) -> str:
+    return "(" + (" && ".join(parts) or "true") + ")"
+
+
+def _glob_pattern(globs: Iterable[str]) -> str:
+    """A literal that holds one RE2 pattern for all the globs."""
+    patterns = ("".join(_glob_part(part, glob) for part in _GLOB_PART.findall(glob)) for glob in globs)
+    return _string(f"(?s)^({'|'.join(patterns)})$")
+
+
+def _glob_part(part: str, glob: str) -> str:
+    if part in ("*", "?"):
+        return ".*" if part == "*" else "."
+    if part == "[" or any(low > high for low, high in re.findall(r"(?=(\w)-(\w))", part)):
+        raise _InexpressibleError(f"the glob {quote(glob)} has a character class that cannot be translated")
+    if len(part) > 1:
+        return part.replace("[!", "[^")
+    if part.isascii() and (part.isalnum() or part in "-_/:@"):
+        return part
+    return "[.]" if part == "." else f"\\x{{{ord(part):x}}}"
+
+
+def _selects(term: NodeSelectorTerm, labels: str) -> list[str]:
+    return [_requirement(requirement, labels) for requirement in term]
+
+
+def _requirement(requirement: Requirement, labels: str) -> str:
+    key = _string(requirement.key)
+    held = f"{key} in {labels}" + (
+        f" && {labels}[{key}] in {_array(map(_string, requirement.values))}" if requirement.values else ""
+    )
+    return f"({held})" if requirement.operator in ("In", "Exists") else f"!({held})"

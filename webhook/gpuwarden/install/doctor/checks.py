@@ -1,0 +1,271 @@
+"""The checks of `doctor`, in the order in which they run. That of the replicas has a module of its own."""
+
+from collections.abc import Mapping
+from datetime import UTC, datetime, timedelta
+
+from gpuwarden.catalogue.families import LEGACY_GPU, NVIDIA_GPU
+from gpuwarden.client.api import Api, ApiError, Reply
+from gpuwarden.client.facts import list_objects
+from gpuwarden.client.listing import Resource
+from gpuwarden.cluster.facts.table import NODES
+from gpuwarden.cluster.inventory.drift import disagreements
+from gpuwarden.cluster.inventory.nodes import read_node
+from gpuwarden.documents.problems import InputError
+from gpuwarden.engine import Request, evaluate
+from gpuwarden.install.certs.certificates import has_host_name, is_trusted, read_bundle
+from gpuwarden.install.doctor.installation import CheckResult, Installation, service_with_pods
+from gpuwarden.install.probe import answering_phases, dry_run, sampled, trial_pod
+from gpuwarden.install.registration import missing_coverage
+from gpuwarden.json_values import JsonMap, as_list, as_map, as_text, dig
+from gpuwarden.kube.well_known import CONFIGURATION_KINDS, SECRET_ANNOTATION
+from gpuwarden.policy.digests import meaning_by_part
+from gpuwarden.rules.request import Origin
+from gpuwarden.wording import counted, listing
+
+# On the chart's webhook configurations: the value of `enforcement` that they were made for.
+_ENFORCEMENT_ANNOTATION = "gpuwarden.io/enforcement"
+_SOON = timedelta(days=30)
+
+
+def registration(installation: Installation) -> CheckResult:
+    if "mutate" not in installation.configurations:
+        advice = "install the chart or apply `gpuwarden registration`; if it has another name, pass --name"
+        return CheckResult("FAIL", f"there is no {CONFIGURATION_KINDS['mutate']} called {installation.name}", advice)
+    if "validate" not in installation.configurations:
+        return CheckResult(
+            "warn", f"there is no {CONFIGURATION_KINDS['validate']}", "apply it too, to see what later webhooks add"
+        )
+    closed = any(hook.get("failurePolicy") == "Fail" for hook in installation.hooks)
+    return CheckResult(
+        "ok",
+        f"both configurations exist; while the webhook is down, GPU pods are {'refused' if closed else 'admitted'}",
+    )
+
+
+def rollout(installation: Installation) -> CheckResult | None:
+    """Whether the last install or upgrade has been carried through, in the registration and in the pods."""
+    if not (deployment := installation.deployment):
+        return None
+    for phase, configuration in installation.configurations.items():
+        made_for = dig(configuration, ("metadata", "annotations", _ENFORCEMENT_ANNOTATION))
+        if made_for not in (None, installation.enforcement):
+            kind = CONFIGURATION_KINDS[phase]
+            text = f"the {kind} is for enforcement {made_for}, but the Deployment has {installation.enforcement}"
+            advice = "if an upgrade stopped half-way, run `helm upgrade` again"
+            # A trial's registration fails open. The other way round, someone may have begun a trial by hand.
+            return CheckResult("FAIL" if installation.enforcement == "enforce" else "warn", text, advice)
+    wanted, status = deployment["spec"]["replicas"], as_map(deployment.get("status"))
+    updated, ready = status.get("updatedReplicas", 0), status.get("readyReplicas", 0)
+    if status.get("observedGeneration", 0) < deployment["metadata"]["generation"]:
+        text = "the Deployment's last change has not been acted on yet"
+    elif min(updated, ready) < wanted or status.get("replicas", 0) > updated:
+        text = f"under way: {counted(wanted, 'replica')} wanted, {updated} up to date, {ready} ready"
+    else:
+        return CheckResult("ok", f"{counted(ready, 'replica')} up to date and ready")
+    advice = f"pass --wait; if it lasts, see why with `kubectl -n {installation.service['namespace']} describe pods`"
+    return CheckResult("warn", text, advice, temporary=True)
+
+
+def endpoints(installation: Installation) -> CheckResult:
+    if not installation.service:
+        return CheckResult("ok", f"registered by URL: {installation.hooks[0]['clientConfig'].get('url')}")
+    namespace, name = installation.service["namespace"], installation.service["name"]
+    path = f"/apis/discovery.k8s.io/v1/namespaces/{namespace}/endpointslices"
+    slices = installation.api.get(path, labelSelector=f"kubernetes.io/service-name={name}")["items"]
+    ready = {
+        dig(endpoint, ("targetRef", "name")) or endpoint["addresses"][0]
+        for each in slices
+        for endpoint in as_list(each.get("endpoints"))
+        if dig(endpoint, ("conditions", "ready")) is not False
+    }
+    text = f"the Service {namespace}/{name} has {counted(len(ready), 'ready endpoint')}"
+    if not ready:
+        return CheckResult("FAIL", text, f"see why with `kubectl -n {namespace} describe pods`; is the image there?")
+    if len(ready) > 1:
+        return CheckResult("ok", text)
+    if dig(installation.deployment, ("spec", "replicas"), 1) > 1:
+        return CheckResult("warn", text, "wait for the others, with --wait", temporary=True)
+    return CheckResult("warn", text, "run two, so that one may restart")
+
+
+def check_certificate(api: Api, configurations: Mapping[str, JsonMap], service: JsonMap, now: datetime) -> CheckResult:
+    """Whether the API server trusts what the replicas serve. `service` is empty for a registration by URL."""
+    hooks = [hook for each in configurations.values() for hook in each["webhooks"]]
+    bundles = [read_bundle(hook["clientConfig"].get("caBundle")) for hook in hooks]
+    if not all(bundles):
+        advice = (
+            "a running replica or cert-manager fills it in: read their logs; "
+            "with your own Secret, set certificate.caBundle"
+        )
+        return CheckResult("FAIL", "a caBundle is empty or holds no certificate", advice)
+    expiries = {"the CA": min(max(each.not_valid_after_utc for each in bundle) for bundle in bundles)}
+    secrets = _secrets_in_use(api, configurations["mutate"], service) if service else {}
+    matched = False
+    for name, users in sorted(secrets.items(), key=lambda item: not item[1]):
+        secret = api.find(f"/api/v1/namespaces/{service['namespace']}/secrets/{name}")
+        chain = read_bundle(dig(secret, ("data", "tls.crt")))
+        if not chain:
+            advice = "no new replica can start without it; if it is self-managed, read the replicas' logs"
+            return CheckResult("warn", f"the Secret {name} is missing or holds no certificate", advice)
+        if not has_host_name(chain[0], host := f"{service['name']}.{service['namespace']}.svc"):
+            return CheckResult(
+                "FAIL", f"the certificate in the Secret {name} does not name {host}", "issue one that does"
+            )
+        # An expired one is reported as such below, so it is judged as it was on its last day.
+        if not all(is_trusted(chain, bundle, min(now, chain[0].not_valid_after_utc)) for bundle in bundles):
+            advice = (
+                "if a rollout is under way, let it finish; else run `helm upgrade` with a certificate.caBundle that "
+                "holds the CA of its tls.crt. A self-managed one heals while a replica runs"
+            )
+            used = f", which {min(users)} uses" if users else ""
+            return CheckResult("FAIL", f"caBundle does not match the certificate in the Secret {name}{used}", advice)
+        expiry = chain[0].not_valid_after_utc
+        expiries["the serving certificate"] = min(expiry, expiries.get("the serving certificate", expiry))
+        matched = True
+    text = ", ".join(f"{what} expires {when:%Y-%m-%d}" for what, when in expiries.items())
+    left = min(expiries.values()) - now
+    if left < _SOON:
+        advice = "renew it; if it is self-managed, read the replicas' logs"
+        return CheckResult("FAIL" if left < timedelta() else "warn", text, advice)
+    return CheckResult("ok", f"caBundle matches; {text}" if matched else text)
+
+
+def installed_policy(installation: Installation) -> CheckResult | None:
+    if not installation.service:
+        return None
+    try:
+        configmap, installed = installation.configmap, installation.installed
+    except InputError as error:
+        advice = "mend it now: no replica can start with it"
+        return CheckResult("FAIL", f"the installed policy is broken: {error.problems[0]}", advice)
+    if not (configmap and installed):
+        text = f"the namespace {installation.service['namespace']} has no policy ConfigMap"
+        return CheckResult("warn", text, "if the chart made one, `helm upgrade` brings it back")
+    if installation.given is None:
+        return CheckResult("ok", f"{configmap.where} is valid")
+    if differing := sorted({title for title, _ in meaning_by_part(installation.given) ^ meaning_by_part(installed)}):
+        advice = "install it with `helm upgrade`, or leave out --policy to test the installed one"
+        return CheckResult("FAIL", f"--policy differs from {configmap.where}, in {listing(differing)}", advice)
+    return CheckResult("ok", f"--policy says the same as {configmap.where}")
+
+
+def coverage(installation: Installation) -> CheckResult:
+    """Whether the API server sends all that the policy needs."""
+    if (policy := installation.meant) is None:
+        return CheckResult("ok", "the built-in names are sent; pass --policy to check those that it teaches")
+    if missing := [gap for each in installation.configurations.values() for gap in missing_coverage(each, policy)]:
+        advice = "run `helm upgrade` with this policy, or apply `gpuwarden registration --policy ...` again"
+        return CheckResult("FAIL", f"the policy needs {listing(missing)}, which the API server does not send", advice)
+    return CheckResult("ok", "the API server sends all that the policy needs")
+
+
+def reachability(installation: Installation) -> CheckResult:
+    advice = "check the certificate, and that firewalls and NetworkPolicies let the API server reach the pods' port"
+    try:
+        answers = answering_phases(installation.api, installation.namespace)
+    except ApiError as error:
+        if "failed calling webhook" not in str(error):
+            advice = "name a namespace where you may create a GPU pod, with -n"
+        return CheckResult("FAIL", f"a dry-run GPU pod failed: {error}", advice)
+    if silent := installation.configurations.keys() - answers.keys():
+        text = f"/{' and /'.join(sorted(silent))} did not answer for a GPU pod in {installation.namespace}"
+        return CheckResult("FAIL", text, f"if that namespace is left out, name another with -n; else {advice}")
+    return CheckResult("ok", f"the webhook answers: {answers['mutate']}")
+
+
+def refusal(installation: Installation) -> CheckResult:
+    """Whether a dry-run pod with a mistake is refused."""
+    pod = trial_pod({NVIDIA_GPU: "1Gi"})  # Kubernetes itself accepts it, so only we can refuse it
+
+    def admitted() -> Reply | None:
+        try:
+            return dry_run(installation.api, installation.namespace, pod)
+        except ApiError as error:
+            if "[invalid-quantity]" not in str(error):
+                raise
+            return None
+
+    if reply := next(filter(None, sampled(admitted)), None):
+        return _not_enforced(installation, pod, "invalid-quantity", "a pod that asks for 1Gi GPUs is admitted", reply)
+    return CheckResult("ok", "a pod that asks for 1Gi GPUs is refused")
+
+
+def repair(installation: Installation) -> CheckResult:
+    """Whether a dry-run pod with the legacy resource name is rewritten."""
+    pod = trial_pod({LEGACY_GPU: 1})
+    try:
+        reply = dry_run(installation.api, installation.namespace, pod)
+    except ApiError as error:
+        if "gpuwarden.io" not in str(error) or "denied the request" not in str(error):
+            raise
+        return CheckResult(
+            "warn", f"the policy refuses the test pod: {error}", "name a namespace with GPUs allowed, with -n"
+        )
+    if NVIDIA_GPU in reply.body["spec"]["containers"][0]["resources"]["limits"]:
+        return CheckResult("ok", f"a legacy pod is rewritten to {NVIDIA_GPU}")
+    return _not_enforced(installation, pod, "legacy-resource", "a legacy pod is not rewritten", reply)
+
+
+def inventory(installation: Installation) -> list[CheckResult]:
+    """Where the running nodes disagree with the policy's declared pools. Empty if it declares none."""
+    policy = installation.meant
+    if policy is None or not policy.declared_pools:
+        return []
+    nodes = map(read_node, list_objects(installation.api, NODES, Resource("v1", NODES.kind, NODES.plural)))
+    try:
+        found = list(disagreements(policy.declared_pools, nodes, policy.catalogue, policy.families))
+    except ApiError as error:
+        return [CheckResult("warn", f"could not be checked: {error}", "run this as someone who may list nodes")]
+    agreed = f"no running GPU node disagrees with the {counted(len(policy.declared_pools), 'declared pool')}"
+    return [CheckResult("warn", each.text, each.advice) for each in found] or [CheckResult("ok", agreed)]
+
+
+def _secrets_in_use(api: Api, configuration: JsonMap, service: JsonMap) -> dict[str, list[str]]:
+    """Each Secret that a pod behind the Service takes its certificate from, with those pods that are ready.
+
+    The annotation only says what is meant, so it counts only where no pod tells.
+    """
+    secrets: dict[str, list[str]] = {}
+    _, pods = service_with_pods(api, service)
+    for pod in pods:
+        if dig(pod, ("status", "phase")) not in ("Failed", "Succeeded") and (name := _secret_of(pod)):
+            conditions = as_list(dig(pod, ("status", "conditions")))
+            ready = any(each["type"] == "Ready" and each["status"] == "True" for each in conditions)
+            secrets.setdefault(name, []).extend([pod["metadata"]["name"]] if ready else [])
+    meant = as_text(dig(configuration, ("metadata", "annotations", SECRET_ANNOTATION)))
+    return secrets or ({meant: []} if meant else {})
+
+
+def _secret_of(pod: JsonMap) -> str:
+    volumes = {each["name"]: dig(each, ("secret", "secretName")) for each in as_list(pod["spec"].get("volumes"))}
+    for container in pod["spec"]["containers"]:
+        flags = dict(each.partition("=")[::2] for each in as_list(container.get("args")))
+        if kept := flags.get("--cert-secret"):
+            return as_text(kept.partition("/")[2])
+        for mount in as_list(container.get("volumeMounts")):
+            if flags.get("--tls-cert") == f"{mount['mountPath']}/tls.crt":
+                return as_text(volumes.get(mount["name"]))
+    return ""
+
+
+def _not_enforced(installation: Installation, pod: JsonMap, rule_id: str, text: str, reply: Reply) -> CheckResult:
+    text += " with a warning" if any(f"[{rule_id}]" in each for each in reply.warnings) else ""
+    if _is_meant_to_act(installation, pod, rule_id):
+        advice = "a replica is behind, or could not be called; after an upgrade, pass --wait"
+        return CheckResult("FAIL", f"{text}, though the installation is meant to enforce", advice)
+    advice = (
+        f"right for a trial; else see the enforcement value, and {rule_id} in "
+        f"`gpuwarden policy show -n {installation.namespace}`"
+    )
+    return CheckResult("warn", text, advice)
+
+
+def _is_meant_to_act(installation: Installation, pod: JsonMap, rule_id: str) -> bool:
+    """Whether the rule is sure to deny or fix this pod. A policy may hold a trial or an exemption of its own."""
+    if installation.enforcement != "enforce" or installation.meant is None:
+        return False
+    verdict = evaluate(
+        pod, Request(installation.namespace, datetime.now(UTC).date(), origin=Origin.API), installation.meant
+    )
+    undecided = installation.meant.scope(installation.namespace, None, {}).settings.undecided
+    return not undecided and any(each.rule == rule_id and each.action in ("deny", "fix") for each in verdict.findings)

@@ -1,1 +1,0 @@
-"""Exports rules as ValidatingAdmissionPolicies, which the API server runs by itself."""
