@@ -199,7 +199,7 @@ def test_doctor_tells_a_trial_from_a_stale_replica_which_may_not_watch(installed
     installed.report_rolled_out()
     found = examine(installed)
     assert found["refusal"].status == "FAIL"
-    assert found["replicas"][:2] == (
+    assert (found["replicas"].status, found["replicas"].text) == (
         "FAIL",
         "the Deployment asks for enforcement enforce, but replica (terminating) has audit; "
         "the installed policy is not served by replica (terminating)",

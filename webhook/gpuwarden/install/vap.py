@@ -13,6 +13,7 @@ from gpuwarden.documents.reader import read_data_file
 from gpuwarden.documents.typed import camel
 from gpuwarden.install.registration import outside_of
 from gpuwarden.json_values import JsonMap
+from gpuwarden.kube.schedulers import KAI_SCHEDULER
 from gpuwarden.kube.selectors import NodeSelectorTerm, Requirement
 from gpuwarden.kube.well_known import NAME
 from gpuwarden.policy.compiled import Policy
@@ -126,6 +127,7 @@ class Export:
             "RDMA": _string(mgpu.RDMA),
             "CARDS_PREFIX": _string(mgpu.CARDS_PREFIX),
             "CARDS_LIST": _string(mgpu.CARDS_LIST),
+            "KAI_SCHEDULER": _string(KAI_SCHEDULER),
             "SMALLEST_SIZE": str(families.SMALLEST_SIZE),
         }
         return re.sub(r"@([A-Z_]+)@", lambda match: values[match[1]], expression)

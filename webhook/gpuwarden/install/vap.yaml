@@ -1,6 +1,6 @@
 # The rules in CEL. A variable is evaluated only when used, and is left out of policies that do not use it.
 # `object` is made dynamic because the API server's type checker does not know quantities.
-# @NAME@ is filled in from the resource families; `variables.exempt` and each option, from the policy files.
+# @NAME@ is filled in by vap.py; `variables.exempt` and each option, from the policy files.
 variables:
   pod: dyn(object)
   labels: "has(variables.pod.metadata.labels) ? variables.pod.metadata.labels : {}"
@@ -32,6 +32,7 @@ variables:
     {'key': dyn(k), 'text': dyn(k in s.limits ? s.limits[k] : s.requests[k])}).filter(a, a.text != '0').map(a,
     {'key': a.key, 'n': dyn(quantity(a.text).isInteger() && quantity(a.text).asInteger() < @SMALLEST_SIZE@
     ? quantity(a.text).asInteger() : 0)}))}).filter(s, size(s.amounts) > 0)
+  # As `is_kai` in kube/schedulers.py.
   isKai: >-
     variables.pod.spec.schedulerName.split('-').exists(word, word in ['kai', 'runai'])
     && ('gpu-fraction' in variables.notes || 'gpu-memory' in variables.notes)
@@ -95,7 +96,7 @@ rules:
       !request.namespace.matches(variables.exemptNamespaces) && variables.all.exists(c, has(c.env)
       && [c.env.filter(e, e.name == 'NVIDIA_VISIBLE_DEVICES')].exists(found, size(found) > 0
       && [found[size(found) - 1]].exists(e, has(e.valueFrom)
-      ? !(has(e.valueFrom.configMapKeyRef) && variables.pod.spec.schedulerName == 'kai-scheduler')
+      ? !(has(e.valueFrom.configMapKeyRef) && variables.pod.spec.schedulerName == @KAI_SCHEDULER@)
       : has(e.value) && !(e.value in ['', 'void', 'none'])))
       && !variables.exempt.exists(p, c.image.matches(p)))
     message: >-
