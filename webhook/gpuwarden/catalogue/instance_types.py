@@ -79,5 +79,9 @@ class InstanceTypes:
     def find(self, cloud: str, name: str) -> InstanceType | None:
         return self._by_name.get((cloud, name.lower()))
 
+    def named(self, name: str) -> list[InstanceType]:
+        """The types of this name in any cloud, since a node selector does not say which cloud it means."""
+        return [found for cloud in ("aws", "azure", "gcp") if (found := self.find(cloud, name))]
+
     def of_cloud(self, cloud: str) -> tuple[InstanceType, ...]:
         return tuple(each for each in self._by_name.values() if each.cloud == cloud)

@@ -1,7 +1,7 @@
 """The names and limits of Volcengine's mGPU."""
 
 from gpuwarden.kube.pod import APP, Container, Pod
-from gpuwarden.kube.selectors import label_text
+from gpuwarden.kube.selectors import NodeSelectorTerm, Requirement, label_text
 
 _DOMAIN = "vke.volcengine.com/"
 CORE = _DOMAIN + "mgpu-core"
@@ -34,3 +34,14 @@ def card_annotation(pod: Pod, container: Container) -> tuple[str, str] | None:
 
 def card_count(text: str) -> int | None:
     return int(text) if text in map(str, range(1, MOST_CARDS + 1)) else None
+
+
+def node_requirements(pod: Pod) -> NodeSelectorTerm:
+    """The labels that a node needs for this mGPU pod. A node with no policy label has the default policy."""
+    on_mgpu = Requirement(NODE_LABEL, "In", ("mgpu",))
+    policy = pod.annotations.get(COMPUTE_POLICY)
+    if policy == DEFAULT_POLICY:
+        return on_mgpu, Requirement(COMPUTE_POLICY, "NotIn", POLICIES[1:])
+    return (on_mgpu, Requirement(COMPUTE_POLICY, "In", (policy,))) if policy in POLICIES else (on_mgpu,)
+
+

@@ -1,6 +1,7 @@
-"""Which MIG instances one card can hold."""
+"""MIG profiles: how they are spelt, and which of them one card can hold."""
 
 import math
+import re
 from collections import Counter
 from collections.abc import Mapping
 
@@ -8,12 +9,33 @@ from msgspec import Struct
 
 from gpuwarden.catalogue.models import BUILT_IN, Model
 from gpuwarden.regex import regex
-from gpuwarden.wording import listing, quote
+from gpuwarden.wording import clip, listing, quote
 
+MIG_PREFIX = "nvidia.com/mig-"
+MOST_COMPUTE_SLICES = 7
 _PROFILE = regex(r"(?:([1-7])c\.)?(([1-7])g\.([1-9][0-9]{0,3})gb)(?:[+.](me|me\.all|gfx)|-me)?")
-_MOST_COMPUTE_SLICES = 7
+_PROFILE_WITHIN = regex(r"(?:mig-|^)((?:[0-9]c\.)?[0-9]g\.([0-9]{1,4})gb)", re.IGNORECASE)
+_NUMBERS = regex(r"([0-9]+)\D{0,3}?([0-9]+)(?:gi?b?)?[-_.+]?(me)?")
 _FIRST_CAPABILITY_WITH_GRAPHICS = 12.0
 _WITHOUT_MIG = frozenset(model.id for model in BUILT_IN if not model.mig)
+
+
+def profile_in(text: str) -> str:
+    """The MIG profile in a resource name, product label or profile; empty if there is none."""
+    match = _PROFILE_WITHIN.search(text)
+    return match[1] if match else ""
+
+
+def slice_memory(name: str) -> int | None:
+    """MiB of the MIG profile in a resource name, product label or profile."""
+    match = _PROFILE_WITHIN.search(name)
+    return int(match[2]) * 1024 if match else None
+
+
+def respelt_profile(name: str) -> str | None:
+    """The MIG profile that the numbers in a malformed name stand for."""
+    numbers = _NUMBERS.search(clip(name.lower()))
+    return f"{numbers[1]}g.{numbers[2]}gb{'.me' * bool(numbers[3])}" if numbers else None
 
 
 class _GpuInstance(Struct, frozen=True):
@@ -46,7 +68,7 @@ def most_instances(model: Model, profile: str) -> int:
     if model.mig:
         most = model.mig.get(instance.profile, 0)
     else:
-        most = min(_MOST_COMPUTE_SLICES // instance.compute_slices, model.memory // instance.least_memory)
+        most = min(MOST_COMPUTE_SLICES // instance.compute_slices, model.memory // instance.least_memory)
     return (min(most, 1) if instance.takes_media_engines else most) * (instance.compute_slices // used)
 
 
@@ -70,7 +92,7 @@ def fits_on_card(model: Model, counts: Mapping[str, int]) -> str:
         slices_used[parsed[0]] += parsed[1] * count
     instances = [each for each, used in slices_used.items() for _ in range(math.ceil(used / each.compute_slices))]
     if shortage := _shortage(model, instances):
-        mix = listing((f"{count} of {profile}" for profile, count in wanted.items()), _MOST_COMPUTE_SLICES)
+        mix = listing((f"{count} of {profile}" for profile, count in wanted.items()), MOST_COMPUTE_SLICES)
         return f"{mix} do not fit on one {model.id}: {shortage}"
     return ""
 
@@ -78,7 +100,7 @@ def fits_on_card(model: Model, counts: Mapping[str, int]) -> str:
 def _shortage(model: Model, instances: list[_GpuInstance]) -> str:
     if sum(each.takes_media_engines for each in instances) > 1:
         return "only one instance can have the media extensions"
-    has_compute = max(model.mig.values(), default=_MOST_COMPUTE_SLICES)
+    has_compute = max(model.mig.values(), default=MOST_COMPUTE_SLICES)
     if (compute := sum(each.compute_slices for each in instances)) > has_compute:
         return f"they need {compute} compute slices, and it has {has_compute}"
     if not model.mig:

@@ -1,5 +1,7 @@
 """Label requirements, as label selectors and node affinity use them."""
 
+from typing import Annotated
+from gpuwarden.documents.typed import about
 import re
 from collections.abc import Iterable, Mapping
 
@@ -12,6 +14,7 @@ from gpuwarden.wording import clip, listing
 _NAME = r"[A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?"
 LABEL_VALUE = regex(_NAME)
 QUALIFIED_NAME = rf"^([a-z0-9]([-a-z0-9.]*[a-z0-9])?/)?{_NAME}$"
+LabelKey = Annotated[str, about("a label key", pattern=QUALIFIED_NAME)]
 _INT64 = regex(r"[-+]?[0-9]{1,18}")
 # The key that stands for matchFields' metadata.name. It holds a space, so no label can have it.
 NODE_NAME = "node name"

@@ -100,10 +100,19 @@ class AffinityBuilder:
         other = bool(self.models(constraint.names)) and not self.overlaps(constraint.names, value, label)
         return bool(models) and (other or all(model.memory * 1024 < constraint.memory for model in models))
 
-    def names_models(self, need: Requirement, preferred: str | None) -> bool:
+    def _names_models(self, need: Requirement, preferred: str | None) -> bool:
         """Free-text labels often hold only a vendor, as AKS's accelerator=nvidia does."""
         exact = LABELS.get(need.key, "hand") != "hand" or need.key == preferred
         return exact or any(self.catalogue.identify(value, need.key) for value in need.values)
+
+    def pinned_values(self, term: NodeSelectorTerm, preferred: str | None) -> list[tuple[str, tuple[str, ...]]]:
+        """Each model label that the term pins to certain values, unless those name only a vendor."""
+        labels = self.labels(preferred)
+        return [
+            (need.key, need.values)
+            for need in term
+            if need.key in labels and need.operator == "In" and self._names_models(need, preferred)
+        ]
 
     def overlaps(self, names: tuple[str, ...], value: str, label: str = "") -> bool:
         models = self.catalogue.identify(value, label)
@@ -228,7 +237,7 @@ class AffinityBuilder:
         if key not in pool.labels:
             return False
         value = pool.labels[key]
-        return value in constraint.names or self.names_models(_among(key, [value]), constraint.label)
+        return value in constraint.names or self._names_models(_among(key, [value]), constraint.label)
 
     def _naming_label(self, constraint: ModelConstraint, pool: Pool) -> str | None:
         naming = (key for key in self.labels(constraint.label) if self._names_model(pool, key, constraint))

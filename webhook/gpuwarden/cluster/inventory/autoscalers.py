@@ -24,12 +24,6 @@ _SCALING_GROUPS = (
     "kubernetes.azure.com/",
     "cluster.vke.volcengine.com/",
 )
-_ONE_NODE = (NODE_NAME, "kubernetes.io/hostname")
-_ONE_KIND_OF_NODE = regex(r"(pool|pool-name|group|group-name|instance-type|(instance|machine)-family|sku-name)$")
-_ANY_KIND_OF_NODE = regex(
-    r"[-./](zone|zone-id|region|os|arch|capacity-type|capacityType|spot|preemptible|provisioning|scalesetpriority"
-    r"|compute-type|count|cpu|size|category|generation|manufacturer|present|accelerator)$|^(zone|region)$"
-)
 
 
 def provisioner_labels(pools: Sequence[Pool]) -> tuple[str, ...]:
@@ -44,27 +38,3 @@ def provisioner_labels(pools: Sequence[Pool]) -> tuple[str, ...]:
 
 def shows_autoscaler(pools: Iterable[Pool]) -> bool:
     return any(key.startswith((*_PROVISIONERS, *_SCALING_GROUPS)) for pool in pools for key in pool.label_keys)
-
-
-def pins_known_nodes(need: Requirement, gpu_pools: Sequence[Pool]) -> bool:
-    """Whether any new node that meets the requirement would be like the known ones that do.
-
-    That is so for a pool's name or an instance type, but not for a zone, nor for a label that every GPU node has.
-    """
-    if need.operator in ("NotIn", "DoesNotExist"):
-        return False
-    if need.key in _ONE_NODE:
-        return need.operator == "In"
-    if need.key in LABELS:
-        if all(map(names_no_card, need.values)):
-            return False
-    elif _ANY_KIND_OF_NODE.search(need.key):
-        return False
-    if need.operator == "In":
-        if not {value for pool in gpu_pools for value in pool.values_of(need.key)}.issuperset(need.values):
-            return False
-        if need.key in LABELS or _ONE_KIND_OF_NODE.search(need.key):
-            return True
-    elif need.operator == "Exists" and "/" in need.key:
-        return False
-    return not all(pool.meeting(need) for pool in gpu_pools)

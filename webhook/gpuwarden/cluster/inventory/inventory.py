@@ -1,10 +1,12 @@
 """All that is known about a cluster's nodes."""
 
+from gpuwarden.catalogue.mig import MIG_PREFIX, respelt_profile, slice_memory
+from gpuwarden.wording import nearest
 from collections.abc import Iterable
 
 from msgspec.structs import replace
 
-from gpuwarden.catalogue.families import DEVICE_CLASS_PREFIX, ResourceFamilies
+from gpuwarden.catalogue.families import DEVICE_CLASS_PREFIX, NVIDIA_GPU, ResourceFamilies
 from gpuwarden.catalogue.models import LABELS, Catalogue, names_no_card
 from gpuwarden.cluster.inventory.autoscalers import provisioner_labels, shows_autoscaler
 from gpuwarden.cluster.inventory.index import PoolIndex
@@ -46,6 +48,21 @@ class Inventory:
         for pool in self.card_pools:
             for key, value in pool.labels.items():
                 self.gpu_label_values.setdefault(key, set()).add(value)
+
+    def offered_instead(self, name: str) -> str:
+        """What is nearest to a resource that no node offers, as a clause. There must be some accelerator."""
+        profile = respelt_profile(name) if name.lower().startswith(MIG_PREFIX) else None
+        if profile and MIG_PREFIX + profile in self.offering:
+            return f"the nearest is {MIG_PREFIX}{profile}"
+        if memory := slice_memory(name) or slice_memory(MIG_PREFIX + (profile or "")):
+            if slices := [each for each in self.accelerators if slice_memory(each)]:
+                size = name.partition("mig-")[2][:2]
+                best = min(slices, key=lambda each: (abs((slice_memory(each) or 0) - memory), f"mig-{size}" not in each))
+                return f"the nearest is {best}"
+            if single := next((pool for pool in self.gpu_pools if pool.mig_profile), None):
+                return f"{single.title} offers {single.mig_profile} slices as {NVIDIA_GPU}"
+        best = nearest(name, self.accelerators) or self.accelerators[0]
+        return f"{self.offering[best][0].title} offers {best}"
 
 
 def seen_pool(spec: PoolSpec, declared: Iterable[Pool], catalogue: Catalogue, families: ResourceFamilies) -> Pool:

@@ -1,5 +1,6 @@
 """A cluster's nodes, as pools of like ones."""
 
+from gpuwarden.catalogue.mig import profile_in, slice_memory
 import re
 from collections.abc import Iterable
 from typing import Annotated, Any, Literal
@@ -21,24 +22,19 @@ KARPENTER_MEMORY = "karpenter.k8s.aws/instance-gpu-memory"
 GKE_PARTITION = "cloud.google.com/gke-gpu-partition-size"
 AUTO_MODE_MEMORY = "eks.amazonaws.com/instance-gpu-memory"
 MEMORY_LABELS = (KARPENTER_MEMORY, AUTO_MODE_MEMORY, GFD_MEMORY)
+HOSTNAME = "kubernetes.io/hostname"
+ONE_NODE_KEYS = (NODE_NAME, HOSTNAME)
 # Cards report up to 8% less than they are sold with: an A10G's 24 GB is 22731 MiB.
 REPORTED_SHARE = 0.92
 # A node that reports within this of the catalogue's size has the whole card.
 _SAME_SIZE = 0.15
 
-_PROFILE = regex(r"(?:mig-|^)((?:[0-9]c\.)?[0-9]g\.([0-9]{1,4})gb)", re.IGNORECASE)
 _SET_BY_PLATFORM = regex(
     r"[^/]*(kubernetes\.io|k8s\.io|nvidia\.com|google\.com|gke\.io|amazonaws\.com|k8s\.aws|karpenter\.sh|azure\.com)/"
 )
 
 _Labels = Annotated[dict[str, str], about("node labels")]
 _Allocatable = Annotated[dict[str, str | int | float], about("what one node offers")]
-
-
-def slice_memory(name: str) -> int | None:
-    """MiB of the MIG profile in a resource name, product label or profile."""
-    match = _PROFILE.search(name)
-    return int(match[2]) * 1024 if match else None
 
 
 def _amounts(allocatable: dict[str, Any]) -> dict[str, Amount]:
@@ -181,10 +177,8 @@ class Pool:
     @lazy
     def mig_profile(self) -> str:
         """The profile, where the pool's nvidia.com/gpu are MIG slices."""
-        for text in (self.spec.mig_profile, self.labels.get(GKE_PARTITION, ""), self.labels.get(GFD_LABEL, "")):
-            if match := _PROFILE.search(text):
-                return match[1]
-        return ""
+        texts = (self.spec.mig_profile, self.labels.get(GKE_PARTITION, ""), self.labels.get(GFD_LABEL, ""))
+        return next(filter(None, map(profile_in, texts)), "")
 
     @lazy
     def _reported_memory(self) -> int | None:

@@ -7,7 +7,7 @@ from msgspec import Struct
 
 from gpuwarden.catalogue.instance_types import InstanceType
 from gpuwarden.catalogue.models import Catalogue
-from gpuwarden.cluster.inventory.pool import Pool, PoolSpec
+from gpuwarden.cluster.inventory.pool import ONE_NODE_KEYS, Pool, PoolSpec
 from gpuwarden.json_values import Json, as_list, as_map, as_text
 from gpuwarden.kube.quantity import Amount, parse_quantity
 from gpuwarden.kube.selectors import NODE_NAME, NodeSelectorTerm, Requirement, label_text
@@ -26,7 +26,6 @@ _ALIASES = {
     "failure-domain.beta.kubernetes.io/zone": "topology.kubernetes.io/zone",
     "failure-domain.beta.kubernetes.io/region": "topology.kubernetes.io/region",
 }
-_ONE_NODE = (NODE_NAME, "kubernetes.io/hostname")
 _UNLISTED_VALUE = "a value that no requirement lists"
 # A node keeps back at least this much for itself. The true amount depends on its image and its kubelet.
 _RESERVED_MILLICORES, _USABLE_MEMORY = 50, 0.99
@@ -121,7 +120,7 @@ class NodeTemplate(Struct, eq=False, kw_only=True, dict=True):
 
     def knows(self, key: str) -> bool:
         key = present_key(key)
-        return key in self.by_key or key in _ONE_NODE or self.supplies(key)
+        return key in self.by_key or key in ONE_NODE_KEYS or self.supplies(key)
 
     def allows(self, need: Requirement) -> bool:
         key = present_key(need.key)
@@ -129,7 +128,7 @@ class NodeTemplate(Struct, eq=False, kw_only=True, dict=True):
             return any(map(need.accepts, self.values[key]))
         if key in self.by_key:
             return _can_all_hold([*self.by_key[key], need])
-        if key in _ONE_NODE:
+        if key in ONE_NODE_KEYS:
             return need.operator in ("NotIn", "Exists")
         return self.supplies(key) or need.accepts(None)
 

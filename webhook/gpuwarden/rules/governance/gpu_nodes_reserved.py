@@ -1,5 +1,7 @@
 """Pods without GPUs, kept off GPU nodes."""
 
+from gpuwarden.rules.base import certain_unless
+from gpuwarden.wording import clip
 import re
 from collections.abc import Iterator
 
@@ -9,7 +11,7 @@ from gpuwarden.kube.kinds import group_of
 from gpuwarden.kube.quantity import quantity_or_none
 from gpuwarden.regex import regex
 from gpuwarden.rules.base import Example, MatchCondition, Pods, RuleContext, Violation, pod_yaml, rule
-from gpuwarden.rules.governance.gpu_nodes import GpuNodes
+from gpuwarden.cluster.scheduling.gpu_nodes import GpuNodes
 from gpuwarden.rules.isolation.stack import StackOptions
 from gpuwarden.rules.request import Origin
 from gpuwarden.workload.claims import pod_claims
@@ -20,7 +22,7 @@ _MAY_BE_A_GPU = regex(r"gpu|cuda", re.IGNORECASE)
 # Their operators add no GPU to a template. Others may, from a runtime, a patch or a field of their own.
 _TAKEN_AS_WRITTEN = ("batch.volcano.sh", "jobset.x-k8s.io", "kubeflow.org", "leaderworkerset.x-k8s.io", "ray.io")
 # A DaemonSet's pods all name their node. They are left out, so that no node agent waits for the webhook.
-_MAY_AIM_AT_GPU_NODES = """request.userInfo.username != 'system:serviceaccount:kube-system:daemon-set-controller'
+_MAY_REACH_GPU_NODES = """request.userInfo.username != 'system:serviceaccount:kube-system:daemon-set-controller'
     && (@AIMS_AT_NODES@ || has(object.spec.tolerations) && object.spec.tolerations.exists(t, !has(t.key)))"""
 _TOLERATION = "tolerations:\n  - {key: nvidia.com/gpu, operator: Exists}"
 
@@ -28,7 +30,7 @@ _TOLERATION = "tolerations:\n  - {key: nvidia.com/gpu, operator: Exists}"
 @rule(
     "gpu-nodes-reserved",
     "A pod with no GPU that tolerates or selects GPU nodes",
-    subject=Pods(when=[Trait.ANY], sent_if=MatchCondition(pod=[_MAY_AIM_AT_GPU_NODES]), judges_made_pods=False),
+    subject=Pods(when=[Trait.ANY], sent_if=MatchCondition(pod=[_MAY_REACH_GPU_NODES]), judges_made_pods=False),
     default="off",
     options=StackOptions,
     reads=[NODES, *CLAIMS],
@@ -54,8 +56,20 @@ def gpu_nodes_reserved(pod: GpuPod, options: StackOptions, context: RuleContext)
     is_daemon_set = pod.object.get("kind") == "DaemonSet" and group_of(pod.object) == "apps"
     if is_daemon_set or not pod.has_spec or _may_get_gpu(pod, context):
         return
-    nodes = GpuNodes(pod, context)
-    yield from filter(None, (nodes.selection(), nodes.toleration()))
+    nodes = GpuNodes(pod, context.inventory, context.catalogue, context.families)
+    if selector := nodes.selector():
+        where = f", in {selector.pool.title}" if selector.pool else ""
+        yield Violation(
+            f"the pod asks for no GPU, but selects GPU nodes with {clip(str(selector.requirement), 200)}{where}",
+            "select other nodes, or ask for a GPU if it uses one",
+            selector.path,
+            certainty=certain_unless(not selector.sure),
+            key="selects",
+        )
+    if toleration := nodes.toleration():
+        remedy = "drop the toleration" if toleration.has_key else "name the keys that it needs to tolerate"
+        problem = f"the pod asks for no GPU, but tolerates {toleration.taint}"
+        yield Violation(problem, remedy, toleration.path, key="tolerates")
 
 
 def _may_get_gpu(pod: GpuPod, context: RuleContext) -> bool:

@@ -1,11 +1,12 @@
 """Which GPU models a pod runs on."""
 
+from itertools import filterfalse
 from collections.abc import Iterator
 from typing import Annotated
 
 from gpuwarden.cluster.facts.table import NODES
 from gpuwarden.cluster.inventory.affinity_builder import ModelConstraint
-from gpuwarden.cluster.inventory.pool import slice_memory
+from gpuwarden.catalogue.mig import slice_memory
 from gpuwarden.documents.typed import about
 from gpuwarden.rules.base import (
     Certainty,
@@ -19,23 +20,19 @@ from gpuwarden.rules.base import (
     pod_yaml,
     rule,
 )
-from gpuwarden.rules.placement.confinement import Confinement
-from gpuwarden.rules.placement.model_choice import (
-    LabelKey,
-    ModelName,
-    allowed_constraint,
-    constraint_for,
-    default_constraint,
-    for_its_vendor,
-    own_placements,
-    pinned_values,
-    stated_choice,
-    stated_constraint,
-)
-from gpuwarden.wording import listing
-from gpuwarden.workload.gpu_pod import GpuPod
+from gpuwarden.rules.node_choice import allowed_constraint, constraint_for, default_constraint, is_known_model, model_affinity, own_placements, stated_choice, stated_constraint, warning_of_wait
+from gpuwarden.cluster.scheduling.model_choice import MEMORY_ANNOTATION, MODEL_ANNOTATION, MOST_NAMES, ModelName, Narrowing, annotated_memory, annotated_models, for_its_vendor, labelled_model
+from gpuwarden.json_values import KeyPath, as_map, dig
+from gpuwarden.kube.affinity import describe
+from gpuwarden.kube.kinds import PodShape
+from gpuwarden.kube.selectors import LabelKey, label_text
+from gpuwarden.rules.base import Fix
+from functools import partial
+from gpuwarden.wording import listing, near_miss, nearest, quote
+from gpuwarden.workload.gpu_pod import ANNOTATION_PREFIX, MODEL_LABEL, GpuPod
 
 _ON_T4 = "labels:\n  accelerator: nvidia-tesla-t4"
+_OWN_ANNOTATIONS = ("metadata", "annotations")
 _AGREE = "drop one of the two, or make them agree"
 _SELECTS_T4 = "nodeSelector:\n  accelerator: nvidia-tesla-t4"
 
@@ -67,29 +64,83 @@ def accelerator_affinity(pod: GpuPod, options: AffinityOptions, context: RuleCon
     It writes nothing that would leave the pod without a node for good: that is for `accelerator-conflict`
     to refuse. The `default` gives way to a pod that can run only on other models.
     """
-    stated = stated_choice(pod, context)
-    if not pod.has_spec or not (stated or options.default):
+    may_choose = Trait.MODEL_CHOICE in pod.traits
+    if not (may_choose or options.default) or not pod.has_spec:
         return
-    yield from stated.complaints if stated else ()
-    if stated and (stated.names or stated.memory):
+    for path, problem, remedy in _unusable_choices(pod, context) if may_choose else ():
+        where = f"the {str(path[-2]).removesuffix('s')} {quote(path[-1])}"
+        yield Violation(f"{where} {problem}", remedy, path, certainty=Certainty.POSSIBLE)
+    if stated := stated_choice(pod, context):
         if not (constraint := stated_constraint(pod, context, stated)):
             return
-        wish, problem = Confinement(pod, context, constraint), f"the pod wants {stated}"
+        affinity, problem = model_affinity(pod, context, constraint), f"the pod wants {stated}"
         conflict = context.in_force("accelerator-conflict", pod)
         refused = conflict and conflict.mode == "deny"
-        if not (wish.dead_end or (not refused and wish.contradiction())):
-            yield from wish.owed(problem, stated.path)
+        if not (affinity.dead_end or (not refused and affinity.contradiction())):
+            yield from _narrowed(pod, context, affinity.narrowing(), problem, stated.path)
         elif not conflict or conflict.mode == "audit":
             problem = f"{problem}, but can run on no such node, so no affinity is written"
             yield Violation(problem, _AGREE, stated.path, certainty=Certainty.POSSIBLE)
-    elif (constraint := default_constraint(pod, context)) and not pod.spec.get("nodeName"):
-        wish = Confinement(pod, context, constraint)
+    elif options.default and (constraint := default_constraint(pod, context)) and not pod.spec.get("nodeName"):
+        affinity = model_affinity(pod, context, constraint)
         own_choice = any(
-            pinned_values(term, context, constraint.label) or wish.excluded_by(term) for term in pod.placements()
+            context.builder.pinned_values(term, constraint.label) or affinity.excluded_by(term) for term in pod.placements()
         )
-        if not own_choice and not wish.dead_end:
+        if not own_choice and not affinity.dead_end:
             problem = f"the pod names no GPU model, and the default here is {listing(constraint.names)}"
-            yield from wish.owed(problem, pod.anchor)
+            yield from _narrowed(pod, context, affinity.narrowing(), problem, pod.anchor)
+
+
+def _unusable_choices(pod: GpuPod, context: RuleContext) -> Iterator[tuple[KeyPath, str, str]]:
+    """Each label or annotation that does not do what its author meant: its path, the problem and a remedy."""
+    annotations, choosing = pod.annotations, (MODEL_ANNOTATION, MEMORY_ANNOTATION)
+    for key in [key for key in annotations if key.startswith(ANNOTATION_PREFIX)][:MOST_NAMES]:
+        if key not in choosing and (meant := _annotation_meant(key)):
+            yield pod.annotation_path(key), "has no effect", f"write {meant}"
+    if pod.shape is PodShape.TEMPLATE:
+        on_workload = as_map(dig(pod.object, _OWN_ANNOTATIONS))
+        for key in choosing:
+            if key in on_workload and key not in annotations:
+                yield (*_OWN_ANNOTATIONS, key), "has no effect on the workload itself", "move it to the pod template"
+
+    is_known = partial(is_known_model, context)
+    if names := annotated_models(pod):
+        for name in filterfalse(is_known, names):
+            problem = f"names {quote(name)}, which is no known GPU model"
+            yield pod.annotation_path(MODEL_ANNOTATION), problem, _suggest(name, context)
+    elif MODEL_ANNOTATION in annotations:
+        problem = f"is {quote(annotations[MODEL_ANNOTATION])}, and has no effect"
+        yield pod.annotation_path(MODEL_ANNOTATION), problem, 'list models with commas, such as "t4,l4"'
+    if not names and MODEL_LABEL in pod.labels and not labelled_model(pod, is_known):
+        name = label_text(pod.labels[MODEL_LABEL])
+        problem = f"is {quote(name)}, which is no known GPU model, so selects no node"
+        yield pod.label_path(MODEL_LABEL), problem, _suggest(name, context)
+    if MEMORY_ANNOTATION in annotations and not annotated_memory(pod):
+        problem = f"is {quote(annotations[MEMORY_ANNOTATION])}, and has no effect"
+        yield pod.annotation_path(MEMORY_ANNOTATION), problem, "write a size such as 40Gi"
+
+
+def _annotation_meant(key: str) -> str | None:
+    """The annotation of which this is a misspelling. Ours share a prefix, which must not make them look alike."""
+    by_name = {each.partition("/")[2]: each for each in (MODEL_ANNOTATION, MEMORY_ANNOTATION)}
+    name = near_miss(key.rpartition("/")[2], by_name)
+    return by_name[name] if name else nearest(key, by_name.values(), 0.9)
+
+
+def _suggest(name: str, context: RuleContext) -> str:
+    meant = near_miss(name, context.catalogue.names())
+    return f"did you mean {meant}?" if meant else "to choose a model, name one such as nvidia-tesla-t4"
+
+
+def _narrowed(pod: GpuPod, context: RuleContext, narrowing: Narrowing, problem: str, path: KeyPath) -> Iterator[Violation]:
+    """The fix that holds the pod to its models, and a warning where that may not be enough."""
+    if narrowing.edits:
+        yield Violation(problem, f"require the node affinity {describe(narrowing.terms)}", path, fix=Fix(narrowing.edits))
+    if narrowing.unlabelled:
+        problem, remedy = f"{problem}, but {narrowing.unlabelled}", "ask the platform team to label the GPU nodes"
+        yield Violation(problem, remedy, path, certainty=Certainty.POSSIBLE, key="unlabelled")
+    if narrowing.waits:
+        yield from warning_of_wait(pod, context, describe(narrowing.terms))
 
 
 @rule(
@@ -112,29 +163,29 @@ def accelerator_conflict(pod: GpuPod, options: Options, context: RuleContext) ->
     With an [inventory](inventory.md#when-a-fix-would-leave-no-node) it is also refused when all the nodes
     that the pod can use have other cards, and no autoscaler can change that.
     """
-    stated = stated_choice(pod, context)
-    if not stated or not (stated.names or stated.memory):
+    if not (stated := stated_choice(pod, context)):
         return
     constraint = constraint_for(pod, context, stated.names, stated.memory)
-    wish = Confinement(pod, context, constraint)
-    if wish.contradiction():
-        reason = wish.contradiction(own_placements(pod, context))
+    affinity = model_affinity(pod, context, constraint)
+    if affinity.contradiction():
+        reason = affinity.contradiction(own_placements(pod, context))
         clash = f"also requires nodes with {reason}" if reason else "no model that it may use here is such"
         yield Violation(f"the pod wants {stated}, but {clash}", _AGREE, stated.path)
-    elif (most := _most_memory(constraint, context)) and most < constraint.memory and not wish.has_a_node:
+    elif (most := _most_memory(constraint, context)) and most < constraint.memory and not affinity.has_a_node:
         problem = f"the pod wants {stated}, but what it asks for has {most // 1024}Gi"
         yield Violation(problem, "ask for a larger GPU, or for less memory", stated.path)
-    elif pod.devices and stated.names and not for_its_vendor(pod, context, stated.names):
+    elif pod.devices and stated.names and not for_its_vendor(pod, context.catalogue, stated.names):
         problem = f"the pod wants {stated}, but {pod.devices[0].saying()}, another vendor's resource"
         yield Violation(problem, "make them agree", stated.path, certainty=Certainty.POSSIBLE)
     elif (written := stated_constraint(pod, context, stated)) and (
-        reason_given := (wish if written == constraint else Confinement(pod, context, written)).dead_end
+        reason_given := (affinity if written == constraint else model_affinity(pod, context, written)).dead_end
     ):
         remedy = "ask for what those nodes have, or let the pod use others"
         yield Violation(f"the pod wants {stated}, but {reason_given}", remedy, stated.path)
 
 
 def _most_memory(constraint: ModelConstraint, context: RuleContext) -> int | None:
+    """The MiB of the slice, or of the largest model named. None if unknown, or if no memory is asked for."""
     if not constraint.memory:
         return None
     identified = [context.catalogue.identify(name) for name in constraint.names]
@@ -176,22 +227,22 @@ def accelerator_allowed(pod: GpuPod, options: AllowedOptions, context: RuleConte
     constraint = allowed_constraint(pod, context)
     if not constraint or not pod.has_spec:
         return
-    allowed, wish = constraint.names, Confinement(pod, context, constraint)
+    allowed, affinity = constraint.names, model_affinity(pod, context, constraint)
     remedy = f"use one of {listing(allowed, 8)}"
     stated = stated_choice(pod, context)
-    wanting = f"the pod wants {stated}" if stated and (stated.names or stated.memory) else ""
+    wanting = f"the pod wants {stated}" if stated else ""
     if stated and (outside := [name for name in stated.names if not context.builder.overlaps(allowed, name)]):
         yield Violation(
             f"the pod wants {listing(outside)}, which is not allowed here", remedy, stated.path, key=listing(outside)
         )
-    elif wish.contradiction():
-        if reason := wish.contradiction(own_placements(pod, context)):
+    elif affinity.contradiction():
+        if reason := affinity.contradiction(own_placements(pod, context)):
             wanting = f"the pod requires nodes with {reason}"
         problem = f"{wanting or 'the pod is held to the default model'}, which rules out every allowed model"
         yield Violation(problem, remedy, pod.anchor)
-    elif dead_end := wish.dead_end:
+    elif dead_end := affinity.dead_end:
         opening = f"{wanting}, and can" if wanting else "the pod can"
         problem = f"{opening} run on no allowed model ({dead_end})"
         yield Violation(problem, f"make it fit a node with one of {listing(allowed, 8)}", pod.anchor, key="no node")
     else:
-        yield from wish.owed(f"only {listing(allowed)} may be used here", pod.anchor)
+        yield from _narrowed(pod, context, affinity.narrowing(), f"only {listing(allowed)} may be used here", pod.anchor)

@@ -23,8 +23,9 @@ from gpuwarden.rules.base import (
     rule,
 )
 from gpuwarden.rules.capacity.queue_tolerations import FLAVOR_FACTS, flavor_tolerations
-from gpuwarden.rules.placement.last_node import may_tolerate, tolerable_keys
-from gpuwarden.rules.placement.model_choice import LabelKey, allowed_constraint, stated_choice, stated_constraint
+from gpuwarden.cluster.scheduling.usable_nodes import may_tolerate, tolerable_keys
+from gpuwarden.kube.selectors import LabelKey
+from gpuwarden.rules.node_choice import advisable_pools
 from gpuwarden.wording import listing
 from gpuwarden.workload.gpu_pod import GpuPod
 
@@ -60,17 +61,17 @@ def gpu_toleration(pod: GpuPod, options: TolerationOptions, context: RuleContext
     if not inventory.tainted or not pod.has_spec or not pod.devices:
         return
     keys = tolerable_keys(pod, options.keys)
-    need = NodeFit(pod, inventory)
+    fit = NodeFit(pod, inventory)
     if pod.shape is not PodShape.POD:  # a Pod is still patched, in case its flavor adds none
-        need.tolerate(flavor_tolerations(pod, context))
-    if any(need.fitting(tolerable=())):
+        fit.tolerate(flavor_tolerations(pod, context))
+    if any(fit.fitting(tolerable=())):
         return
-    if blocked := _blocked(need, keys, _no_warning_against(pod, context)):
-        owed = list({taint.key: None for untolerated_taints in blocked.values() for taint in untolerated_taints})
-        pool, untolerated_taints = next(iter(blocked.items()))
+    if blocked := _blocked(fit, keys, advisable_pools(pod, context)):
+        owed = list({taint.key: None for taints in blocked.values() for taint in taints})
+        pool, taints = next(iter(blocked.items()))
         tolerations = [{"key": key, "operator": "Exists", "effect": "NoSchedule"} for key in owed]
         yield Violation(
-            f"{pool.title} has the taint {untolerated_taints[0]}",
+            f"{pool.title} has the taint {taints[0]}",
             f"tolerate {listing(owed)}",
             pod.anchor,
             fix=Fix([Edit("append", (*pod.path, "tolerations"), each) for each in tolerations]),
@@ -78,48 +79,15 @@ def gpu_toleration(pod: GpuPod, options: TolerationOptions, context: RuleContext
         )
 
 
-def _blocked(need: NodeFit, keys: set[str], advisable: Callable[[Pool], bool]) -> dict[Pool, list[Taint]]:
+def _blocked(fit: NodeFit, keys: set[str], advisable: Callable[[Pool], bool]) -> dict[Pool, list[Taint]]:
     """For each key that is worth tolerating, a pool that it opens. Unknown types count only where no known one fits."""
     first: dict[str, Pool] = {}
-    for taint, pools in need.blocking_taints(keys):
+    for taint, pools in fit.blocking_taints(keys):
         if taint.key not in first and (pool := next(filter(advisable, pools), None)):
             first[taint.key] = pool
     if first:
-        return {pool: need.untolerated_taints(pool) for pool in first.values()}
-    unknown: dict[Pool, list[Taint]] = {pool: need.untolerated_taints(pool) for pool in need.unknown_pools()}
+        return {pool: fit.untolerated_taints(pool) for pool in first.values()}
+    unknown: dict[Pool, list[Taint]] = {pool: fit.untolerated_taints(pool) for pool in fit.unknown_pools()}
     if not all(unknown.values()):
         return {}
     return {pool: taints for pool, taints in unknown.items() if may_tolerate(taints, keys) and advisable(pool)}
-
-
-def unopposed(pools: list[Pool], pod: GpuPod, context: RuleContext) -> list[Pool]:
-    """The pools that no other rule warns the pod against."""
-    return list(filter(_no_warning_against(pod, context), pools))
-
-
-def _no_warning_against(pod: GpuPod, context: RuleContext) -> Callable[[Pool], bool]:
-    def speaks(rule_id: str) -> bool:
-        setting = context.in_force(rule_id, pod)
-        return setting is not None and setting.mode != "audit"
-
-    wishes = []
-    if speaks("accelerator-allowed"):
-        wishes.append(allowed_constraint(pod, context))
-    if speaks("accelerator-affinity") or speaks("accelerator-conflict"):
-        wishes.append(stated_constraint(pod, context, stated_choice(pod, context)))
-    several: set[str] = set()
-    if context.inventory.shared and speaks("shared-gpu-count"):
-        # Where a resource is shares on every node, the warning is about the amount, and not about the pool.
-        offering = context.inventory.offering
-        several = {device.name for device in pod.devices if device.usable > 1}
-        several = {name for name in several if not all(pool.shares(name) for pool in offering.get(name, ()))}
-
-    rules_out = context.builder.rules_out
-
-    def advisable(pool: Pool) -> bool:
-        for wish in wishes:
-            if wish and rules_out(wish, pool):
-                return False
-        return not (several and any(map(pool.shares, several)))
-
-    return advisable

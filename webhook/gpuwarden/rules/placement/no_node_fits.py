@@ -5,36 +5,42 @@ from collections.abc import Iterator, Sequence
 from fractions import Fraction
 from itertools import islice
 
+from msgspec import Struct
 from msgspec.structs import replace
 
+from gpuwarden.catalogue.families import NVIDIA_GPU
+from gpuwarden.catalogue.models import LABELS
 from gpuwarden.cluster.facts.table import NODES
+from gpuwarden.cluster.inventory.card_register import UNKNOWN_MEMORY, VOLCANO_CARDS
 from gpuwarden.cluster.inventory.fit import NodeFit, fit_is_knowable, meeting_all, requests_of
 from gpuwarden.cluster.inventory.inventory import Inventory
 from gpuwarden.cluster.inventory.nodes import PCI_LABELS
-from gpuwarden.cluster.inventory.pool import Pool
-from gpuwarden.cluster.inventory.templates import TemplatePool
+from gpuwarden.cluster.inventory.pool import GFD_MEMORY, Pool
+from gpuwarden.cluster.inventory.templates import TemplatePool, UnknownPool
+from gpuwarden.cluster.scheduling.model_choice import MEMORY_ANNOTATION
+from gpuwarden.json_values import as_text
 from gpuwarden.kube.identity import is_daemon
 from gpuwarden.kube.pod import Container
 from gpuwarden.kube.quantity import Amount, show_amount, show_raw
 from gpuwarden.kube.selectors import NODE_NAME, Requirement
 from gpuwarden.rules.base import (
+    Certainty,
     Example,
     Options,
     Pods,
     RuleContext,
+    Trait,
     Violation,
     certain_unless,
+    further_check,
     pod_yaml,
     rule,
 )
 from gpuwarden.rules.capacity.queue_tolerations import FLAVOR_FACTS, flavor_tolerations
-from gpuwarden.rules.placement.gpu_toleration import unopposed
-from gpuwarden.rules.placement.model_choice import own_placements
-from gpuwarden.rules.placement.not_started import no_unknown_node, unsupplied_label
-from gpuwarden.rules.placement.on_offer import offered_instead
+from gpuwarden.rules.node_choice import advisable_pools, own_placements
 from gpuwarden.rules.requests.resource_name_typo import intended_name
-from gpuwarden.wording import clip, counted, listing, nearest
-from gpuwarden.workload.gpu_pod import GpuPod
+from gpuwarden.wording import clip, counted, listing, nearest, quote
+from gpuwarden.workload.gpu_pod import DeviceRequest, GpuPod
 
 _POOLS_SHOWN = 2
 
@@ -62,24 +68,24 @@ def no_node_fits(pod: GpuPod, options: Options, context: RuleContext) -> Iterato
     inventory = context.inventory
     if not fit_is_knowable(pod, inventory):
         return
-    need = NodeFit(pod, inventory)
-    need.tolerate(flavor_tolerations(pod, context))
-    if _fits(pod, need):
+    fit = NodeFit(pod, inventory)
+    fit.tolerate(flavor_tolerations(pod, context))
+    if _fits(pod, fit):
         return
     if is_daemon(pod.object) and not any(
-        need.selected(pool) and not need.untolerated_taints(pool) for pool in need.candidates()
+        fit.selected(pool) and not fit.untolerated_taints(pool) for pool in fit.candidates()
     ):
         return
-    if (tainted := need.landing_pools()) and not unopposed(tainted, pod, context):
+    if (tainted := fit.landing_pools()) and not any(map(advisable_pools(pod, context), tainted)):
         return  # another rule warns against these pools, so a toleration is no remedy
     declared = any(pool.declared for pool in inventory.pools)
     foreseen = declared or (inventory.has_templates and bool(inventory.gpu_pools))
     own = NodeFit(pod, inventory, own_placements(pod, context))
     # What our fixes wrote is never the author's fault.
-    if own.placements != need.placements and any(own.fitting()):
-        violation = _not_where_held(pod, need, own, inventory, context)
+    if own.placements != fit.placements and any(own.fitting()):
+        violation = _not_where_held(pod, fit, own, context)
     else:
-        violation = _why(pod, own, inventory, context)
+        violation = _why(pod, own, context)
     yield replace(
         violation,
         remedy=violation.remedy if foreseen else f"{violation.remedy}, unless an autoscaler adds other nodes",
@@ -87,82 +93,84 @@ def no_node_fits(pod: GpuPod, options: Options, context: RuleContext) -> Iterato
     )
 
 
-def _fits(pod: GpuPod, need: NodeFit) -> bool:
+def _fits(pod: GpuPod, fit: NodeFit) -> bool:
     # A custom resource's controller may add tolerations.
-    return any(need.fitting(None if pod.partial else ())) or any(
-        pod.partial or not need.untolerated_taints(pool) for pool in need.unknown_pools()
+    return any(fit.fitting(None if pod.partial else ())) or any(
+        pod.partial or not fit.untolerated_taints(pool) for pool in fit.unknown_pools()
     )
 
 
-def _typos(pod: GpuPod, need: NodeFit, context: RuleContext) -> dict[str, str]:
+def _typos(pod: GpuPod, fit: NodeFit, context: RuleContext) -> dict[str, str]:
     """Each misspelt name that the pod needs, with the one that `resource-name-typo` tells it to write."""
     unheard_of = (name for _, name in pod.unknown_names if name not in context.inventory.offering)
     return {
-        name: meant for name in unheard_of if name in need.amounts and (meant := intended_name(name, context.families))
+        name: meant for name in unheard_of if name in fit.amounts and (meant := intended_name(name, context.families))
     }
 
 
-def _not_where_held(pod: GpuPod, need: NodeFit, own: NodeFit, inventory: Inventory, context: RuleContext) -> Violation:
-    """For a pod that would fit, but for the models or nodes that it is held to."""
-    if any(map(need.selected, need.candidates())):
-        return _why(pod, need, inventory, context)
+def _not_where_held(pod: GpuPod, fit: NodeFit, own: NodeFit, context: RuleContext) -> Violation:
+    """Explains a pod that would fit as its author wrote it, but not on the nodes that our fixes hold it to."""
+    if any(map(fit.selected, fit.candidates())):
+        return _why(pod, fit, context)
     written = set().union(*own.placements)
-    held = listing((str(each) for term in need.placements for each in term if each not in written), 2)
+    held = listing((str(each) for term in fit.placements for each in term if each not in written), 2)
     problem = f"for its kind of GPU the pod is held to nodes with {held}, and none can take it now"
     return Violation(problem, "ask the platform team for such a node", pod.anchor, key="held")
 
 
-def _why(pod: GpuPod, need: NodeFit, inventory: Inventory, context: RuleContext) -> Violation:
-    if tainted := [pool for pool in list(need.fitting()) or need.unknown_pools() if need.untolerated_taints(pool)]:
-        reasons = [f"{pool.title} has {need.untolerated_taints(pool)[0]}" for pool in tainted]
+def _why(pod: GpuPod, fit: NodeFit, context: RuleContext) -> Violation:
+    """Names the first thing in the way: a taint, a resource that no node offers, a selector, or the pod's size."""
+    inventory = context.inventory
+    if tainted := [pool for pool in list(fit.fitting()) or fit.unknown_pools() if fit.untolerated_taints(pool)]:
+        reasons = [f"{pool.title} has {fit.untolerated_taints(pool)[0]}" for pool in tainted]
         problem = f"the nodes that fit have a taint that the pod does not tolerate ({_some(reasons)})"
         return Violation(problem, "add a toleration", pod.anchor, key="taint")
-    selected = list(need.selected_pools())
+    selected = list(fit.selected_pools())
     explained = inventory.has_templates and not selected
-    if explained and (why := unsupplied_label(pod, need, inventory) or no_unknown_node(pod, need, inventory)):
+    if explained and (why := _unsupplied_label(pod, fit, inventory) or _no_unknown_node(pod, fit, inventory)):
         return why
     for device in pod.devices:
-        if device.name in need.accelerators and device.name not in inventory.offering:
+        if device.name in fit.accelerators and device.name not in inventory.offering:
             return Violation(*_not_offered(device.name, inventory), device.path, key=f"not offered: {device.name}")
-    for name, meant in _typos(pod, need, context).items():
+    for name, meant in _typos(pod, fit, context).items():
         return Violation(f"no node offers {clip(name)}", f"write {meant}", pod.anchor, key=f"not offered: {name}")
-    offering = list(need.candidates())
+    offering = list(fit.candidates())
     if not offering:
-        problem = f"no one node offers {listing(need.accelerators)} together"
+        problem = f"no one node offers {listing(fit.accelerators)} together"
         return Violation(problem, "split the pod", pod.anchor, key="not offered together")
     if not selected:
-        needs = (each for term in need.placements for each in term)
+        needs = (each for term in fit.placements for each in term)
         unmet = next((each for each in needs if not _met_in(offering, each, inventory)), None)
         return Violation(
-            *_not_selected(pod, need, unmet, offering, context), pod.anchor, key=f"selector: {unmet or ''}"
+            *_not_selected(pod, fit, unmet, offering, context), pod.anchor, key=f"selector: {unmet or ''}"
         )
-    short = [(pool, lacking) for pool, nodes in selected if (lacking := need.short_of(pool, nodes))]
+    short = [(pool, lacking) for pool, nodes in selected if (lacking := fit.short_of(pool, nodes))]
     if not short:
         return Violation("no node that the pod is held to can take it", "ask the platform team for one", pod.anchor)
     names = {name for _, name in short}
     if len(names) == 1:
-        narrowed = any(need.placements) and not all(map(need.selected, offering))
-        violation = _too_much(pod, need, names.pop(), [pool for pool, _ in short], narrowed=narrowed)
+        narrowed = any(fit.placements) and not all(map(fit.selected, offering))
+        violation = _too_much(pod, fit, names.pop(), [pool for pool, _ in short], narrowed=narrowed)
     else:
         # The pools that lack something other than GPUs are the nearer ones.
         largest: dict[tuple[str, str], Amount] = {}
-        for pool, name in sorted(short, key=lambda each: each[1] in need.accelerators):
+        for pool, name in sorted(short, key=lambda each: each[1] in fit.accelerators):
             largest[pool.title, name] = max(pool.most(name), largest.get((pool.title, name), 0))
         lacks = [
-            f"{title} has {show_amount(name, most)} of {show_amount(name, need.amounts[name])} {clip(name)}"
+            f"{title} has {show_amount(name, most)} of {show_amount(name, fit.amounts[name])} {clip(name)}"
             for (title, name), most in largest.items()
         ]
         violation = Violation(f"no node is large enough ({_some(lacks)})", "ask for less", pod.anchor)
-    return replace(violation, key="size", excess=min(_times_too_large(need, pool) for pool, _ in short))
+    return replace(violation, key="size", excess=min(_times_too_large(fit, pool) for pool, _ in short))
 
 
-def _met_in(pools: Sequence[Pool], need: Requirement, inventory: Inventory) -> bool:
-    return bool(inventory.index.selecting([(need,)])) and any(pool.meeting(need) for pool in pools)
+def _met_in(pools: Sequence[Pool], wanted: Requirement, inventory: Inventory) -> bool:
+    return bool(inventory.index.selecting([(wanted,)])) and any(pool.meeting(wanted) for pool in pools)
 
 
-def _times_too_large(need: NodeFit, pool: Pool) -> Amount:
-    """By the resource that is furthest over. It never rises when an update asks for less."""
-    ratios = (Fraction(amount) / most for name, amount in need.amounts.items() if (most := pool.most(name)))
+def _times_too_large(fit: NodeFit, pool: Pool) -> Amount:
+    """How many times too large the pod is, by its worst resource. It never rises when an update asks for less."""
+    ratios = (Fraction(amount) / most for name, amount in fit.amounts.items() if (most := pool.most(name)))
     return max(ratios, default=0)
 
 
@@ -182,27 +190,27 @@ def _not_offered(name: str, inventory: Inventory) -> tuple[str, str]:
             return f"{opening}, or any other GPU", remedy
         having = f"{count} {'has' if count == 1 else 'have'} an NVIDIA PCI device"
         return f"no node advertises a GPU, though {having}", "check the driver and the device plugin"
-    return f"{opening}; {offered_instead(name, inventory)}", "ask for that"
+    return f"{opening}; {inventory.offered_instead(name)}", "ask for that"
 
 
 def _not_selected(
-    pod: GpuPod, need: NodeFit, unmet: Requirement | None, offering: list[Pool], context: RuleContext
+    pod: GpuPod, fit: NodeFit, unmet: Requirement | None, offering: list[Pool], context: RuleContext
 ) -> tuple[str, str]:
-    """`unmet` is the first requirement, of any term, that none of these pools meets."""
+    """The problem and remedy for a pod that selects none of these pools. `unmet` is a requirement that none meets."""
     inventory = context.inventory
-    if not need.placements:
+    if not fit.placements:
         return "the pod's node affinity has only empty terms, which match no node", "drop them"
-    term = need.placements[0]
+    term = fit.placements[0]
     alone = unmet if unmet in term else None
     if alone is None:
         upto = bisect_left(range(len(term)), True, key=lambda at: not any(meeting_all(p, term[:at]) for p in offering))
         return f"no GPU node has {listing(map(str, term[:upto]), 3)} all at once", "relax the selector"
     elsewhere = _met_in(inventory.pools, alone, inventory)
-    opening = f"no node {f'with {listing(need.accelerators)} ' * elsewhere}has {alone}"
+    opening = f"no node {f'with {listing(fit.accelerators)} ' * elsewhere}has {alone}"
     if alone.key == NODE_NAME:
         return opening, "name another node"
     labelled = [value for pool in offering for value in islice(pool.values_of(alone.key), 1)]
-    advisable = (unopposed(offering, pod, context) or offering) if labelled else []
+    advisable = (list(filter(advisable_pools(pod, context), offering)) or offering) if labelled else []
     values = list({value: None for pool in advisable for value in islice(pool.values_of(alone.key), 6)})
     if not values:
         return f"{opening}; {_other_label(alone, inventory, context)}", "change the selector"
@@ -215,11 +223,11 @@ def _not_selected(
     )
 
 
-def _other_label(need: Requirement, inventory: Inventory, context: RuleContext) -> str:
+def _other_label(unmet: Requirement, inventory: Inventory, context: RuleContext) -> str:
     keys = inventory.gpu_label_values
     model_keys = context.catalogue.labels
-    in_use = [key for key in model_keys if key in keys] if need.key in model_keys else []
-    other = in_use[0] if in_use else nearest(need.key, keys, 0.8)
+    in_use = [key for key in model_keys if key in keys] if unmet.key in model_keys else []
+    other = in_use[0] if in_use else nearest(unmet.key, keys, 0.8)
     return f"nodes here have {other} ({listing(sorted(keys[other]), 3)})" if other else "no GPU node has that label"
 
 
@@ -227,11 +235,11 @@ def _as_written(container: Container, name: str) -> str:
     return show_raw(container.requests.get(name, container.limits.get(name)))
 
 
-def _too_much(pod: GpuPod, need: NodeFit, name: str, pools: list[Pool], *, narrowed: bool) -> Violation:
+def _too_much(pod: GpuPod, fit: NodeFit, name: str, pools: list[Pool], *, narrowed: bool) -> Violation:
     largest = max(pools, key=lambda pool: pool.most(name))
-    most, wanted = show_amount(name, largest.most(name)), show_amount(name, need.amounts[name])
+    most, wanted = show_amount(name, largest.most(name)), show_amount(name, fit.amounts[name])
     askers = [container for container in pod.containers if requests_of(container).get(name)]
-    if len(askers) == 1 and requests_of(askers[0])[name] == need.amounts[name]:
+    if len(askers) == 1 and requests_of(askers[0])[name] == fit.amounts[name]:
         asking = f"{askers[0]} asks for {_as_written(askers[0], name)} {clip(name)}"
     else:
         parts = " + ".join(_as_written(container, name) for container in askers[:4]) + " + ..." * (len(askers) > 4)
@@ -241,12 +249,169 @@ def _too_much(pod: GpuPod, need: NodeFit, name: str, pools: list[Pool], *, narro
     path = askers[0].resource_path(section, name) if askers else pod.anchor
     if not largest.most(name):
         return Violation(f"{asking}, but no node with its GPUs offers any", "drop it", path)
-    if largest.most(name) >= need.amounts[name]:
+    if largest.most(name) >= fit.amounts[name]:
         problem = f"{asking}, but the nodes that suit it otherwise have less"
         return Violation(problem, "ask for less", path)
     which = "the largest node that it may use" if narrowed else "the largest node"
-    spanning = ", and a pod cannot span nodes" if name in need.accelerators else ""
+    spanning = ", and a pod cannot span nodes" if name in fit.accelerators else ""
     problem = f"{asking}, but {which} ({largest.title}) has {most}{spanning}"
     if isinstance(largest, TemplatePool) and name in ("cpu", "memory"):
         return Violation(f"{problem} at most", "ask for less, and leave room for the system", path)
     return Violation(problem, f"ask for {most} or less", path)
+
+
+def _unsupplied_label(pod: GpuPod, fit: NodeFit, inventory: Inventory) -> Violation | None:
+    """Explains a pod that selects no node because it requires a label that Karpenter has not been told of."""
+    pools = [*fit.candidates(), *(pool for pool in _unknown_offering(fit, inventory) if pool.may_start(()))]
+    term = fit.placements[0] if fit.placements else ()
+    of_node_pools = [pool for pool in pools if isinstance(pool, TemplatePool) and pool.template.kind == "NodePool"]
+    for pool in of_node_pools:
+        unmet = next((each for each in term if not pool.meeting(each)), None)
+        if unmet is None or not all(pool.meeting(each) for each in term if pool.template.knows(each.key)):
+            continue
+        if any(other.meeting(unmet) or any(other.values_of(unmet.key)) for other in pools):
+            return None  # some node has the label, so its values are the better thing to tell
+        remedy = "add it to the NodePool's labels or requirements"
+        if (own := pool.template.model_label) and unmet.key in LABELS:
+            remedy = f"select the card by {own}, or {remedy}"
+        elif unmet.key == GFD_MEMORY:
+            remedy = f"use the annotation {MEMORY_ANNOTATION}, or {remedy}"
+        problem = f"the pod requires {unmet}, but Karpenter cannot supply the label {clip(unmet.key)} in {pool.title}"
+        return Violation(problem, remedy, pod.anchor, key=f"selector: {unmet}")
+    return None
+
+
+def _no_unknown_node(pod: GpuPod, fit: NodeFit, inventory: Inventory) -> Violation | None:
+    """Explains why an autoscaler would not even start a node of a type that we do not know."""
+    offering = _unknown_offering(fit, inventory)
+    for pool in (pool for pool in offering if any(map(pool.may_start, fit.placements))):
+        if name := fit.short_of(pool, pool.everyone):
+            most = show_amount(name, pool.most(name))
+            problem = (
+                f"the pod needs {show_amount(name, fit.amounts[name])} {clip(name)}, but {pool.title} allows {most}"
+            )
+            excess = fit.amounts[name] - pool.most(name)
+            return Violation(problem, f"ask for {most} or less", pod.anchor, key="size", excess=excess)
+    possible = [pool for pool in offering if pool.may_start(())]
+    if not possible or any(fit.candidates()) or not fit.placements:
+        return None
+    wanted = listing(map(str, fit.placements[0]), 3)
+    return Violation(
+        f"{listing((pool.title for pool in possible), 3)} can start no node with {wanted}",
+        "change the selector",
+        pod.anchor,
+    )
+
+
+def _unknown_offering(fit: NodeFit, inventory: Inventory) -> list[UnknownPool]:
+    return [pool for pool in inventory.unknown_pools if all(map(pool.most, fit.accelerators))]
+
+
+class _VgpuScheme(Struct, frozen=True):
+    name: str
+    cards: str  # the resource that counts vGPUs
+    memory: str  # the resource for the memory of each
+
+
+class _VgpuRequest(Struct, frozen=True):
+    """The vGPUs that one container asks for, and the memory of each."""
+
+    cards: DeviceRequest | None
+    memory: DeviceRequest | None
+
+    @property
+    def vgpus(self) -> Amount:
+        return self.cards.usable if self.cards else 1
+
+    @property
+    def size(self) -> Amount:
+        return self.memory.usable if self.memory else 0
+
+    def cards_in(self, pool: Pool) -> int:
+        """How many cards of one node are large enough."""
+        return sum(memory >= self.size for memory in pool.spec.card_memory)
+
+
+_HAMI = _VgpuScheme("HAMi", NVIDIA_GPU, "nvidia.com/gpumem")
+_VOLCANO = _VgpuScheme("Volcano's vGPU plugin", VOLCANO_CARDS, "volcano.sh/vgpu-memory")
+
+
+@further_check("no-node-fits", Pods(when=[Trait.HAMI, Trait.VOLCANO, Trait.SEVERAL], needs_pools=True))
+def shared_cards(pod: GpuPod, options: Options, context: RuleContext) -> Iterator[Violation]:
+    """Warns of a pod that the physical cards of HAMi's or Volcano's nodes could never hold.
+
+    It never refuses one: these schedulers have settings that we cannot see, such as a factor for memory.
+    """
+    inventory = context.inventory
+    if inventory.stale or not inventory.pools:
+        return
+    if volcano := next((each for each in pod.devices if each.name.startswith("volcano.sh/vgpu-")), None):
+        scheme, telling = _VOLCANO, volcano
+        pools = inventory.offering.get(VOLCANO_CARDS, [])
+    elif hami := next((each for each in pod.devices if each.family.scheme == "hami"), None):
+        scheme, telling = _HAMI, hami
+        pools = [pool for pool in inventory.offering.get(NVIDIA_GPU, []) if _may_run_hami(pool, hami)]
+    else:
+        # HAMi also takes a pod that asks for nvidia.com/gpu alone, of which its nodes advertise many for each card.
+        if any(pool.spec.card_memory for pool in inventory.offering.get(NVIDIA_GPU, [])):
+            fit = NodeFit(pod, inventory)
+            yield from _over_cards(pod, _HAMI, list(filter(fit.fits_but_for_taints, fit.candidates())))
+        return
+    if pools:
+        yield from _over_cards(pod, scheme, list(filter(NodeFit(pod, inventory).selected, pools)))
+    elif not is_daemon(pod.object):
+        yield from _not_installed(pod, scheme, telling, inventory)
+
+
+def _may_run_hami(pool: Pool, device: DeviceRequest) -> bool:
+    """Whether this pool may run HAMi. A declared pool, or one with no running node, counts as yes."""
+    return bool(pool.spec.card_memory or pool.most(device.name) or pool.declared or not pool.spec.nodes)
+
+
+def _not_installed(
+    pod: GpuPod, scheme: _VgpuScheme, device: DeviceRequest, inventory: Inventory
+) -> Iterator[Violation]:
+    scheduler = as_text(pod.spec.get("schedulerName"))
+    if scheme is _HAMI and scheduler not in ("", "default-scheduler") and "hami" not in scheduler:
+        return  # another scheduler may give these names a meaning of its own
+    if scheme is _VOLCANO and not all(pool.spec.nodes for pool in inventory.gpu_pools):
+        return  # a node that is yet to start may get the plugin
+    instead = f", or ask for {NVIDIA_GPU} alone" if NVIDIA_GPU in inventory.offering else ""
+    yield Violation(
+        f"{device.saying()}, but no node runs {scheme.name}",
+        f"have it installed{instead}",
+        device.path,
+        device.container,
+        certainty=Certainty.POSSIBLE,
+        key="not installed",
+    )
+
+
+def _over_cards(pod: GpuPod, scheme: _VgpuScheme, pools: list[Pool]) -> Iterator[Violation]:
+    if not pools or any(not pool.spec.card_memory or UNKNOWN_MEMORY in pool.spec.card_memory for pool in pools):
+        return
+    for devices in pod.devices_of.values():
+        asked = _VgpuRequest(devices.get(scheme.cards), devices.get(scheme.memory))
+        best = max(pools, key=asked.cards_in)
+        most = asked.cards_in(best)
+        if most >= asked.vgpus:
+            continue
+        if asked.memory and not most:
+            best = max(pools, key=lambda pool: max(pool.spec.card_memory))
+            device, most = asked.memory, max(best.spec.card_memory)
+            reason = f"that is for each card, and the largest that it may use (pool {quote(best.name)}) has {most}"
+        elif asked.cards:
+            device = asked.cards
+            some_too_small = any(len(pool.spec.card_memory) > most for pool in pools)
+            cards = counted(most, "card") + " with that much memory" * some_too_small
+            reason = f"each vGPU needs its own card, and the largest node (pool {quote(best.name)}) has {cards}"
+        else:
+            continue
+        yield Violation(
+            f"{device.saying()}, but {reason}",
+            f"ask for {most} or less",
+            device.path,
+            device.container,
+            certainty=Certainty.POSSIBLE,
+            excess=device.usable - most,
+        )

@@ -21,7 +21,7 @@ from gpuwarden.rules.base import (
     pod_yaml,
     rule,
 )
-from gpuwarden.rules.placement.on_offer import MIG_PREFIX, offered_instead, respelt_profile
+from gpuwarden.catalogue.mig import MIG_PREFIX, respelt_profile
 from gpuwarden.wording import listing, near_miss
 from gpuwarden.workload.gpu_pod import GpuPod
 
@@ -29,7 +29,7 @@ _WELL_FORMED = regex(r"nvidia\.com/mig-(?:[0-9]c\.)?([0-9]+g\.[0-9]+gb)(\.me|\.m
 
 
 def _respelt(name: str) -> str:
-    """An extension such as +gfx is kept: without it, the name is another profile's."""
+    """The well-formed name that was likely meant. An extension such as +gfx is kept, as it makes another profile."""
     dotted = name.lower().replace("+", ".")
     return dotted if _WELL_FORMED.fullmatch(dotted) else MIG_PREFIX + (respelt_profile(name) or MIG_PROFILES[0])
 
@@ -70,7 +70,7 @@ def mig_profile(pod: GpuPod, options: Options, context: RuleContext) -> Iterator
         if match is None and _respelt(device.name) in context.inventory.offering:
             remedy = f"the nearest is {_respelt(device.name)}, so ask for that"
         elif context.inventory.accelerators:
-            remedy = f"{offered_instead(device.name, context.inventory)}, so ask for that"
+            remedy = f"{context.inventory.offered_instead(device.name)}, so ask for that"
         yield Violation(f"{device.saying()}, {problem}", remedy, device.path, device.container, certainty=certainty)
 
 

@@ -1,34 +1,183 @@
-"""Volcengine mGPU: each container's core, memory and cards."""
+"""Volcengine mGPU: what a pod must be like, and each container's core, memory and cards."""
 
 import math
 from collections.abc import Iterator
+from typing import Annotated
 
 from msgspec import Struct
 
 from gpuwarden.catalogue import mgpu
 from gpuwarden.catalogue.families import SMALLEST_SIZE
+from gpuwarden.cluster.facts.table import NODES
+from gpuwarden.documents.typed import about
+from gpuwarden.kube.affinity import describe, narrow
 from gpuwarden.kube.pod import APP, Container
-from gpuwarden.kube.quantity import show_number
-from gpuwarden.kube.selectors import label_text
+from gpuwarden.kube.quantity import quantity_or_none, show_number, show_raw
+from gpuwarden.kube.selectors import first_contradiction, label_text
 from gpuwarden.rules.base import (
     Certainty,
     Example,
+    Fix,
+    FixStage,
     Options,
+    Pods,
     RuleContext,
+    Trait,
     Violation,
     certain_unless,
     pod_yaml,
     rule,
 )
-from gpuwarden.rules.mgpu.pod import MGPU_PODS, SHARE, is_offline
-from gpuwarden.wording import clip, listing, quote
+from gpuwarden.rules.governance.max_containers import too_many_containers
+from gpuwarden.rules.node_choice import own_placements, usable_nodes, warning_of_wait
+from gpuwarden.wording import clip, listing, nearest, quote
 from gpuwarden.workload.gpu_pod import DeviceRequest, GpuPod
 
+_MGPU_PODS = Pods(when=[Trait.MGPU])
+_SHARE = f"{mgpu.CORE}: 30\n{mgpu.MEMORY}: 4096"
 _LEAST_MEMORY = 256
 _CARD_MEMORY = range(1024, 81920 + 1)
 _ADVISED_STEP = 5
 _ADVISED_MEMORY = 1024
 _SPREAD = f'annotations:\n  {mgpu.COMPUTE_POLICY}: fixed-share\n  {mgpu.CARDS_PREFIX}train: "2"'
+
+
+def _first_request(pod: GpuPod) -> DeviceRequest:
+    return next(device for device in pod.devices if device.family.scheme == "mgpu")
+
+
+def _is_offline(pod: GpuPod) -> bool:
+    """Whether the pod runs on reclaimed capacity, which the vendor calls offline."""
+    return pod.annotations.get(mgpu.QOS_LEVEL) == "reclaimed_cores" or any(
+        device.name == mgpu.RECLAIMED_CORE for device in pod.devices
+    )
+
+
+@rule(
+    "mgpu-privileged",
+    "mGPU in a pod with a privileged container",
+    subject=_MGPU_PODS,
+    example=Example(pod_yaml(_SHARE, container="securityContext:\n  privileged: true"), pod_yaml(_SHARE)),
+)
+def mgpu_privileged(pod: GpuPod, options: Options, context: RuleContext) -> Iterator[Violation]:
+    """Creating or deleting an mGPU pod fails on the node if any of its containers is privileged."""
+    for container in pod.containers:
+        if container.privileged:
+            yield Violation(
+                f"{container} has privileged: true, which mGPU does not support",
+                "drop privileged, or ask for a whole nvidia.com/gpu",
+                (*container.path, "securityContext", "privileged"),
+                container,
+            )
+
+
+@rule(
+    "mgpu-rdma",
+    "mGPU and RDMA in one pod",
+    subject=_MGPU_PODS,
+    example=Example(pod_yaml(f"{_SHARE}\n{mgpu.RDMA}: 1"), pod_yaml(_SHARE)),
+)
+def mgpu_rdma(pod: GpuPod, options: Options, context: RuleContext) -> Iterator[Violation]:
+    """The platform cannot give one pod both, even in different containers."""
+    for container in pod.containers:
+        for section, entries in (("limits", container.limits), ("requests", container.requests)):
+            if mgpu.RDMA in entries and quantity_or_none(entries[mgpu.RDMA]) != 0:
+                yield Violation(
+                    f"{container} asks for {show_raw(entries[mgpu.RDMA])} {mgpu.RDMA}, "
+                    "which cannot share a pod with mGPU",
+                    "drop RDMA, or ask for a whole nvidia.com/gpu",
+                    container.resource_path(section, mgpu.RDMA),
+                    container,
+                )
+                break
+
+
+class CountOptions(Options, kw_only=True, frozen=True):
+    max: Annotated[int, about("the most containers, sidecars included", ge=1)] = 5
+
+
+@rule(
+    "mgpu-container-count",
+    "Too many containers in an mGPU pod",
+    subject=_MGPU_PODS,
+    options=CountOptions,
+    example=Example(
+        pod_yaml(_SHARE, spec="initContainers:\n  - {name: proxy, image: proxy, restartPolicy: Always}"),
+        pod_yaml(_SHARE),
+        options="{max: 1}",
+    ),
+)
+def mgpu_container_count(pod: GpuPod, options: CountOptions, context: RuleContext) -> Iterator[Violation]:
+    """The vendor advises at most five containers running at once in an mGPU pod.
+
+    The other limit, of 16 mGPU containers on one card, depends on what already runs there, so it is
+    the scheduler's to keep.
+    """
+    yield from too_many_containers(pod, options.max, "mGPU")
+
+
+@rule(
+    "mgpu-compute-policy",
+    "A compute policy that does not exist, or that the pod cannot have",
+    subject=_MGPU_PODS,
+    never_runs=True,
+    example=Example(
+        pod_yaml(_SHARE, metadata=f"annotations:\n  {mgpu.COMPUTE_POLICY}: burst-share"),
+        pod_yaml(_SHARE, metadata=f"annotations:\n  {mgpu.COMPUTE_POLICY}: guaranteed-burst-share"),
+    ),
+)
+def mgpu_compute_policy(pod: GpuPod, options: Options, context: RuleContext) -> Iterator[Violation]:
+    """The pod's policy must equal its node's, or it is never scheduled.
+
+    It is one of `fixed-share` (the default), `guaranteed-burst-share` and `native-burst-share`; an
+    offline pod cannot have the last.
+    """
+    if mgpu.COMPUTE_POLICY not in pod.annotations:
+        return
+    raw, path = pod.annotations[mgpu.COMPUTE_POLICY], pod.annotation_path(mgpu.COMPUTE_POLICY)
+    opening = f"the annotation {mgpu.COMPUTE_POLICY} is {quote(raw)}"
+    if raw not in mgpu.POLICIES:
+        meant = nearest(label_text(raw), mgpu.POLICIES)
+        choices = listing([meant or mgpu.DEFAULT_POLICY, *mgpu.POLICIES])
+        yield Violation(f"{opening}, which is no compute policy", f"write one of {choices}", path)
+    elif raw == "native-burst-share" and _is_offline(pod):
+        yield Violation(f"{opening}, which an offline pod cannot have", f"write {' or '.join(mgpu.POLICIES[:2])}", path)
+
+
+@rule(
+    "mgpu-affinity",
+    "An mGPU pod without affinity to mGPU nodes",
+    default="fix",
+    subject=_MGPU_PODS,
+    fix_stage=FixStage.ALLOWED_NODES,
+    reads=[NODES],
+    example=Example(pod_yaml(_SHARE), pod_yaml(_SHARE, spec=f"nodeSelector:\n  {mgpu.NODE_LABEL}: mgpu")),
+)
+def mgpu_affinity(pod: GpuPod, options: Options, context: RuleContext) -> Iterator[Violation]:
+    """Only nodes labelled `vke.node.gpu.schedule=mgpu` isolate shares, each under one compute policy.
+
+    The fix requires that label, and the compute policy if the pod names one. A node without a policy
+    label counts as `fixed-share`. A pod whose own selector rules those nodes out is refused. With an
+    [inventory](inventory.md#when-a-fix-would-leave-no-node), so is one that can use only other nodes.
+    """
+    if not pod.has_spec:
+        return
+    needs = mgpu.node_requirements(pod)
+    plan, path = [needs], _first_request(pod).path
+    clashes = [first_contradiction(term, needs) for term in pod.placements()]
+    if clashes and all(clashes):
+        problem = f"the mGPU pod requires nodes with {clashes[0]}, but can run only with {describe(plan)}"
+        yield Violation(problem, "make them agree", path)
+    elif edits := narrow(pod, plan):
+        lost = None
+        if context.inventory.pools:
+            lost = usable_nodes(pod, context).lost_by(plan, lambda: own_placements(pod, context))
+        if lost and lost.final:
+            problem = f"the mGPU pod can run only with {describe(plan)}, but {lost}, without that"
+            yield Violation(problem, "let it use other nodes, or ask the platform team to label these", path)
+            return
+        yield Violation("the pod uses mGPU", f"require the node affinity {describe(plan)}", path, fix=Fix(edits))
+        yield from warning_of_wait(pod, context, describe(plan)) if lost else ()
 
 
 class _Share(Struct, frozen=True):
@@ -59,7 +208,7 @@ def _whole(device: DeviceRequest | None) -> int:
 
 def _is_split(pod: GpuPod, share: _Share) -> bool:
     """Whether `mgpu-multi-card` judges the amount on each card, by bounds of its own."""
-    return share.spread and share.cards is not None and not (share.cards > 1 and is_offline(pod))
+    return share.spread and share.cards is not None and not (share.cards > 1 and _is_offline(pod))
 
 
 def _judged_as_split(pod: GpuPod, share: _Share, context: RuleContext) -> bool:
@@ -73,8 +222,8 @@ def _about(device: DeviceRequest, reason: str, remedy: str, *, certainty: Certai
 @rule(
     "mgpu-core",
     "An mGPU core value that is missing or out of range",
-    subject=MGPU_PODS,
-    example=Example(pod_yaml(f"{mgpu.CORE}: 120\n{mgpu.MEMORY}: 4096"), pod_yaml(SHARE)),
+    subject=_MGPU_PODS,
+    example=Example(pod_yaml(f"{mgpu.CORE}: 120\n{mgpu.MEMORY}: 4096"), pod_yaml(_SHARE)),
 )
 def mgpu_core(pod: GpuPod, options: Options, context: RuleContext) -> Iterator[Violation]:
     """Core is a whole percentage of a card: 1 to 100, or a multiple of 100 for whole cards.
@@ -108,8 +257,8 @@ def mgpu_core(pod: GpuPod, options: Options, context: RuleContext) -> Iterator[V
 @rule(
     "mgpu-memory",
     "An mGPU memory value that is missing, too small, or a size",
-    subject=MGPU_PODS,
-    example=Example(pod_yaml(f"{mgpu.CORE}: 30\n{mgpu.MEMORY}: 4Gi"), pod_yaml(SHARE)),
+    subject=_MGPU_PODS,
+    example=Example(pod_yaml(f"{mgpu.CORE}: 30\n{mgpu.MEMORY}: 4Gi"), pod_yaml(_SHARE)),
 )
 def mgpu_memory(pod: GpuPod, options: Options, context: RuleContext) -> Iterator[Violation]:
     """Memory is a bare number of MiB, so `4Gi` means four billion MiB. Part of a card needs 256 or more."""
@@ -135,7 +284,7 @@ def mgpu_memory(pod: GpuPod, options: Options, context: RuleContext) -> Iterator
 @rule(
     "mgpu-multi-card",
     "A multi-card annotation with a bad count, container or split",
-    subject=MGPU_PODS,
+    subject=_MGPU_PODS,
     example=Example(
         pod_yaml(f"{mgpu.CORE}: 125\n{mgpu.MEMORY}: 2048", metadata=_SPREAD),
         pod_yaml(f"{mgpu.CORE}: 120\n{mgpu.MEMORY}: 2048", metadata=_SPREAD),
@@ -159,7 +308,7 @@ def mgpu_multi_card(pod: GpuPod, options: Options, context: RuleContext) -> Iter
         if share.cards is None:
             if count or key != mgpu.CARDS_LIST:
                 yield Violation(opening, f"write a count from 1 to {mgpu.MOST_CARDS}", path, share.container)
-        elif share.cards > 1 and is_offline(pod):
+        elif share.cards > 1 and _is_offline(pod):
             yield Violation(f"{opening}, but an offline pod gets one", "drop the annotation", path, share.container)
         else:
             yield from _check_split(share, share.cards)
@@ -202,8 +351,8 @@ def _check_split(share: _Share, cards: int) -> Iterator[Violation]:
     "mgpu-recommended",
     "mGPU values against the vendor's advice",
     default="warn",
-    subject=MGPU_PODS,
-    example=Example(pod_yaml(f"{mgpu.CORE}: 3\n{mgpu.MEMORY}: 512"), pod_yaml(SHARE)),
+    subject=_MGPU_PODS,
+    example=Example(pod_yaml(f"{mgpu.CORE}: 3\n{mgpu.MEMORY}: 512"), pod_yaml(_SHARE)),
 )
 def mgpu_recommended(pod: GpuPod, options: Options, context: RuleContext) -> Iterator[Violation]:
     """For part of a card the vendor advises core in steps of 5, and at least 1024 MiB.

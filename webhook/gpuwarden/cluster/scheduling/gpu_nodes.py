@@ -1,4 +1,4 @@
-"""What takes a pod to GPU nodes: by the inventory where there is one, and by names."""
+"""Which selectors and tolerations take a pod to GPU nodes, going by the inventory and by the names of labels."""
 
 import re
 from itertools import chain
@@ -11,7 +11,10 @@ from gpuwarden.kube.selectors import NODE_NAME, Requirement, label_text
 from gpuwarden.kube.taints import Taint
 from gpuwarden.lazy import lazy
 from gpuwarden.regex import regex
-from gpuwarden.rules.base import RuleContext, Violation, certain_unless
+from msgspec import Struct
+from gpuwarden.catalogue.families import ResourceFamilies
+from gpuwarden.catalogue.models import Catalogue
+from gpuwarden.cluster.inventory.inventory import Inventory
 from gpuwarden.wording import clip, quote
 from gpuwarden.workload.gpu_pod import GpuPod
 
@@ -21,46 +24,52 @@ _DENIES_GPU = regex(r"^(false|no|none|off|disabled|0)$|(^|[-_./])(cpu|(no|non|no
 # Any node may have these, even if today only GPU nodes have some value.
 _GENERAL_LABEL = regex(r"/(os|arch|zone|region|capacity-?type|gke-spot|scalesetpriority)$", re.IGNORECASE)
 _LONGEST_KEY = 317
-_NO_GPU = "the pod asks for no GPU, but"
+
+
+class GpuSelector(Struct, frozen=True):
+    """A requirement that selects GPU nodes."""
+
+    requirement: Requirement
+    path: KeyPath
+    pool: Pool | None  # a GPU pool that meets it
+    sure: bool  # not merely a value that speaks of GPUs, such as `pool: gpu`
+
+
+class GpuToleration(Struct, frozen=True):
+    """A toleration that opens GPU nodes."""
+
+    taint: str  # in words
+    path: KeyPath
+    has_key: bool
 
 
 class GpuNodes:
-    def __init__(self, pod: GpuPod, context: RuleContext) -> None:
-        self._pod, self._context = pod, context
-        self._inventory = context.inventory
-        self._known = bool(self._inventory.card_pools) and not self._inventory.stale
+    """What in one pod leads to GPU nodes."""
 
-    def selection(self) -> Violation | None:
+    def __init__(self, pod: GpuPod, inventory: Inventory, catalogue: Catalogue, families: ResourceFamilies) -> None:
+        self._pod, self._inventory, self._catalogue, self._families = pod, inventory, catalogue, families
+        self._known = bool(inventory.card_pools) and not inventory.stale
+
+    def selector(self) -> GpuSelector | None:
+        """The first requirement that surely selects them, or else the first that seems to."""
         guess = None
         for need, path in self._requirements():
             if not self._picks_a_label(need):
                 continue
-            pool = self._only_on_gpu_pool(need)
-            by_value = bool(need.values) and all(map(_names_gpu, need.values))
-            if not (pool or self._is_gpu_label(need) or by_value) or self._on_other_nodes(need):
-                continue
+            pool = self._gpu_pool_with(need)
             sure = bool(pool) or self._is_gpu_label(need)
-            violation = Violation(
-                f"{_NO_GPU} selects GPU nodes with {clip(str(need), 200)}" + (f", in {pool.title}" if pool else ""),
-                "select other nodes, or ask for a GPU if it uses one",
-                path,
-                certainty=certain_unless(not sure),
-                key="selects",
-            )
-            if sure:
-                return violation
-            guess = guess or violation
+            by_value = bool(need.values) and all(map(_names_gpu, need.values))
+            if (sure or by_value) and not any(_carries(other, need) for other in self._other_pools):
+                if sure:
+                    return GpuSelector(need, path, pool, sure)
+                guess = guess or GpuSelector(need, path, pool, sure)
         return guess
 
-    def toleration(self) -> Violation | None:
+    def toleration(self) -> GpuToleration | None:
+        """The first toleration that opens them, unless the pod's selectors keep it off them anyway."""
         for at, toleration in enumerate(map(as_map, as_list(self._pod.spec.get("tolerations")))):
-            if (what := self._tolerated(toleration)) and not self._kept_off:
-                return Violation(
-                    f"{_NO_GPU} tolerates {what}",
-                    "drop the toleration" if toleration.get("key") else "name the keys that it needs to tolerate",
-                    (*self._pod.path, "tolerations", at),
-                    key="tolerates",
-                )
+            if (taint := self._tolerated(toleration)) and not self._kept_off:
+                return GpuToleration(taint, (*self._pod.path, "tolerations", at), bool(toleration.get("key")))
         return None
 
     def _requirements(self) -> list[tuple[Requirement, KeyPath]]:
@@ -79,14 +88,11 @@ class GpuNodes:
     def _is_gpu_label(self, need: Requirement) -> bool:
         if need.operator == "In" and all(map(_DENIES_GPU.search, need.values)):
             return False
-        return need.key in self._context.catalogue.labels or _is_gpu_key(need.key)
+        return need.key in self._catalogue.labels or _is_gpu_key(need.key)
 
-    def _only_on_gpu_pool(self, need: Requirement) -> Pool | None:
+    def _gpu_pool_with(self, need: Requirement) -> Pool | None:
         pools = self._inventory.card_pools if self._known else ()
         return next((pool for pool in pools if _carries(pool, need)), None)
-
-    def _on_other_nodes(self, need: Requirement) -> bool:
-        return any(_carries(pool, need) for pool in self._other_pools)
 
     def _tolerated(self, toleration: JsonMap) -> str:
         """The GPU taint that it opens, in words; "" for none."""
@@ -99,7 +105,7 @@ class GpuNodes:
         if not key:
             blanket = toleration.get("operator") == "Exists" and toleration.get("effect") != "NoExecute"
             return "every taint, and so those of GPU nodes" if blanket and not self._known else ""
-        named = self._context.families.find(key) or _is_gpu_key(key) or _names_gpu(value)
+        named = self._families.find(key) or _is_gpu_key(key) or _names_gpu(value)
         if not named or _DENIES_GPU.search(value):
             return ""
         return f"the GPU taint {quote(f'{key}={value}' if value else key)}"
@@ -136,7 +142,7 @@ class GpuNodes:
         return all(any(map(self._shuns_gpus, term)) for term in self._pod.placements())
 
     def _shuns_gpus(self, need: Requirement) -> bool:
-        if self._known or not (need.key in self._context.catalogue.labels or _is_gpu_key(need.key)):
+        if self._known or not (need.key in self._catalogue.labels or _is_gpu_key(need.key)):
             return False
         if need.operator == "In":
             return all(map(_DENIES_GPU.search, need.values))
@@ -152,5 +158,5 @@ def _names_gpu(value: str) -> bool:
 
 
 def _carries(pool: Pool, need: Requirement) -> bool:
-    """Unlike `Pool.meeting`, this does not count a label that the pool only may have."""
+    """Whether the pool is known to meet the requirement. `Pool.meeting` also counts a label that it only may have."""
     return any(True for _ in pool.values_of(need.key)) and bool(pool.meeting(need))

@@ -1,0 +1,132 @@
+"""The nodes that a pod can use, and whether narrowing its placement would leave it none."""
+
+from collections.abc import Callable, Sequence
+
+from msgspec import Struct
+
+from gpuwarden.catalogue.families import LEGACY_GPU, NVIDIA_GPU
+from gpuwarden.catalogue.models import LABELS, names_no_card
+from gpuwarden.cluster.inventory.inventory import Inventory
+from gpuwarden.cluster.inventory.fit import NodeFit, counts_by_allocatable, meeting_all
+from gpuwarden.cluster.inventory.pool import ONE_NODE_KEYS, Pool
+from gpuwarden.cluster.inventory.templates import TemplatePool
+from gpuwarden.kube.selectors import NODE_NAME, NodeSelectorTerm, Requirement
+from gpuwarden.kube.taints import Taint
+from gpuwarden.lazy import lazy
+from gpuwarden.regex import regex
+from gpuwarden.wording import listing, quote
+from gpuwarden.workload.gpu_pod import GpuPod
+
+_ONE_KIND_OF_NODE = regex(r"(pool|pool-name|group|group-name|instance-type|(instance|machine)-family|sku-name)$")
+_ANY_KIND_OF_NODE = regex(
+    r"[-./](zone|zone-id|region|os|arch|capacity-type|capacityType|spot|preemptible|provisioning|scalesetpriority"
+    r"|compute-type|count|cpu|size|category|generation|manufacturer|present|accelerator)$|^(zone|region)$"
+)
+
+
+class LostNodes(Struct, frozen=True):
+    """All the pools that a pod can use, none of which it would keep."""
+
+    pools: list[Pool]
+    pin: Requirement | None  # what ties the pod to them
+    final: bool  # no other node will come
+
+    def __str__(self) -> str:
+        if templates := [pool for pool in self.pools if isinstance(pool, TemplatePool)]:
+            named = {pool.name for pool in templates}
+            pools = listing((pool.title for pool in [*templates, *(p for p in self.pools if p.name not in named)]), 3)
+        else:
+            pools = f"pool{'s' * (len(self.pools) > 1)} {listing((quote(pool.name) for pool in self.pools), 3)}"
+        return f"it selects {self.pin}, which leaves only {pools}" if self.pin else f"only {pools} can hold it"
+
+
+def tolerable_keys(pod: GpuPod, further: Sequence[str]) -> set[str]:
+    """The keys of the taints that reserve nodes for the pod's own devices, and the further ones."""
+    return {*further, *(key for device in pod.devices for key in (device.name, device.family.taint))}
+
+
+def may_tolerate(taints: Sequence[Taint], keys: set[str]) -> bool:
+    return all(taint.key in keys and taint.effect == "NoSchedule" for taint in taints)
+
+
+class UsableNodes:
+    """The known nodes that a pod can use. If none can hold it as it is, those that it selects."""
+
+    def __init__(self, pod: GpuPod, inventory: Inventory, tolerable: set[str]) -> None:
+        """`tolerable` has the keys of the taints for which the pod will be given a toleration."""
+        self._pod, self._inventory, self._keys = pod, inventory, tolerable
+        self._fit = fit = NodeFit(pod, inventory)
+        fit.rename(LEGACY_GPU, NVIDIA_GPU)
+        self._counted = bool(fit.accelerators) and counts_by_allocatable(pod)
+
+    @lazy
+    def nodes(self) -> dict[Pool, int]:
+        """Each pool, with the bit mask of those nodes in it."""
+        inventory, pod, fit, counted, keys = self._inventory, self._pod, self._fit, self._counted, self._keys
+        if not inventory.index.selecting(fit.placements):
+            return {}
+        offering = [*fit.candidates(), *inventory.dra_pools] if counted else inventory.card_pools
+        selected = {pool: nodes for pool in offering if (nodes := fit.selected(pool))}
+        holding = {
+            pool: roomy
+            for pool, nodes in selected.items()
+            if (roomy := fit.large_enough(pool, nodes) if counted else nodes)
+            # A custom resource's controller may add tolerations.
+            and (pod.partial or may_tolerate(fit.untolerated_taints(pool), keys))
+        }
+        return holding or selected
+
+    def _keeps_a_node(self, alternatives: Sequence[NodeSelectorTerm]) -> bool:
+        fit = self._fit
+        # The index nearly always finds one, which saves a look at every pool.
+        if self._counted and any(
+            fit.large_enough(pool, fit.selected(pool) & meeting_all(pool, term))
+            for pool in fit.fitting(self._keys, alternatives)
+            for term in alternatives
+        ):
+            return True
+        if any(nodes & meeting_all(pool, term) for pool, nodes in self.nodes.items() for term in alternatives):
+            return True
+        return any(
+            self._pod.partial or may_tolerate(fit.untolerated_taints(pool), self._keys)
+            for pool in fit.unknown_pools(alternatives)
+        )
+
+    def lost_by(
+        self, alternatives: Sequence[NodeSelectorTerm], own: Callable[[], list[NodeSelectorTerm]] | None = None
+    ) -> LostNodes | None:
+        """Its nodes, if requiring one of the alternatives would take them all. `own` gives the author's own terms."""
+        if self._keeps_a_node(alternatives) or not self.nodes:
+            return None
+        inventory = self._inventory
+        if named := self._pod.spec.get("nodeName"):
+            return LostNodes(list(self.nodes), Requirement(NODE_NAME, "In", (str(named),)), not inventory.stale)
+        terms = own() if own else self._fit.placements
+        pinning = {need for need in set().union(*terms) if _pins_known_nodes(need, inventory.card_pools)}
+        pins = [next((need for need in term if need in pinning), None) for term in terms]
+        final = not inventory.stale and (all(pins) or not inventory.autoscaled)
+        return LostNodes(list(self.nodes), pins[0] if len(set(pins)) == 1 else None, final)
+
+
+def _pins_known_nodes(need: Requirement, gpu_pools: Sequence[Pool]) -> bool:
+    """Whether any new node that meets the requirement would be like the known ones that do.
+
+    That is so for a pool's name or an instance type, but not for a zone, nor for a label that every GPU node has.
+    """
+    if need.operator in ("NotIn", "DoesNotExist"):
+        return False
+    if need.key in ONE_NODE_KEYS:
+        return need.operator == "In"
+    if need.key in LABELS:
+        if all(map(names_no_card, need.values)):
+            return False
+    elif _ANY_KIND_OF_NODE.search(need.key):
+        return False
+    if need.operator == "In":
+        if not {value for pool in gpu_pools for value in pool.values_of(need.key)}.issuperset(need.values):
+            return False
+        if need.key in LABELS or _ONE_KIND_OF_NODE.search(need.key):
+            return True
+    elif need.operator == "Exists" and "/" in need.key:
+        return False
+    return not all(pool.meeting(need) for pool in gpu_pools)

@@ -1,0 +1,156 @@
+"""How the policy steers a pod to nodes.
+
+Several rules write node affinity or tolerations, or warn against certain nodes, and each must allow for the others.
+This module alone reads their settings, and hands them to `cluster/scheduling/`.
+"""
+
+from collections.abc import Callable
+from functools import partial
+
+from msgspec.structs import replace
+
+from gpuwarden.catalogue import mgpu
+from gpuwarden.cluster.inventory.affinity_builder import ModelConstraint
+from gpuwarden.cluster.inventory.fit import counts_by_allocatable
+from gpuwarden.cluster.inventory.pool import Pool
+from gpuwarden.cluster.scheduling.model_choice import ModelAffinity, ModelChoice, for_its_vendor, read_choice, sized_resource
+from gpuwarden.cluster.scheduling.usable_nodes import UsableNodes, tolerable_keys
+from gpuwarden.kube.selectors import NodeSelectorTerm, Requirement
+from gpuwarden.rules.base import Certainty, RuleContext, Trait, Violation
+from gpuwarden.workload.gpu_pod import GpuPod
+
+_AFFINITY = "accelerator-affinity"
+_ALLOWED = "accelerator-allowed"
+_CONFLICT = "accelerator-conflict"
+_MGPU_AFFINITY = "mgpu-affinity"
+_NO_NODE_FITS = "no-node-fits"
+_SHARED_COUNT = "shared-gpu-count"
+_TOLERATION = "gpu-toleration"
+
+
+def is_known_model(context: RuleContext, name: str) -> bool:
+    """Whether the catalogue, the policy or a node's label has this name."""
+    return (
+        bool(context.catalogue.identify(name))
+        or name in context.settings[_AFFINITY].options.default
+        or name in context.settings[_ALLOWED].options.models
+        or context.builder.on_a_node(name, context.model_label)
+    )
+
+
+def stated_choice(pod: GpuPod, context: RuleContext) -> ModelChoice | None:
+    return read_choice(pod, partial(is_known_model, context)) if Trait.MODEL_CHOICE in pod.traits else None
+
+
+def constraint_for(
+    pod: GpuPod, context: RuleContext, names: tuple[str, ...], memory: int = 0, label: str | None = None
+) -> ModelConstraint:
+    return ModelConstraint(names, memory, sized_resource(pod), label or context.model_label)
+
+
+def stated_constraint(pod: GpuPod, context: RuleContext, stated: ModelChoice | None) -> ModelConstraint | None:
+    if not stated:
+        return None
+    # A MIG resource already says how much memory each slice has.
+    memory = 0 if Trait.MIG in pod.traits else stated.memory
+    return constraint_for(pod, context, stated.names, memory) if stated.names or memory else None
+
+
+def allowed_constraint(pod: GpuPod, context: RuleContext) -> ModelConstraint | None:
+    setting = context.in_force(_ALLOWED, pod)
+    if not setting or not (names := for_its_vendor(pod, context.catalogue, setting.options.models)):
+        return None
+    return constraint_for(pod, context, names, label=setting.options.node_label)
+
+
+def default_constraint(pod: GpuPod, context: RuleContext) -> ModelConstraint | None:
+    """The policy's default models, less those that the pod may not use."""
+    names = for_its_vendor(pod, context.catalogue, context.settings[_AFFINITY].options.default)
+    if names and (allowed := context.in_force(_ALLOWED, pod)):
+        names = tuple(name for name in names if context.builder.overlaps(allowed.options.models, name))
+    return constraint_for(pod, context, names) if names else None
+
+
+def model_affinity(pod: GpuPod, context: RuleContext, constraint: ModelConstraint) -> ModelAffinity:
+    return ModelAffinity(
+        pod, context.builder, constraint, partial(usable_nodes, pod, context), partial(own_placements, pod, context)
+    )
+
+
+def usable_nodes(pod: GpuPod, context: RuleContext) -> UsableNodes:
+    """The nodes that the pod can use once it has the tolerations that our fix will give it."""
+    setting = context.in_force(_TOLERATION, pod)
+    keys = tolerable_keys(pod, setting.options.keys) if setting and setting.fixes else set()
+    return UsableNodes(pod, context.inventory, keys)
+
+
+def own_placements(pod: GpuPod, context: RuleContext) -> list[NodeSelectorTerm]:
+    """The pod's placements, less what our fixes write. A pod carries no mark of that, so it is known by its looks.
+
+    An author can write the same, so this may word a finding, but must never excuse a pod.
+    """
+    if not (terms := pod.node_terms()):
+        return pod.placements()
+    constraints = {
+        _AFFINITY: stated_constraint(pod, context, stated_choice(pod, context))
+        or default_constraint(pod, context),
+        _ALLOWED: allowed_constraint(pod, context),
+    }
+    ours = {
+        need
+        for rule_id, constraint in constraints.items()
+        if constraint and context.settings[rule_id].fixes
+        for term in context.builder.plan(constraint)
+        for need in term
+    }
+    if context.settings[_MGPU_AFFINITY].fixes and any(device.family.scheme == "mgpu" for device in pod.devices):
+        ours.update(mgpu.node_requirements(pod))
+    # The pod's own spellings may follow ours in a list of values.
+    lengths = {len(need.values) for need in ours}
+
+    def is_ours(need: Requirement) -> bool:
+        return need in ours or any(n > 1 and replace(need, values=need.values[:n]) in ours for n in lengths)
+
+    selector = pod.node_selector()
+    own = dict.fromkeys(tuple(need for need in term if not is_ours(need)) for term in terms if term)
+    return [selector + term for term in own]
+
+
+def advisable_pools(pod: GpuPod, context: RuleContext) -> Callable[[Pool], bool]:
+    """A test for the pools that no rule warns the pod against, for their model or for being shared."""
+    constraints = []
+    if _speaks(_ALLOWED, pod, context):
+        constraints.append(allowed_constraint(pod, context))
+    if _speaks(_AFFINITY, pod, context) or _speaks(_CONFLICT, pod, context):
+        constraints.append(stated_constraint(pod, context, stated_choice(pod, context)))
+    several: set[str] = set()
+    if context.inventory.shared and _speaks(_SHARED_COUNT, pod, context):
+        # Where a resource is shares on every node, the warning is about the amount, and not about the pool.
+        offering = context.inventory.offering
+        several = {device.name for device in pod.devices if device.usable > 1}
+        several = {name for name in several if not all(pool.shares(name) for pool in offering.get(name, ()))}
+
+    rules_out = context.builder.rules_out
+
+    def advisable(pool: Pool) -> bool:
+        for constraint in constraints:
+            if constraint and rules_out(constraint, pool):
+                return False
+        return not (several and any(map(pool.shares, several)))
+
+    return advisable
+
+
+def warning_of_wait(pod: GpuPod, context: RuleContext, wanted: str) -> list[Violation]:
+    """Warns a pod that was narrowed to nodes that are yet to come, unless `no-node-fits` will."""
+    if _speaks(_NO_NODE_FITS, pod, context) and pod.devices and counts_by_allocatable(pod):
+        return []
+    problem = f"no known node with {wanted} can hold the pod"
+    remedy = "expect it to wait until an autoscaler adds one"
+    return [Violation(problem, remedy, pod.anchor, certainty=Certainty.POSSIBLE, key="waits")]
+
+
+def _speaks(rule_id: str, pod: GpuPod, context: RuleContext) -> bool:
+    """Whether the pod's author is told what this rule finds."""
+    setting = context.in_force(rule_id, pod)
+    return setting is not None and setting.mode != "audit"
