@@ -3,9 +3,8 @@
 import msgspec
 import pytest
 
-from gpuwarden.cluster.facts.autoscalers import KINDS, NODE_POOLS
 from gpuwarden.cluster.facts.snapshot import NO_CLUSTER, Facts
-from gpuwarden.cluster.facts.table import fact_kind_of
+from gpuwarden.cluster.facts.table import AUTOSCALER_KINDS, NODE_POOLS, fact_kind_of
 from tests.support import GPU, actions, affinity, compiled, findings_of, judge, need, node, pod, run, terms_of, write
 
 TYPE, POOL, CLASS = "node.kubernetes.io/instance-type", "karpenter.sh/nodepool", "cloud.google.com/compute-class"
@@ -237,7 +236,7 @@ def test_gke_may_create_pools_that_we_cannot_see():
 )
 def test_a_fact_survives_the_way_between_processes(obj):
     kind = fact_kind_of(obj)
-    assert kind in KINDS
+    assert kind in AUTOSCALER_KINDS
     assert msgspec.json.decode(msgspec.json.encode(kind.read(kind.trimmed(obj))), type=kind.shape) == kind.read(obj)
 
 

@@ -15,7 +15,7 @@ from gpuwarden.regex import regex
 
 NVIDIA_GPU = "nvidia.com/gpu"
 LEGACY_GPU = "alpha.kubernetes.io/nvidia-gpu"
-# A DRA device class answers to a resource of this name, and so is known, or taught, as one.
+# A DRA device class answers to a resource of this name, and so is built in, or declared in a policy, as one.
 DEVICE_CLASS_PREFIX = "deviceclass.resource.kubernetes.io/"
 # No node has this many of any unit, and every size from 1M or 1Mi up is at least this.
 SMALLEST_SIZE = 1_000_000
@@ -48,7 +48,7 @@ class ResourceFamilies:
     def __init__(self, custom: Iterable[ResourceFamily] = ()) -> None:
         self.custom = tuple(custom)
         everything = (*self.custom, *BUILT_IN)
-        # Teaching a name that is built in must not take it out of its scheme.
+        # Declaring a name that is built in must not take it out of its scheme.
         self.by_name = {family.name: family for family in everything if family.regex == family.name.replace(".", "[.]")}
         self._patterns = [family for family in (*BUILT_IN, *self.custom) if family.name not in self.by_name]
         self._find_cached = lru_cache(maxsize=1024)(self._find)
@@ -66,7 +66,7 @@ class ResourceFamilies:
 
     @lazy
     def _any_pattern(self) -> re.Pattern[str]:
-        """The group that matches is named after its place in `_patterns`."""
+        """One pattern for all of `_patterns`, in which each is a group named after its place."""
         return re.compile("|".join(f"(?P<_{at}>{family.regex})" for at, family in enumerate(self._patterns)))
 
     def is_custom(self, name: str) -> bool:

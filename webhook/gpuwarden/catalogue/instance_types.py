@@ -9,17 +9,21 @@ from gpuwarden.catalogue.families import NVIDIA_GPU
 from gpuwarden.documents.reader import read_data_file
 from gpuwarden.lazy import lazy
 
+NEURON, NEURON_CORE = "aws.amazon.com/neuron", "aws.amazon.com/neuroncore"
+EFA = "vpc.amazonaws.com/efa"
+MOST_NEURON_CORES = 8
+_NEURON_CORES = {"inferentia": 4, "inferentia2": 2, "trainium": 2}
 _RESOURCES = {
     "nvidia": NVIDIA_GPU,
     "amd": "amd.com/gpu",
     "habana": "habana.ai/gaudi",
-    "aws": "aws.amazon.com/neuron",
+    "aws": NEURON,
     "google": "google.com/tpu",
 }
 
 
 class InstanceType(Struct, frozen=True):
-    """Memory is in MiB, before the system takes its share. None means unknown."""
+    """A cloud's machine type. Memory is in MiB, before the system takes its share, and None means unknown."""
 
     cloud: str  # aws, azure or gcp
     name: str
@@ -43,6 +47,11 @@ class InstanceType(Struct, frozen=True):
     def resource(self) -> str:
         """The resource name of its devices; empty for a vendor whose name for them we do not know."""
         return _RESOURCES.get(self.vendor, "")
+
+    @property
+    def neuron_cores(self) -> int:
+        """The cores of each device, where those are AWS's own. An unknown chip gets the most that any has."""
+        return _NEURON_CORES.get(self.model, MOST_NEURON_CORES)
 
 
 @cache

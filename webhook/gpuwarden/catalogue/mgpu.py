@@ -1,4 +1,4 @@
-"""The names and limits of Volcengine's mGPU."""
+"""The names and limits of Volcengine's mGPU, and what a pod's annotations ask of it."""
 
 from gpuwarden.kube.pod import APP, Container, Pod
 from gpuwarden.kube.selectors import NodeSelectorTerm, Requirement, label_text
@@ -43,5 +43,3 @@ def node_requirements(pod: Pod) -> NodeSelectorTerm:
     if policy == DEFAULT_POLICY:
         return on_mgpu, Requirement(COMPUTE_POLICY, "NotIn", POLICIES[1:])
     return (on_mgpu, Requirement(COMPUTE_POLICY, "In", (policy,))) if policy in POLICIES else (on_mgpu,)
-
-

@@ -9,10 +9,10 @@ from msgspec.structs import replace
 from gpuwarden.cli.options import F, kubeconfig_options, policy_option, read_labels, rule_options
 from gpuwarden.cluster.facts.table import NODES
 from gpuwarden.cluster.importers.bottlerocket import pool_from_settings
-from gpuwarden.cluster.importers.cards import Cards, Derived
 from gpuwarden.cluster.importers.device_plugin import Layout, MigStrategy, pools_from_config
 from gpuwarden.cluster.importers.eksctl import pools_from_eksctl
 from gpuwarden.cluster.importers.gke import pools_from_gcloud
+from gpuwarden.cluster.importers.hardware import Cards, Derived
 from gpuwarden.cluster.importers.mig_parted import MigNode, pools_from_mig_parted
 from gpuwarden.cluster.inventory.nodes import fold, pools_from_node_list, read_node
 from gpuwarden.cluster.inventory.pool import PoolSpec

@@ -1,12 +1,12 @@
 """Label requirements, as label selectors and node affinity use them."""
 
-from typing import Annotated
-from gpuwarden.documents.typed import about
 import re
 from collections.abc import Iterable, Mapping
+from typing import Annotated
 
 from msgspec import Struct
 
+from gpuwarden.documents.typed import about
 from gpuwarden.json_values import Json, JsonMap, as_list, as_map, as_text
 from gpuwarden.regex import regex
 from gpuwarden.wording import clip, listing

@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from typing import Literal
 
 from gpuwarden.documents.typed import Spec
-from gpuwarden.json_values import JsonMap
+from gpuwarden.json_values import Json, JsonMap, as_list, as_map, as_text
 from gpuwarden.kube.selectors import label_text
 from gpuwarden.regex import regex
 
@@ -34,3 +34,12 @@ class Taint(Spec, kw_only=True, frozen=True):
         if not (_INTEGER.fullmatch(self.value) and _INTEGER.fullmatch(value)):
             return False
         return int(self.value) > int(value) if operator == "Gt" else int(self.value) < int(value)
+
+
+def read_taints(taints: Json) -> tuple[Taint, ...]:
+    """Those in an object's list that keep pods away, which PreferNoSchedule does not."""
+    return tuple(
+        Taint(key=as_text(taint.get("key")), value=label_text(taint.get("value")), effect=taint["effect"])
+        for taint in map(as_map, as_list(taints))
+        if taint.get("effect") in ("NoSchedule", "NoExecute")
+    )

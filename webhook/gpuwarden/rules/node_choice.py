@@ -13,7 +13,13 @@ from gpuwarden.catalogue import mgpu
 from gpuwarden.cluster.inventory.affinity_builder import ModelConstraint
 from gpuwarden.cluster.inventory.fit import counts_by_allocatable
 from gpuwarden.cluster.inventory.pool import Pool
-from gpuwarden.cluster.scheduling.model_choice import ModelAffinity, ModelChoice, for_its_vendor, read_choice, sized_resource
+from gpuwarden.cluster.scheduling.model_choice import (
+    ModelAffinity,
+    ModelChoice,
+    for_its_vendor,
+    read_choice,
+    sized_resource,
+)
 from gpuwarden.cluster.scheduling.usable_nodes import UsableNodes, tolerable_keys
 from gpuwarden.kube.selectors import NodeSelectorTerm, Requirement
 from gpuwarden.rules.base import Certainty, RuleContext, Trait, Violation
@@ -28,13 +34,19 @@ _SHARED_COUNT = "shared-gpu-count"
 _TOLERATION = "gpu-toleration"
 
 
+def model_label(context: RuleContext) -> str | None:
+    """The node label in which the policy says that models are named, if it says so."""
+    label: str | None = context.settings[_AFFINITY].options.node_label
+    return label
+
+
 def is_known_model(context: RuleContext, name: str) -> bool:
     """Whether the catalogue, the policy or a node's label has this name."""
     return (
         bool(context.catalogue.identify(name))
         or name in context.settings[_AFFINITY].options.default
         or name in context.settings[_ALLOWED].options.models
-        or context.builder.on_a_node(name, context.model_label)
+        or context.builder.on_a_node(name, model_label(context))
     )
 
 
@@ -45,7 +57,7 @@ def stated_choice(pod: GpuPod, context: RuleContext) -> ModelChoice | None:
 def constraint_for(
     pod: GpuPod, context: RuleContext, names: tuple[str, ...], memory: int = 0, label: str | None = None
 ) -> ModelConstraint:
-    return ModelConstraint(names, memory, sized_resource(pod), label or context.model_label)
+    return ModelConstraint(names, memory, sized_resource(pod), label or model_label(context))
 
 
 def stated_constraint(pod: GpuPod, context: RuleContext, stated: ModelChoice | None) -> ModelConstraint | None:
@@ -92,8 +104,7 @@ def own_placements(pod: GpuPod, context: RuleContext) -> list[NodeSelectorTerm]:
     if not (terms := pod.node_terms()):
         return pod.placements()
     constraints = {
-        _AFFINITY: stated_constraint(pod, context, stated_choice(pod, context))
-        or default_constraint(pod, context),
+        _AFFINITY: stated_constraint(pod, context, stated_choice(pod, context)) or default_constraint(pod, context),
         _ALLOWED: allowed_constraint(pod, context),
     }
     ours = {

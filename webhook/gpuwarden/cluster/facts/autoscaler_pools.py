@@ -6,18 +6,12 @@ from typing import Any
 
 from gpuwarden.catalogue.instance_types import InstanceTypes
 from gpuwarden.catalogue.models import Catalogue
-from gpuwarden.cluster.facts.autoscalers import COMPUTE_CLASSES, NODE_OVERLAYS, NODE_POOLS
 from gpuwarden.cluster.facts.kind import FactKind
 from gpuwarden.cluster.facts.snapshot import ClusterSnapshot, Facts
-from gpuwarden.cluster.inventory.compute_classes import (
-    CLASS_LABEL,
-    ComputeClass,
-    auto_provisioned_pools,
-    compute_class_pools,
-)
-from gpuwarden.cluster.inventory.karpenter import karpenter_pools
-from gpuwarden.cluster.inventory.karpenter_objects import NODE_POOL_LABEL, NodeOverlay, NodePool
-from gpuwarden.cluster.inventory.pool import PoolSpec
+from gpuwarden.cluster.facts.table import COMPUTE_CLASSES, NODE_OVERLAYS, NODE_POOLS
+from gpuwarden.cluster.inventory.compute_classes import ComputeClass, auto_provisioned_pools, compute_class_pools
+from gpuwarden.cluster.inventory.karpenter import NodeOverlay, NodePool, karpenter_pools
+from gpuwarden.cluster.inventory.pool import GKE_CLASS, KARPENTER_POOL, PoolSpec
 from gpuwarden.cluster.inventory.templates import TemplatePool
 
 
@@ -44,11 +38,11 @@ class AutoscalerPools:
 
 
 def autoscalers_are_stale(cluster: ClusterSnapshot, running: Sequence[PoolSpec]) -> bool:
-    """A kind that has not arrived matters only where the nodes show that it is in use."""
+    """Whether an autoscaler's objects are stale. A kind never seen counts only if the nodes show that it is in use."""
     labels: dict[FactKind[Any], str] = {
-        NODE_POOLS: NODE_POOL_LABEL,
-        NODE_OVERLAYS: NODE_POOL_LABEL,
-        COMPUTE_CLASSES: CLASS_LABEL,
+        NODE_POOLS: KARPENTER_POOL,
+        NODE_OVERLAYS: KARPENTER_POOL,
+        COMPUTE_CLASSES: GKE_CLASS,
     }
     return any(
         (facts := cluster.of(kind)).stale and (facts.last_seen or any(label in pool.labels for pool in running))

@@ -4,7 +4,7 @@ import os
 import unicodedata
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
 from msgspec import Struct, field
 
@@ -54,8 +54,8 @@ def _read(file: str) -> Source | Problem:
 
 
 def build_snapshot(files: Iterable[ClusterFile], paths: Sequence[str]) -> ClusterSnapshot:
-    """Of two objects with one name, the later counts. `paths` is what the user gave, for the error message."""
-    reader = _read_all(_Reader(), files, paths)
+    """The facts in the files; of two objects with one name, the later counts. `paths` are for the error message."""
+    reader = _FactReader().read_all(files, paths)
     return ClusterSnapshot(
         {kind: Facts.build(kind, read, listed=kind not in reader.incomplete) for kind, read in reader.objects.items()}
     )
@@ -63,22 +63,8 @@ def build_snapshot(files: Iterable[ClusterFile], paths: Sequence[str]) -> Cluste
 
 def load_objects(paths: Sequence[str]) -> dict[FactKind[Any], list[JsonMap]]:
     """The objects that `load_cluster` would read, as they are written. A kind with none was given as an empty list."""
-    reader = _read_all(_Reader(whole=True), read_cluster_files(paths), paths)
+    reader = _FactReader(whole=True).read_all(read_cluster_files(paths), paths)
     return {kind: list(by_key.values()) for kind, by_key in reader.objects.items()}
-
-
-def _read_all(reader: "_Reader", files: Iterable[ClusterFile], paths: Sequence[str]) -> "_Reader":
-    for file in files:
-        if isinstance(file.source, Problem):
-            reader.problems.append(file.source)
-        else:
-            reader.read(file.source, named=file.named)
-    if paths and not (reader.problems or reader.objects or reader.saw_empty_list):
-        kinds = listing([each.kind for each in FACT_KINDS], len(FACT_KINDS))
-        reader.problems.append(Problem(", ".join(paths), None, f"holds none of the kinds {kinds}; {_ADVICE}"))
-    if reader.problems:
-        raise InputError(*dict.fromkeys(reader.problems))
-    return reader
 
 
 def _respelt(kind: str) -> str:
@@ -88,7 +74,7 @@ def _respelt(kind: str) -> str:
 
 
 def _objects_among(document: Document) -> Iterator[Manifest | Problem]:
-    """In a folder, what lacks an apiVersion or a kind is a problem only if it may be a fact."""
+    """The objects in a folder's document. What lacks an apiVersion or a kind is a problem only if it may be a fact."""
     for each in candidates_in(document):
         if not missing_keys(each.value):
             yield each
@@ -101,7 +87,7 @@ def _may_be_a_fact(fields: JsonMap) -> bool:
     return any(fields.get("kind") == kind.kind or version in kind.api_versions for kind in FACT_KINDS)
 
 
-class _Reader(Struct):
+class _FactReader(Struct):
     whole: bool = False  # keep each object, and not the fact that is read from it
     objects: dict[FactKind[Any], dict[ObjectKey, Any]] = {}
     # Kinds with an object in a version that we cannot read. No rule may say that one of these is missing.
@@ -109,7 +95,21 @@ class _Reader(Struct):
     saw_empty_list: bool = False
     problems: list[Problem] = []
 
-    def read(self, source: Source, *, named: bool) -> None:
+    def read_all(self, files: Iterable[ClusterFile], paths: Sequence[str]) -> Self:
+        """Raises InputError with every problem that the files have."""
+        for file in files:
+            if isinstance(file.source, Problem):
+                self.problems.append(file.source)
+            else:
+                self._read_source(file.source, named=file.named)
+        if paths and not (self.problems or self.objects or self.saw_empty_list):
+            kinds = listing([each.kind for each in FACT_KINDS], len(FACT_KINDS))
+            self.problems.append(Problem(", ".join(paths), None, f"holds none of the kinds {kinds}; {_ADVICE}"))
+        if self.problems:
+            raise InputError(*dict.fromkeys(self.problems))
+        return self
+
+    def _read_source(self, source: Source, *, named: bool) -> None:
         if named and is_helm_template(source):
             self.problems.append(Problem(source.name, None, "is an unrendered Helm template; render it first"))
             return
@@ -139,7 +139,7 @@ class _Reader(Struct):
                 self.problems.append(document.problem((*found.prefix, "kind"), text))
 
     def _read_empty_list(self, value: JsonMap) -> None:
-        """An empty NodeList says that there are no Nodes. kubectl's empty List does not say of what."""
+        """Notes that a kind has no objects, as an empty NodeList says. kubectl's empty List names no kind."""
         self.saw_empty_list = True
         if kind := fact_kind_of({**value, "kind": value["kind"].removesuffix("List")}):
             self.objects.setdefault(kind, {})

@@ -15,7 +15,7 @@ ObjectKey = tuple[str, str]  # namespace ("" for a kind that has none) and name
 
 
 def key_of(kind: FactKind[Any], obj: JsonMap, namespace: str = "default") -> ObjectKey:
-    """`namespace` is for an object that names none."""
+    """The object's namespace and name. `namespace` is for one that names none."""
     return (namespace_of(obj) or namespace) if kind.namespaced else "", name_of(obj)
 
 
@@ -30,7 +30,7 @@ class Facts(Struct, Generic[T], frozen=True, eq=False, weakref=True):
 
     @classmethod
     def build(cls, kind: FactKind[T], read: Mapping[ObjectKey, Any], *, listed: bool = True) -> "Facts[T]":
-        """From what `kind.read` gave for each object."""
+        """The facts of one kind, from what `kind.read` gave for each object."""
         if kind.fold:
             return cls.unnamed(kind.fold(read.values()), listed=listed)
         by_namespace: dict[str, dict[str, T]] = {}
@@ -40,7 +40,7 @@ class Facts(Struct, Generic[T], frozen=True, eq=False, weakref=True):
 
     @classmethod
     def unnamed(cls, facts: Iterable[T], *, listed: bool, stale: bool = False) -> "Facts[T]":
-        """For a kind that is folded, whose facts do not stand for one object each."""
+        """Holds facts that have no names, such as the pools into which Nodes are folded."""
         return cls({"": {str(at): fact for at, fact in enumerate(facts)}}, listed, stale)
 
     @property
@@ -55,7 +55,7 @@ class Facts(Struct, Generic[T], frozen=True, eq=False, weakref=True):
         return self.in_namespace(namespace).get(name)
 
     def all_seen(self) -> Iterator[T]:
-        """Stale ones too."""
+        """Every fact in every namespace, even if they are stale."""
         return (fact for by_name in self.last_seen.values() for fact in by_name.values())
 
     def updated(self, newer: "Facts[T]") -> "Facts[T]":
@@ -70,7 +70,7 @@ _UNKNOWN: Facts[Any] = Facts()
 
 
 class ClusterSnapshot:
-    """`ClusterSnapshot()` knows nothing."""
+    """The facts of each kind. `ClusterSnapshot()` knows nothing."""
 
     __slots__ = ("_facts",)
 
@@ -98,7 +98,7 @@ class ClusterSnapshot:
     def with_objects(
         self, objects: Iterable[JsonMap], *, listed: bool, namespace: str = "default"
     ) -> "ClusterSnapshot":
-        """As if the objects were applied: each replaces the one of its name. Other kinds are passed over.
+        """A snapshot as if the objects were applied: each replaces the one of its name. Other kinds are passed over.
 
         `listed` says that these are all the objects of their kinds; `namespace` is for those that name none.
         """

@@ -1,21 +1,37 @@
 """Every kind of fact. The watch, `--cluster`, `snapshot`, `audit` and the chart's RBAC all follow this table."""
 
+from collections.abc import Iterable
 from typing import Any
 
 from msgspec.structs import replace
 
-from gpuwarden.cluster.facts import autoscalers, classes, devices, queues, quotas, services
+from gpuwarden.cluster.facts import classes, devices, queues, quotas
 from gpuwarden.cluster.facts.kind import FactKind, LearntFrom
-from gpuwarden.cluster.inventory.card_register import stable_registers
-from gpuwarden.cluster.inventory.nodes import combine, fold, node_faults, read_node
+from gpuwarden.cluster.inventory.compute_classes import ComputeClass, compute_class_faults, read_compute_class
+from gpuwarden.cluster.inventory.karpenter import (
+    NodeOverlay,
+    NodePool,
+    node_overlay_faults,
+    node_pool_faults,
+    read_node_overlay,
+    read_node_pool,
+)
+from gpuwarden.cluster.inventory.nodes import combine, fold, node_faults, read_node, stable_registers
 from gpuwarden.cluster.inventory.pool import PoolSpec
-from gpuwarden.json_values import Json, JsonMap, as_map, as_text, dig
+from gpuwarden.json_values import Json, JsonMap, as_list, as_map, as_text, dig
 from gpuwarden.kube.kinds import group_of
 from gpuwarden.kube.selectors import label_text
 
 
 def _labels(obj: JsonMap) -> dict[str, str]:
     return {key: label_text(value) for key, value in as_map(dig(obj, ("metadata", "labels"))).items()}
+
+
+def _has_links(service: JsonMap) -> bool:
+    """Whether a Service gives pods variables, which takes a cluster IP. One without ports is headless, or a patch."""
+    spec = as_map(service.get("spec"))
+    headless = "None" in (spec.get("clusterIP"), *as_list(spec.get("clusterIPs")))
+    return bool(as_list(spec.get("ports"))) and not headless and spec.get("type") != "ExternalName"
 
 
 NODES = FactKind(
@@ -82,6 +98,69 @@ SERVING_RUNTIMES: FactKind[Json] = FactKind(
 CLUSTER_SERVING_RUNTIMES = replace(
     SERVING_RUNTIMES, kind="ClusterServingRuntime", plural="clusterservingruntimes", namespaced=False
 )
+NODE_POOLS = FactKind(
+    group="karpenter.sh",
+    versions=("v1", "v1beta1"),
+    kind="NodePool",
+    plural="nodepools",
+    namespaced=False,
+    learnt_from=LearntFrom.CLUSTER,
+    fields=(
+        "spec.template.metadata.labels",
+        "spec.template.spec.nodeClassRef",
+        "spec.template.spec.requirements",
+        "spec.template.spec.taints",
+        "spec.limits",
+    ),
+    read=read_node_pool,
+    shape=NodePool,
+    faults=node_pool_faults,
+)
+NODE_OVERLAYS = FactKind(
+    group="karpenter.sh",
+    versions=("v1alpha1",),
+    kind="NodeOverlay",
+    plural="nodeoverlays",
+    namespaced=False,
+    learnt_from=LearntFrom.CLUSTER,
+    fields=("spec.requirements", "spec.capacity"),
+    read=read_node_overlay,
+    shape=NodeOverlay,
+    faults=node_overlay_faults,
+)
+COMPUTE_CLASSES = FactKind(
+    group="cloud.google.com",
+    versions=("v1",),
+    kind="ComputeClass",
+    plural="computeclasses",
+    namespaced=False,
+    learnt_from=LearntFrom.CLUSTER,
+    fields=(
+        "spec.priorities",
+        "spec.whenUnsatisfiable",
+        "spec.nodePoolConfig.nodeLabels",
+        "spec.nodePoolConfig.taints",
+    ),
+    read=read_compute_class,
+    shape=ComputeClass,
+    faults=compute_class_faults,
+)
+AUTOSCALER_KINDS: tuple[FactKind[Any], ...] = (NODE_POOLS, NODE_OVERLAYS, COMPUTE_CLASSES)
+# By launcher, the Service whose NAME_PORT variable is one that the server reads as a number.
+CLASHING_SERVICES = {"vllm": "vllm", "tgi": "master"}
+# Services are not watched: a cluster has thousands, and one warning is not worth holding them all in the webhook.
+SERVICES = FactKind(
+    group="",
+    versions=("v1",),
+    kind="Service",
+    plural="services",
+    namespaced=True,
+    learnt_from=LearntFrom.MANIFESTS,
+    names_that_matter=tuple(CLASHING_SERVICES.values()),
+    fields=("spec.type", "spec.clusterIP", "spec.clusterIPs", "spec.ports"),
+    read=_has_links,
+    shape=bool,
+)
 
 FACT_KINDS: tuple[FactKind[Any], ...] = (
     NODES,
@@ -90,20 +169,34 @@ FACT_KINDS: tuple[FactKind[Any], ...] = (
     RESOURCE_CLAIM_TEMPLATES,
     SERVING_RUNTIMES,
     CLUSTER_SERVING_RUNTIMES,
-    *autoscalers.KINDS,
+    *AUTOSCALER_KINDS,
     *classes.KINDS,
     *devices.KINDS,
     *queues.KINDS,
     *quotas.KINDS,
-    *services.KINDS,
+    SERVICES,
 )
 WATCHED_KINDS = tuple(each for each in FACT_KINDS if LearntFrom.CLUSTER in each.learnt_from)
 CLAIMS = (RESOURCE_CLAIMS, RESOURCE_CLAIM_TEMPLATES)
 # The kinds that become pools, and so make up the inventory.
-POOL_SOURCES: tuple[FactKind[Any], ...] = (NODES, *autoscalers.KINDS, *devices.KINDS)
+POOL_SOURCES: tuple[FactKind[Any], ...] = (NODES, *AUTOSCALER_KINDS, *devices.KINDS)
+# Every release's role may list these, and most verdicts rest on them. Any other kind that is forbidden is just unknown.
+REQUIRED_KINDS = (NODES, NAMESPACES)
 
 _BY_NAME = {(each.group, each.kind): each for each in FACT_KINDS}
 
 
 def fact_kind_of(obj: JsonMap) -> FactKind[Any] | None:
     return _BY_NAME.get((group_of(obj), as_text(obj.get("kind"))))
+
+
+def chart_rules() -> JsonMap:
+    """What the chart's accounts must be allowed to read, as in its files/facts.json."""
+    return {"watch": _by_group(WATCHED_KINDS), "audit": _by_group(FACT_KINDS)}
+
+
+def _by_group(kinds: Iterable[FactKind[Any]]) -> list[JsonMap]:
+    plurals: dict[str, list[str]] = {}
+    for kind in kinds:
+        plurals.setdefault(kind.group, []).append(kind.plural)
+    return [{"group": group, "resources": resources} for group, resources in plurals.items()]

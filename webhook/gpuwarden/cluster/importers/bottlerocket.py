@@ -1,13 +1,13 @@
 """What a Bottlerocket node will advertise, from its settings."""
 
-import re
 from typing import Annotated, Any, Literal
 
 from msgspec import Meta
 
 from gpuwarden.catalogue.families import NVIDIA_GPU
+from gpuwarden.catalogue.mig import MOST_COMPUTE_SLICES
 from gpuwarden.catalogue.models import BUILT_IN, Model
-from gpuwarden.cluster.importers.cards import PROFILE, Cards, Derived, slices_by_size
+from gpuwarden.cluster.importers.hardware import Cards, Derived
 from gpuwarden.cluster.inventory.pool import PoolSpec, Sharing
 from gpuwarden.documents.problems import InputError, Problem
 from gpuwarden.documents.reader import Document, read_all
@@ -17,10 +17,12 @@ from gpuwarden.documents.typed import Converter, Spec
 from gpuwarden.json_values import MISSING, KeyPath, as_map, dig, dotted
 from gpuwarden.kube.selectors import label_text
 from gpuwarden.kube.taints import Taint
+from gpuwarden.regex import regex
 from gpuwarden.wording import nearest, quote, unknown
 
 _SECTION = ("kubelet-device-plugins", "nvidia")
-_MODEL_KEY = re.compile(r"[a-z][0-9]+\.[0-9]+gb|rtxpro6000\.96gb|rtxpro4500\.32gb")
+_PROFILE = regex(r"([0-9])g\.([0-9]{1,4})gb")
+_MODEL_KEY = regex(r"[a-z][0-9]+\.[0-9]+gb|rtxpro6000\.96gb|rtxpro4500\.32gb")
 _KNOWN_KEYS = (
     *("a100.40gb", "a100.80gb", "h100.80gb", "h200.141gb", "b200.180gb", "b300.269gb"),
     *("rtxpro4500.32gb", "rtxpro6000.96gb"),
@@ -56,7 +58,7 @@ class _Mig(Spec, kw_only=True, frozen=True):
     profile: dict[str, Any] = {}
 
 
-class _Settings(Spec, kw_only=True, frozen=True, rename="kebab"):
+class _PluginSettings(Spec, kw_only=True, frozen=True, rename="kebab"):
     enabled: bool = True
     device_id_strategy: Literal["index", "uuid"] = "index"
     device_list_strategy: _ListStrategy | tuple[_ListStrategy, ...] = "volume-mounts"
@@ -69,12 +71,12 @@ class _Settings(Spec, kw_only=True, frozen=True, rename="kebab"):
 
 
 def pool_from_settings(source: Source, cards: Cards) -> Derived:
-    """From TOML user data, or the JSON that `apiclient` takes and gives."""
+    """The pool that the settings make, from TOML user data or the JSON that `apiclient` takes and gives."""
     documents = read_all(source) if source.text.lstrip().startswith("{") else [read_toml(source)]
-    return _Reader(documents[0], cards).derive()
+    return _BottlerocketImporter(documents[0], cards).derive()
 
 
-class _Reader:
+class _BottlerocketImporter:
     def __init__(self, document: Document, cards: Cards) -> None:
         self.document = document
         self.cards = cards
@@ -88,15 +90,13 @@ class _Reader:
 
     def derive(self) -> Derived:
         given = self._section()
-        settings = self.converter.convert(given, _Settings, self.base)
+        settings = self.converter.convert(given, _PluginSettings, self.base)
         self.converter.refuse_duplicates()
         for key, value in as_map(dig(given, ("mig", "profile"))).items():
             self._check_profile(key, value)
         taints = self._taints()
-        if settings is not MISSING and (settings.device_partitioning_strategy, settings.device_sharing_strategy) == (
-            "mig",
-            "mps",
-        ):
+        partitioned = settings is not MISSING and settings.device_partitioning_strategy == "mig"
+        if partitioned and settings.device_sharing_strategy == "mps":
             self.converter.fail(
                 (*self.base, "device-sharing-strategy"), "mps excludes MIG; valid with MIG: none, time-slicing"
             )
@@ -104,7 +104,7 @@ class _Reader:
             raise InputError(*self.converter.problems)
 
         if not settings.enabled:
-            settings = _Settings(enabled=False)  # nothing is left to partition or share the cards
+            settings = _PluginSettings(enabled=False)  # nothing is left to partition or share the cards
         profile, per_card = self._partition(settings)
         name, count, sharing = self._share(settings, self.cards.number * per_card)
         if not settings.enabled:
@@ -124,19 +124,15 @@ class _Reader:
 
     def _section(self) -> Any:
         value = self.document.value
-        for depth, step in enumerate(
-            ("settings", *_SECTION) if self.root or _SECTION[0] not in as_map(value) else _SECTION
-        ):
+        steps = ("settings", *_SECTION) if self.root or _SECTION[0] not in as_map(value) else _SECTION
+        for depth, step in enumerate(steps):
             if type(value) is not dict:
                 return value
             if step not in value:
                 if slip := nearest(step, value, 0.8):
                     self.converter.fail((*self.base[:depth], slip), unknown("key", slip, [step]))
-                self.warnings.append(
-                    Problem(
-                        self.document.source.name, None, f"has no settings.{'.'.join(_SECTION)}, so the defaults apply"
-                    )
-                )
+                message = f"has no settings.{'.'.join(_SECTION)}, so the defaults apply"
+                self.warnings.append(Problem(self.document.source.name, None, message))
                 return {}
             value = value[step]
         return value
@@ -148,7 +144,7 @@ class _Reader:
             self.converter.fail(
                 path, f"is no model key; write it in quotes and lower case, as in {', '.join(map(quote, _PARTITIONS))}"
             )
-        elif type(value) is not str or not (value in counts or PROFILE.fullmatch(value)):
+        elif type(value) is not str or not (value in counts or _PROFILE.fullmatch(value)):
             valid = ", ".join(map(quote, [*sorted(counts), *counts.values()])) or 'a profile such as "1g.10gb"'
             self.converter.fail(path, f"{quote(value)} is not valid; write, as a string: {valid}")
         elif counts and value not in counts and value not in counts.values() and (key, value) != _KNOWN_BY_NAME_ONLY:
@@ -157,7 +153,7 @@ class _Reader:
                 f"Bottlerocket does not know {value} for this model, and makes one whole-card instance",
             )
 
-    def _partition(self, settings: _Settings) -> tuple[str, int]:
+    def _partition(self, settings: _PluginSettings) -> tuple[str, int]:
         profiles = settings.mig.profile if settings.mig else {}
         if settings.device_partitioning_strategy != "mig":
             if profiles:
@@ -176,13 +172,13 @@ class _Reader:
                 self.warn(("mig", "profile", key), 'early releases make one whole-card instance of "4"')
             count = next((number for number, profile in counts.items() if value in (number, profile)), "1")
             return counts[count], int(count)
-        if value and not slices_by_size(value, model):
+        if value and not _slices_by_size(value, model):
             raise InputError(
                 self.document.problem((*self.base, "mig", "profile", key), f"{key}: {value} does not fit on this card")
             )
-        return (value, slices_by_size(value, model)) if value else ("", 1)
+        return (value, _slices_by_size(value, model)) if value else ("", 1)
 
-    def _share(self, settings: _Settings, devices: int) -> tuple[str, int, Sharing | None]:
+    def _share(self, settings: _PluginSettings, devices: int) -> tuple[str, int, Sharing | None]:
         strategy = settings.device_sharing_strategy
         for name, table in (("time-slicing", settings.time_slicing), ("mps", settings.mps)):
             if table and strategy != name:
@@ -208,3 +204,11 @@ class _Reader:
                     self.converter.convert({"key": key, "value": value, "effect": effect}, Taint, (*path, key))
                 )
         return tuple(taints)
+
+
+def _slices_by_size(profile: str, model: Model) -> int:
+    """How many instances of a profile Bottlerocket makes on a card that it has no table for."""
+    match = _PROFILE.match(profile)
+    if match is None or not int(match[1]) or not int(match[2]):
+        return 0
+    return min(model.memory // int(match[2]), MOST_COMPUTE_SLICES // int(match[1]))

@@ -6,8 +6,8 @@ from typing import Annotated, Any, Literal
 from msgspec import Meta
 
 from gpuwarden.catalogue.families import NVIDIA_GPU
-from gpuwarden.catalogue.mig import fits_on_card, most_instances
-from gpuwarden.cluster.importers.cards import Cards, Derived
+from gpuwarden.catalogue.mig import MIG_PREFIX, fits_on_card, most_instances
+from gpuwarden.cluster.importers.hardware import Cards, Derived
 from gpuwarden.cluster.inventory.pool import PoolSpec, Sharing
 from gpuwarden.documents.problems import InputError, Problem, UserError
 from gpuwarden.documents.reader import Document, read_all
@@ -40,7 +40,7 @@ class _Method(Spec, kw_only=True, frozen=True):
     resources: Annotated[tuple[_Replicated, ...], Meta(min_length=1)]
 
 
-class _Sharing(Spec, kw_only=True, frozen=True):
+class _SharingConfig(Spec, kw_only=True, frozen=True):
     time_slicing: _Method | None = None
     mps: _Method | None = None
 
@@ -49,14 +49,14 @@ class _Sharing(Spec, kw_only=True, frozen=True):
             raise ValueError("give timeSlicing or mps, never both")
 
 
-class _Flags(Spec, kw_only=True, frozen=True):
+class _PluginFlags(Spec, kw_only=True, frozen=True):
     mig_strategy: MigStrategy | None = None
 
 
-class _Config(Spec, kw_only=True, frozen=True):
+class _PluginConfig(Spec, kw_only=True, frozen=True):
     version: Literal["v1"] = "v1"
-    flags: _Flags = _Flags()
-    sharing: _Sharing = _Sharing()
+    flags: _PluginFlags = _PluginFlags()
+    sharing: _SharingConfig = _SharingConfig()
     imex: Any = None
 
 
@@ -76,7 +76,7 @@ class Layout(Spec, kw_only=True, frozen=True):
 
 
 def pools_from_config(source: Source, cards: Cards, layout: Layout) -> Derived:
-    """From the file itself, or from a ConfigMap of named configurations, which gives a pool for each."""
+    """One pool from the file itself, or one for each named configuration in a ConfigMap."""
     documents = read_all(source)
     if not documents:
         raise InputError(Problem(source.name, 1, "is empty; expected a device plugin configuration"))
@@ -90,13 +90,13 @@ def pools_from_config(source: Source, cards: Cards, layout: Layout) -> Derived:
             raise InputError(configmap.problem((), "the ConfigMap holds no configuration"))
     warnings: list[Problem] = []
     pools = [
-        _Reader(document, cards, layout, warnings).derive(name if len(named) > 1 else "")
+        _DevicePluginImporter(document, cards, layout, warnings).derive(name if len(named) > 1 else "")
         for name, document in named.items()
     ]
     return Derived(pools, warnings)
 
 
-class _Reader:
+class _DevicePluginImporter:
     def __init__(self, document: Document, cards: Cards, layout: Layout, warnings: list[Problem]) -> None:
         self.document = document
         self.cards = cards
@@ -128,7 +128,7 @@ class _Reader:
             partial=True,
         )
 
-    def _read(self) -> _Config:
+    def _read(self) -> _PluginConfig:
         value = self.document.value
         if not {"version", "flags", "sharing"} & as_map(value).keys():
             raise InputError(
@@ -138,7 +138,7 @@ class _Reader:
             value = {**value, "flags": {key: item for key, item in flags.items() if key not in _OTHER_FLAGS}}
         converter = Converter(self.document, [], strict=True, ignored=self.warnings)
         converter.refuse_duplicates()
-        config: _Config = converter.convert(value, _Config)
+        config: _PluginConfig = converter.convert(value, _PluginConfig)
         if config is MISSING or converter.problems:
             raise InputError(*converter.problems)
         return config
@@ -165,15 +165,13 @@ class _Reader:
                 raise self.invalid(place, "single needs one profile on every card; valid for this layout: mixed")
             ((profile, count),) = counts.items()
             return {NVIDIA_GPU: count * layout.cards}, profile
-        devices = {
-            f"nvidia.com/mig-{profile.replace('+', '.')}": count * layout.cards for profile, count in counts.items()
-        }
+        devices = {MIG_PREFIX + profile.replace("+", "."): count * layout.cards for profile, count in counts.items()}
         return devices | ({NVIDIA_GPU: left} if (left := self.cards.number - layout.cards) else {}), ""
 
     def _share(
         self, method: _Method, strategy: Literal["time-slicing", "mps"], devices: dict[str, int]
     ) -> Sharing | None:
-        """Multiplies `devices` in place."""
+        """How the node shares its devices. It also renames and multiplies those in `devices`, in place."""
         shared: dict[str, int] = {}
         offered = set(devices)
         for at, resource in enumerate(method.resources):

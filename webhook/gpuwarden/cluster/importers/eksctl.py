@@ -1,35 +1,35 @@
 """The node groups of an eksctl ClusterConfig, as pools."""
 
-import re
 from collections.abc import Iterator
 from typing import Annotated
 
 from msgspec import Meta
 from msgspec.structs import replace
 
-from gpuwarden.catalogue.instance_types import InstanceTypes
+from gpuwarden.catalogue.instance_types import EFA, InstanceTypes
 from gpuwarden.catalogue.models import Catalogue
-from gpuwarden.cluster.importers.cards import Derived
-from gpuwarden.cluster.importers.machines import (
-    INSTANCE_TYPE_LABEL,
+from gpuwarden.cluster.importers.hardware import (
+    Derived,
     any_devices,
     devices_of,
     machine_size,
-    model_of,
+    model_name,
     unknown_type,
 )
-from gpuwarden.cluster.inventory.pool import PoolSpec
+from gpuwarden.cluster.inventory.pool import EKS_GROUP, EKSCTL_GROUP, PoolSpec
+from gpuwarden.cluster.inventory.templates import ARCH, INSTANCE_TYPE
 from gpuwarden.documents.problems import InputError, Problem
 from gpuwarden.documents.reader import Document, read_all
 from gpuwarden.documents.source import Source
 from gpuwarden.documents.typed import Converter, Spec
 from gpuwarden.json_values import KeyPath, as_map, dig
 from gpuwarden.kube.taints import Taint
+from gpuwarden.regex import regex
 from gpuwarden.wording import near_miss, quote
 
 _DEFAULT_TYPE = "m5.large"
 # The general, compute, memory and storage series, which have no accelerators and so are not in the table.
-_PLAIN_TYPE = re.compile(r"(?:(?:[acdhimrtuxz]|im|is|hpc|mac)[0-9]|u-)[a-z0-9-]*\.[a-z0-9-]+")
+_PLAIN_TYPE = regex(r"(?:(?:[acdhimrtuxz]|im|is|hpc|mac)[0-9]|u-)[a-z0-9-]*\.[a-z0-9-]+")
 _Size = Annotated[int, Meta(ge=0)]
 
 
@@ -37,7 +37,7 @@ class _Distribution(Spec, kw_only=True, frozen=True):
     instance_types: tuple[str, ...] = ()
 
 
-class _Selector(Spec, kw_only=True, frozen=True):
+class _InstanceSelector(Spec, kw_only=True, frozen=True):
     gpus: _Size | None = None
 
 
@@ -50,7 +50,7 @@ class _Group(Spec, kw_only=True, frozen=True):
     instance_type: str = ""
     instance_types: tuple[str, ...] = ()
     instances_distribution: _Distribution = _Distribution()
-    instance_selector: _Selector | None = None
+    instance_selector: _InstanceSelector | None = None
     launch_template: _LaunchTemplate | None = None
     labels: dict[str, str] = {}
     taints: tuple[Taint, ...] | dict[str, str] = ()
@@ -61,7 +61,7 @@ class _Group(Spec, kw_only=True, frozen=True):
 
     @property
     def type_names(self) -> tuple[str, ...]:
-        """Empty if AWS chooses them."""
+        """The group's instance types; empty if AWS chooses them."""
         if listed := self.instance_types or self.instances_distribution.instance_types:
             return tuple(dict.fromkeys(listed))
         if self.instance_type not in ("", "mixed"):
@@ -73,7 +73,7 @@ class _Group(Spec, kw_only=True, frozen=True):
         return (self.desired_capacity or self.min_size or None) if self.max_size is None else self.max_size
 
 
-class _Config(Spec, kw_only=True, frozen=True):
+class _ClusterConfig(Spec, kw_only=True, frozen=True):
     node_groups: tuple[_Group, ...] = ()
     managed_node_groups: tuple[_Group, ...] = ()
 
@@ -84,14 +84,14 @@ def pools_from_eksctl(source: Source, types: InstanceTypes, catalogue: Catalogue
     if not documents:
         raise InputError(Problem(source.name, 1, "holds no ClusterConfig; give the file that `eksctl -f` takes"))
     warnings: list[Problem] = []
-    pools = [pool for document in documents for pool in _Reader(document, types, catalogue, warnings).pools()]
+    pools = [pool for document in documents for pool in _EksctlImporter(document, types, catalogue, warnings).pools()]
     if not pools:
         message = "has no nodeGroups or managedNodeGroups; give the NodePools of Karpenter or Auto Mode to --cluster"
         raise InputError(documents[0].problem((), message))
     return Derived(pools, warnings)
 
 
-class _Reader:
+class _EksctlImporter:
     def __init__(self, document: Document, types: InstanceTypes, catalogue: Catalogue, warnings: list[Problem]) -> None:
         self.document = document
         self.types = types
@@ -101,7 +101,7 @@ class _Reader:
 
     def pools(self) -> list[PoolSpec]:
         self.converter.refuse_duplicates()
-        config: _Config = self.converter.convert(self.document.value, _Config)
+        config: _ClusterConfig = self.converter.convert(self.document.value, _ClusterConfig)
         if self.converter.problems:
             raise InputError(*self.converter.problems)
         pools: list[PoolSpec] = []
@@ -121,16 +121,16 @@ class _Reader:
         return pools
 
     def _refuse_slips(self, path: KeyPath) -> None:
-        """Most keys are not ours to judge, but a slip in one of these would silently change the pool."""
+        """Refuses a misspelling of the few keys that would silently change the pool. Others are not ours to judge."""
         read = ("instanceType", "instanceTypes", "labels", "taints", "maxSize")
         for key in sorted(as_map(dig(self.document.value, path)).keys() - {*read, "minSize", "instanceName"}):
             if meant := near_miss(key, read):
                 self.converter.fail((*path, key), f'unknown key; did you mean "{meant}"?')
 
     def _pools_of(self, group: _Group, path: KeyPath) -> Iterator[PoolSpec]:
-        labels = {"alpha.eksctl.io/nodegroup-name": group.name}
+        labels = {EKSCTL_GROUP: group.name}
         if path[0] == "managedNodeGroups":
-            labels["eks.amazonaws.com/nodegroup"] = group.name
+            labels[EKS_GROUP] = group.name
         names = group.type_names
         # Partial, since GPU Feature Discovery and boot scripts add labels that this file does not show.
         pool = PoolSpec(
@@ -146,11 +146,11 @@ class _Reader:
         elif not names:
             yield self._of_unknown_type(pool, path, f"node group {quote(group.name)} does not name its instance types")
         for name in names:
-            typed = replace(pool, labels=pool.labels | {INSTANCE_TYPE_LABEL: name})
+            typed = replace(pool, labels=pool.labels | {INSTANCE_TYPE: name})
             yield self._of_type(replace(typed, name=f"{group.name}-{name}") if len(names) > 1 else typed, group, path)
 
     def _of_type(self, pool: PoolSpec, group: _Group, path: KeyPath) -> PoolSpec:
-        name = pool.labels[INSTANCE_TYPE_LABEL]
+        name = pool.labels[INSTANCE_TYPE]
         machine = self.types.find("aws", name)
         if machine is None and _PLAIN_TYPE.fullmatch(name):
             return pool
@@ -158,12 +158,12 @@ class _Reader:
             return self._of_unknown_type(pool, path, f"instance type {quote(name)} is unknown")
         if machine.gpus is None:
             self.warnings.append(unknown_type(self.document, path, f"the number of GPUs of {name} is unknown"))
-        fabric = {"vpc.amazonaws.com/efa": machine.efa} if group.efa_enabled and machine.efa else {}
+        fabric = {EFA: machine.efa} if group.efa_enabled and machine.efa else {}
         return replace(
             pool,
-            labels=pool.labels | ({"kubernetes.io/arch": machine.arch} if machine.arch else {}),
+            labels=pool.labels | ({ARCH: machine.arch} if machine.arch else {}),
             allocatable={**devices_of(machine), **machine_size(machine), **fabric},
-            gpu_model=model_of(machine, self.catalogue),
+            gpu_model=model_name(machine, self.catalogue),
         )
 
     def _of_unknown_type(self, pool: PoolSpec, path: KeyPath, reason: str) -> PoolSpec:
@@ -171,7 +171,7 @@ class _Reader:
         return replace(pool, allocatable=any_devices(self.types, "aws"))
 
     def _text(self, path: KeyPath, written: str) -> str:
-        """An unquoted TRUE is the same YAML value as true."""
+        """A label's or taint's value, with any spelling of a YAML boolean in lower case."""
         value = dig(self.document.value, path)
         return str(value).lower() if type(value) is bool else written
 

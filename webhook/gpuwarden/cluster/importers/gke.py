@@ -1,6 +1,5 @@
 """GKE node pools, from what gcloud prints."""
 
-import re
 from collections.abc import Iterator
 from typing import Annotated, Literal
 
@@ -9,35 +8,37 @@ from msgspec.structs import replace
 
 from gpuwarden.catalogue.families import NVIDIA_GPU
 from gpuwarden.catalogue.instance_types import InstanceTypes
+from gpuwarden.catalogue.mig import MOST_COMPUTE_SLICES
 from gpuwarden.catalogue.models import GKE_LABEL, Catalogue
-from gpuwarden.cluster.importers.cards import Derived
-from gpuwarden.cluster.importers.machines import (
-    INSTANCE_TYPE_LABEL,
+from gpuwarden.cluster.importers.hardware import (
+    Derived,
     any_devices,
     devices_of,
     machine_size,
-    model_of,
+    model_name,
     unknown_type,
 )
-from gpuwarden.cluster.inventory.pool import GKE_PARTITION, PoolSpec, Sharing
+from gpuwarden.cluster.inventory.compute_classes import GKE_STRATEGIES
+from gpuwarden.cluster.inventory.pool import GKE_CLIENTS, GKE_PARTITION, GKE_POOL, GKE_SHARING, PoolSpec, gke_sharing
+from gpuwarden.cluster.inventory.templates import ARCH, INSTANCE_TYPE
 from gpuwarden.documents.problems import InputError, Problem
 from gpuwarden.documents.reader import Document, read_all
 from gpuwarden.documents.source import Source
 from gpuwarden.documents.typed import Converter, Spec
 from gpuwarden.json_values import KeyPath, as_list, as_map, dig
 from gpuwarden.kube.taints import Taint
+from gpuwarden.regex import regex
 from gpuwarden.wording import quote
 
 _COMMAND = "give the output of `gcloud container node-pools list --format json`"
 # The series that have no accelerator unless one is attached, and so are not in the table.
-_PLAIN_TYPE = re.compile(r"(?:[cehmntxz][0-9][a-z]?|f1|g1|custom)-.+")
+_PLAIN_TYPE = regex(r"(?:[cehmntxz][0-9][a-z]?|f1|g1|custom)-.+")
 _GPU_TAINT = Taint(key=NVIDIA_GPU, value="present", effect="NoSchedule")
 _EFFECTS: dict[str, Literal["NoSchedule", "PreferNoSchedule", "NoExecute"]] = {
     "NO_SCHEDULE": "NoSchedule",
     "PREFER_NO_SCHEDULE": "PreferNoSchedule",
     "NO_EXECUTE": "NoExecute",
 }
-_MOST_PARTITIONS = 7
 _Count = Annotated[int, Meta(ge=0)]
 
 
@@ -47,7 +48,7 @@ class _Taint(Spec, kw_only=True, frozen=True):
     effect: Literal["NO_SCHEDULE", "PREFER_NO_SCHEDULE", "NO_EXECUTE"]
 
 
-class _Sharing(Spec, kw_only=True, frozen=True):
+class _GpuSharingConfig(Spec, kw_only=True, frozen=True):
     gpu_sharing_strategy: Literal["GPU_SHARING_STRATEGY_UNSPECIFIED", "TIME_SHARING", "MPS"] | None = None
     max_shared_clients_per_gpu: _Count = 0
 
@@ -56,7 +57,7 @@ class _Accelerator(Spec, kw_only=True, frozen=True):
     accelerator_type: str
     accelerator_count: Annotated[int, Meta(ge=1)]
     gpu_partition_size: str = ""
-    gpu_sharing_config: _Sharing = _Sharing()
+    gpu_sharing_config: _GpuSharingConfig = _GpuSharingConfig()
 
 
 class _NodeConfig(Spec, kw_only=True, frozen=True):
@@ -81,7 +82,7 @@ class _NodePool(Spec, kw_only=True, frozen=True):
 
     @property
     def max_nodes(self) -> int | None:
-        """Unknown without autoscaling: initialNodeCount does not follow a resize."""
+        """The most nodes that it can have. Unknown without autoscaling: initialNodeCount does not follow a resize."""
         scaling = self.autoscaling
         if not scaling.enabled:
             return None
@@ -89,9 +90,9 @@ class _NodePool(Spec, kw_only=True, frozen=True):
 
 
 def pools_from_gcloud(source: Source, types: InstanceTypes, catalogue: Catalogue) -> Derived:
-    """From `node-pools list`, `node-pools describe` or `clusters describe`."""
+    """The pools in the output of `node-pools list`, `node-pools describe` or `clusters describe`."""
     warnings: list[Problem] = []
-    pools = [pool for each in read_all(source) for pool in _Reader(each, types, catalogue, warnings).pools()]
+    pools = [pool for each in read_all(source) for pool in _GkeImporter(each, types, catalogue, warnings).pools()]
     if not pools:
         raise InputError(Problem(source.name, 1, f"holds no node pool; {_COMMAND}"))
     # GKE adds this taint itself, but only in a cluster that has a pool without GPUs.
@@ -105,7 +106,7 @@ def _with_gpu_taint(pool: PoolSpec) -> PoolSpec:
     return pool if has_it else replace(pool, taints=(*pool.taints, _GPU_TAINT))
 
 
-class _Reader:
+class _GkeImporter:
     def __init__(self, document: Document, types: InstanceTypes, catalogue: Catalogue, warnings: list[Problem]) -> None:
         self.document = document
         self.types = types
@@ -142,8 +143,8 @@ class _Reader:
         machine = self.types.find("gcp", config.machine_type)
         pool = PoolSpec(
             name=given.name,
-            labels={"cloud.google.com/gke-nodepool": given.name, INSTANCE_TYPE_LABEL: config.machine_type}
-            | ({"kubernetes.io/arch": machine.arch} if machine and machine.arch else {})
+            labels={GKE_POOL: given.name, INSTANCE_TYPE: config.machine_type}
+            | ({ARCH: machine.arch} if machine and machine.arch else {})
             | config.labels,
             taints=tuple(Taint(key=each.key, value=each.value, effect=_EFFECTS[each.effect]) for each in config.taints),
             allocatable=machine_size(machine) if machine else {},
@@ -154,7 +155,7 @@ class _Reader:
         if machine:
             # Partial, since the file does not give the label by which GKE names the card.
             allocatable = devices_of(machine) | pool.allocatable
-            return replace(pool, allocatable=allocatable, gpu_model=model_of(machine, self.catalogue), partial=True)
+            return replace(pool, allocatable=allocatable, gpu_model=model_name(machine, self.catalogue), partial=True)
         if _PLAIN_TYPE.fullmatch(config.machine_type):
             return pool
         reason = f"machine type {quote(config.machine_type)} is unknown"
@@ -162,22 +163,17 @@ class _Reader:
         return replace(pool, allocatable=any_devices(self.types, "gcp"), partial=True)
 
     def _with_gpus(self, pool: PoolSpec, cards: _Accelerator) -> PoolSpec:
-        """GKE offers partitions and shares alike as nvidia.com/gpu."""
+        """The pool with its attached GPUs. GKE offers partitions and shares alike as nvidia.com/gpu."""
         labels, count, sharing = {GKE_LABEL: cards.accelerator_type}, cards.accelerator_count, None
         if profile := cards.gpu_partition_size:
             labels[GKE_PARTITION] = profile
             models = self.catalogue.identify(cards.accelerator_type, GKE_LABEL)
-            count *= max((model.mig.get(profile, _MOST_PARTITIONS) for model in models), default=_MOST_PARTITIONS)
+            count *= max((model.mig.get(profile, MOST_COMPUTE_SLICES) for model in models), default=MOST_COMPUTE_SLICES)
         shared = cards.gpu_sharing_config
         if shared.gpu_sharing_strategy in ("TIME_SHARING", "MPS") and (clients := shared.max_shared_clients_per_gpu):
-            mps = shared.gpu_sharing_strategy == "MPS"
-            labels["cloud.google.com/gke-gpu-sharing-strategy"] = "mps" if mps else "time-sharing"
-            labels["cloud.google.com/gke-max-shared-clients-per-gpu"] = str(clients)
-            sharing = Sharing(
-                strategy="mps" if mps else "time-slicing",
-                replicas=clients,
-                fail_requests_greater_than_one=not mps or count > 1,
-            )
+            strategy = GKE_STRATEGIES[shared.gpu_sharing_strategy]
+            labels |= {GKE_SHARING: strategy, GKE_CLIENTS: str(clients)}
+            sharing = gke_sharing(strategy, clients, several_cards=count > 1)
             count *= clients
         return replace(
             pool, labels=pool.labels | labels, allocatable={NVIDIA_GPU: count, **pool.allocatable}, sharing=sharing

@@ -8,19 +8,20 @@ from typing import Annotated, Literal
 from msgspec import Meta, Struct
 
 from gpuwarden.catalogue.families import NVIDIA_GPU
-from gpuwarden.catalogue.mig import fits_on_card
+from gpuwarden.catalogue.mig import MIG_PREFIX, fits_on_card
 from gpuwarden.catalogue.models import BUILT_IN
-from gpuwarden.cluster.importers.cards import Cards, Derived
+from gpuwarden.cluster.importers.hardware import Cards, Derived
 from gpuwarden.cluster.inventory.pool import PoolSpec
 from gpuwarden.documents.problems import InputError, Problem, UserError
 from gpuwarden.documents.reader import Document, read_all
 from gpuwarden.documents.source import Source
 from gpuwarden.documents.typed import Converter, Spec
 from gpuwarden.json_values import as_map, as_text
+from gpuwarden.regex import regex
 from gpuwarden.wording import listing, quote, unknown
 
 _CONFIG_LABEL = "nvidia.com/mig.config"
-_PROFILE = re.compile(r"(?:[1-9]c\.)?([1-9]g\.[1-9][0-9]{0,3}gb)(?:[+-][a-z.,]+)?")
+_PROFILE = regex(r"(?:[1-9]c\.)?([1-9]g\.[1-9][0-9]{0,3}gb)(?:[+-][a-z.,]+)?")
 _Count = Annotated[int, Meta(ge=0)]
 
 
@@ -106,7 +107,7 @@ def _document_in(source: Source) -> Document:
 
 
 def _entries_by_card(document: Document, name: str, entries: Sequence[_Entry], node: MigNode) -> dict[int, _Entry]:
-    """Without the node's device id, an entry with a filter is taken to be for this card if its slices fit."""
+    """The entry that holds for each card. With no device id given, one with a filter holds if its slices fit."""
     model = node.cards.exact()
     by_card: dict[int, _Entry] = {}
     passed_over = f"no entry is for these {node.cards.number} cards"
@@ -132,7 +133,7 @@ def _entries_by_card(document: Document, name: str, entries: Sequence[_Entry], n
 
 
 def _no_card_holds(slices: dict[str, int]) -> bool:
-    """Profiles that no known card has together may be those of a card that we do not know."""
+    """Whether known cards have all these profiles and none holds them together. Others may be for an unknown card."""
     plain = {_PROFILE.sub(r"\1", profile) for profile in slices}
     having = [model for model in BUILT_IN if model.mig and plain <= model.mig.keys()]
     return bool(having) and all(fits_on_card(model, slices) for model in having)
@@ -149,7 +150,7 @@ def _pool(name: str, by_card: dict[int, _Entry], node: MigNode) -> PoolSpec:
         ((profile, count),) = slices.items()
         devices = {NVIDIA_GPU: count}
     else:
-        devices = {f"nvidia.com/mig-{re.sub('[+,]', '.', each)}": count for each, count in slices.items()}
+        devices = {MIG_PREFIX + re.sub("[+,]", ".", each): count for each, count in slices.items()}
         devices |= {NVIDIA_GPU: whole} if whole else {}
     return PoolSpec(
         name=name,

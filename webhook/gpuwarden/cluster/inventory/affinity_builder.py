@@ -24,7 +24,11 @@ from gpuwarden.cluster.inventory.inventory import Inventory
 from gpuwarden.cluster.inventory.pool import (
     AUTO_MODE_MEMORY,
     GFD_MEMORY,
+    GFD_REPLICAS,
+    GFD_SHARING,
+    GKE_CLIENTS,
     GKE_PARTITION,
+    GKE_SHARING,
     KARPENTER_MEMORY,
     MEMORY_LABELS,
     REPORTED_SHARE,
@@ -37,12 +41,12 @@ _DETAIL_LABELS = (
     AUTO_MODE_MEMORY,
     KARPENTER_MEMORY,
     GKE_PARTITION,
-    "cloud.google.com/gke-gpu-sharing-strategy",
-    "cloud.google.com/gke-max-shared-clients-per-gpu",
+    GKE_SHARING,
+    GKE_CLIENTS,
     GFD_LABEL,
     GFD_MEMORY,
-    "nvidia.com/gpu.sharing-strategy",
-    "nvidia.com/gpu.replicas",
+    GFD_SHARING,
+    GFD_REPLICAS,
 )
 _WHOLE_CARD_ON_GKE = Requirement(GKE_PARTITION, "DoesNotExist")
 # By model label, the memory label that the same provisioner understands.
@@ -50,6 +54,8 @@ _MEMORY_BESIDE = {KARPENTER_LABEL: KARPENTER_MEMORY, AUTO_MODE_LABEL: AUTO_MODE_
 
 
 class ModelConstraint(Struct, frozen=True):
+    """Any of these models, with at least this much memory in each unit of the resource."""
+
     names: tuple[str, ...] = ()
     memory: int = 0  # MiB
     resource: str = NVIDIA_GPU
@@ -84,7 +90,7 @@ class AffinityBuilder:
         return value in names or (bool(models) and models <= self.models(names))
 
     def grants(self, constraint: ModelConstraint, value: str, label: str) -> bool:
-        """Whether the catalogue, with no node to say otherwise, finds this value enough for the wish."""
+        """Whether the catalogue, with no node to say otherwise, finds this value enough for the constraint."""
         models = self.catalogue.identify(value, label)
         if constraint.memory:
             seen = value in self.inventory.gpu_label_values.get(label, ())
@@ -101,7 +107,7 @@ class AffinityBuilder:
         return bool(models) and (other or all(model.memory * 1024 < constraint.memory for model in models))
 
     def _names_models(self, need: Requirement, preferred: str | None) -> bool:
-        """Free-text labels often hold only a vendor, as AKS's accelerator=nvidia does."""
+        """Whether the values name models. A free-text label may hold only a vendor, like AKS's accelerator=nvidia."""
         exact = LABELS.get(need.key, "hand") != "hand" or need.key == preferred
         return exact or any(self.catalogue.identify(value, need.key) for value in need.values)
 
@@ -115,11 +121,12 @@ class AffinityBuilder:
         ]
 
     def overlaps(self, names: tuple[str, ...], value: str, label: str = "") -> bool:
+        """Whether a node with this label value may be one of the named models."""
         models = self.catalogue.identify(value, label)
         return value in names or any(models & self.catalogue.identify(name) for name in names)
 
     def suits(self, constraint: ModelConstraint, pool: Pool) -> bool:
-        """Whether the pool has a named model. Memory that is unknown counts as enough."""
+        """Whether the pool has a named model and enough memory. Memory that is unknown counts as enough."""
         if self._too_small(constraint, pool):
             return False
         if not constraint.names or any(
@@ -130,7 +137,7 @@ class AffinityBuilder:
         return bool(models) and models <= self.models(constraint.names)
 
     def _rules_out(self, constraint: ModelConstraint, pool: Pool) -> bool:
-        """Whether the pool is known not to grant the wish. One with no model label neither suits nor is ruled out."""
+        """Whether the pool is known to miss the constraint. With no model label it neither suits nor misses."""
         if self._too_small(constraint, pool):
             return True
         if self.suits(constraint, pool):
@@ -148,7 +155,7 @@ class AffinityBuilder:
         return f"{name} of {memory / 1024:.3g}Gi" if memory else name
 
     def nodes_like(self, pool: Pool, plan: tuple[NodeSelectorTerm, ...]) -> NodeSelectorTerm:
-        """Nodes that have the pool's model labels, and lack those that it lacks."""
+        """A term for nodes that have the pool's model labels, and lack those that it lacks."""
         in_use = (key for key in self.catalogue.labels if key in self.inventory.gpu_label_values)
         return tuple(
             _among(key, [pool.labels[key]]) if key in pool.labels else Requirement(key, "DoesNotExist")
@@ -160,7 +167,7 @@ class AffinityBuilder:
         return bool(memory and memory < constraint.memory)
 
     def _plan(self, constraint: ModelConstraint) -> tuple[NodeSelectorTerm, ...]:
-        """Alternatives, of which a node must meet one. Empty when no label can express the wish."""
+        """Alternatives, of which a node must meet one. Empty when no label can express the constraint."""
         pools = self.inventory.card_pools
         # An autoscaler may have pools at zero that nobody has seen, so its key is always written.
         expected = (constraint.label,) if constraint.label else self.inventory.provisioner_labels
@@ -196,7 +203,7 @@ class AffinityBuilder:
         return tuple(term for key in fallback for term in self._guess(constraint, key, seen_none=True))
 
     def _guess(self, constraint: ModelConstraint, key: str, *, seen_none: bool = False) -> tuple[NodeSelectorTerm, ...]:
-        """With no node to go by: the names as written, and as the label's platform spells them."""
+        """Terms for when there is no node to go by: the names as written, and as the label's platform spells them."""
         if key in _MEMORY_BESIDE:
             return self._by_name_and_size(constraint, key)
         if constraint.memory:
@@ -218,7 +225,7 @@ class AffinityBuilder:
         return ((_among(key, values),),)
 
     def _by_name_and_size(self, constraint: ModelConstraint, key: str) -> tuple[NodeSelectorTerm, ...]:
-        """Karpenter has one name for both sizes of an A100, and for a part of an L4. Its memory label parts them."""
+        """Terms on Karpenter's name and memory labels. One name covers both A100s, and one covers part of an L4."""
         enough = _whole_card(constraint, key)
         values: dict[NodeSelectorTerm, list[str]] = {}
         for name in constraint.names:
@@ -240,6 +247,7 @@ class AffinityBuilder:
         return value in constraint.names or self._names_models(_among(key, [value]), constraint.label)
 
     def _naming_label(self, constraint: ModelConstraint, pool: Pool) -> str | None:
+        """The label by which an affinity can best select this pool's card."""
         naming = (key for key in self.labels(constraint.label) if self._names_model(pool, key, constraint))
         sizing = (key for key in MEMORY_LABELS if key in pool.labels and not constraint.names)
         unknown = (key for key in self.catalogue.labels if not names_no_card(pool.labels.get(key, "")))

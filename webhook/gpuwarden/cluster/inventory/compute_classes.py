@@ -8,35 +8,34 @@ from msgspec.structs import replace
 
 from gpuwarden.catalogue.families import NVIDIA_GPU
 from gpuwarden.catalogue.instance_types import InstanceType, InstanceTypes
+from gpuwarden.catalogue.mig import MOST_COMPUTE_SLICES
 from gpuwarden.catalogue.models import GKE_LABEL, LABELS, Catalogue
-from gpuwarden.cluster.inventory.karpenter_objects import taint_faults, wrong_type
-from gpuwarden.cluster.inventory.pool import GKE_PARTITION, PoolSpec, Sharing
+from gpuwarden.cluster.inventory.pool import GKE_CLASS, GKE_PARTITION, GKE_POOL, GKE_SHARING, PoolSpec, gke_sharing
 from gpuwarden.cluster.inventory.templates import (
     ANY_NUMBER,
     INSTANCE_TYPE,
+    Faults,
     NodeTemplate,
     Shape,
     TemplatePool,
     UnknownPool,
     cpu_and_memory,
     model_of,
-    read_taints,
+    taint_faults,
+    wrong_type,
 )
-from gpuwarden.json_values import Json, JsonMap, KeyPath, as_list, as_map, as_text, dig
+from gpuwarden.json_values import Json, JsonMap, as_list, as_map, as_text, dig
 from gpuwarden.kube.identity import name_of
 from gpuwarden.kube.quantity import quantity_or_none
 from gpuwarden.kube.selectors import NodeSelectorTerm, Requirement, from_labels, label_text
-from gpuwarden.kube.taints import Taint
+from gpuwarden.kube.taints import Taint, read_taints
 from gpuwarden.regex import regex
 from gpuwarden.wording import quote
 
-CLASS_LABEL = "cloud.google.com/compute-class"
-_NODE_POOL_LABEL = "cloud.google.com/gke-nodepool"
 _ANY_ACCELERATOR = dict.fromkeys((NVIDIA_GPU, "google.com/tpu"), str(ANY_NUMBER))
 # Machine series that take no GPU. N1 is not one of them.
 _GENERAL_PURPOSE = regex(r"(e2|n[24][ad]?|c[234][ad]?|t2[ad]|m[1-4])(-.*)?")
-_STRATEGIES = {"TIME_SHARING": "time-sharing", "MPS": "mps"}
-_MIG_SLICES = 7
+GKE_STRATEGIES = {"TIME_SHARING": "time-sharing", "MPS": "mps"}
 
 
 class Priority(Struct, frozen=True):
@@ -69,7 +68,7 @@ def read_compute_class(obj: JsonMap) -> ComputeClass:
 def _priority(written: JsonMap, common: JsonMap) -> Priority:
     gpu = as_map(written.get("gpu"))
     sharing = as_map(gpu.get("gpuSharing"))
-    strategy = _STRATEGIES.get(as_text(sharing.get("sharingStrategy")), "")
+    strategy = GKE_STRATEGIES.get(as_text(sharing.get("sharingStrategy")), "")
     labels = as_map(common.get("nodeLabels")) | as_map(written.get("nodeLabels"))
     return Priority(
         as_text(written.get("machineType")) or as_text(written.get("machineFamily")),
@@ -87,7 +86,7 @@ def _count(raw: Json) -> int:
     return min(max(int(quantity_or_none(raw) or 0), 0), ANY_NUMBER)
 
 
-def compute_class_faults(obj: JsonMap) -> Iterator[tuple[KeyPath, str]]:
+def compute_class_faults(obj: JsonMap) -> Faults:
     listed = ("spec", "priorities")
     yield from wrong_type(obj, listed, list)
     yield from taint_faults(obj, ("spec", "nodePoolConfig", "taints"))
@@ -100,7 +99,7 @@ def compute_class_faults(obj: JsonMap) -> Iterator[tuple[KeyPath, str]]:
 
 
 def _supplies(key: str) -> bool:
-    """GKE can label a new pool as its pods ask, but it names the card in its own label."""
+    """Whether GKE can give a new node this label. It can give any, except another platform's label for the model."""
     return key == GKE_LABEL or key not in LABELS
 
 
@@ -113,11 +112,11 @@ def compute_class_pools(
 
 
 def _pools(name: str, priority: Priority, table: InstanceTypes, catalogue: Catalogue) -> Iterator[TemplatePool]:
-    labels = {**priority.labels, CLASS_LABEL: name}
+    labels = {**priority.labels, GKE_CLASS: name}
     written = {
         GKE_LABEL: priority.gpu,
         GKE_PARTITION: priority.partition,
-        "cloud.google.com/gke-gpu-sharing-strategy": priority.sharing,
+        GKE_SHARING: priority.sharing,
         "cloud.google.com/machine-family": priority.machine.partition("-")[0],
         INSTANCE_TYPE: priority.machine if "-" in priority.machine else "",
     }
@@ -151,7 +150,7 @@ def _pools(name: str, priority: Priority, table: InstanceTypes, catalogue: Catal
     elif priority.gpu or not _GENERAL_PURPOSE.fullmatch(priority.machine):
         # Every cluster has a few classes that allow any node. They say nothing about pods that do not select them.
         def selects_it(term: NodeSelectorTerm) -> bool:
-            return name == "default" or any(need.key == CLASS_LABEL for need in term)
+            return name == "default" or any(need.key == GKE_CLASS for need in term)
 
         yield UnknownPool(template(), _ANY_ACCELERATOR, catalogue, selects_it)
     else:
@@ -162,14 +161,10 @@ def _gpu_pool(
     template: NodeTemplate, priority: Priority, instance: InstanceType | None, catalogue: Catalogue
 ) -> TemplatePool:
     size = re.match(r"([1-7])g\.", priority.partition)
-    units = priority.cards * (_MIG_SLICES // int(size[1]) if size else 1)
+    units = priority.cards * (MOST_COMPUTE_SLICES // int(size[1]) if size else 1)
     resource = NVIDIA_GPU if priority.gpu or not instance else instance.resource or NVIDIA_GPU
     amounts = {resource: str(units * priority.clients), **(cpu_and_memory(instance) if instance else {})}
-    sharing = None
-    if priority.sharing == "mps":
-        sharing = Sharing(strategy="mps", replicas=priority.clients, fail_requests_greater_than_one=units > 1)
-    elif priority.sharing:
-        sharing = Sharing(strategy="time-slicing", replicas=priority.clients, fail_requests_greater_than_one=True)
+    sharing = gke_sharing(priority.sharing, priority.clients, several_cards=units > 1) if priority.sharing else None
     model = model_of(instance, catalogue) if instance and not priority.gpu else ""
     shape = Shape(instance.name if instance else "", {}, amounts)
     return TemplatePool(template, [shape], catalogue, sharing=sharing, gpu_model=model)
@@ -178,19 +173,15 @@ def _gpu_pool(
 def auto_provisioned_pools(
     running: Sequence[PoolSpec], classes: Iterable[ComputeClass], catalogue: Catalogue
 ) -> Iterator[UnknownPool]:
-    """Autopilot and node auto-provisioning show only in the names that they give to nodes and pools."""
-    on_gke = (pool for pool in running if _NODE_POOL_LABEL in pool.labels and pool.nodes)
-    if any(
-        pool.labels[_NODE_POOL_LABEL].startswith("nap-") or pool.nodes[0].name.startswith("gk3-") for pool in on_gke
-    ):
+    """A pool for what Autopilot or node auto-provisioning may start, if the names of nodes and pools show either."""
+    on_gke = (pool for pool in running if GKE_POOL in pool.labels and pool.nodes)
+    if any(pool.labels[GKE_POOL].startswith("nap-") or pool.nodes[0].name.startswith("gk3-") for pool in on_gke):
         template = NodeTemplate(
             kind="pool",
             name="auto-provisioned",
             requirements=(
-                Requirement(CLASS_LABEL, "NotIn", tuple(each.name for each in classes)),
-                Requirement(
-                    _NODE_POOL_LABEL, "NotIn", tuple(each.labels.get(_NODE_POOL_LABEL, "") for each in running)
-                ),
+                Requirement(GKE_CLASS, "NotIn", tuple(each.name for each in classes)),
+                Requirement(GKE_POOL, "NotIn", tuple(each.labels.get(GKE_POOL, "") for each in running)),
             ),
             supplies=_supplies,
         )

@@ -7,21 +7,25 @@ from msgspec import Struct
 
 from gpuwarden.catalogue.families import ResourceFamilies
 from gpuwarden.catalogue.models import Catalogue
-from gpuwarden.cluster.inventory.nodes import Node, read_node
-from gpuwarden.cluster.inventory.pool import Pool, PoolSpec
+from gpuwarden.cluster.inventory.nodes import Node, lasting_taints
+from gpuwarden.cluster.inventory.pool import (
+    AKS_POOL,
+    EKS_GROUP,
+    EKSCTL_GROUP,
+    GKE_CLASS,
+    GKE_POOL,
+    KARPENTER_POOL,
+    Pool,
+    PoolSpec,
+)
+from gpuwarden.cluster.inventory.templates import ARCH
 from gpuwarden.kube.quantity import show_amount
 from gpuwarden.wording import counted, listing, quote
 
-_GROUP_LABELS = (
-    "cloud.google.com/gke-nodepool",
-    "eks.amazonaws.com/nodegroup",
-    "alpha.eksctl.io/nodegroup-name",
-    "kubernetes.azure.com/agentpool",
-    "karpenter.sh/nodepool",
-)
+_GROUP_LABELS = (GKE_POOL, EKS_GROUP, EKSCTL_GROUP, AKS_POOL, KARPENTER_POOL)
 # A NodePool or a ComputeClass describes such nodes, so nobody need declare them.
-_PROVISIONED_LABELS = ("karpenter.sh/nodepool", "cloud.google.com/compute-class")
-_COMMON_LABELS = ("kubernetes.io/arch", "kubernetes.io/os")
+_PROVISIONED_LABELS = (KARPENTER_POOL, GKE_CLASS)
+_COMMON_LABELS = (ARCH, "kubernetes.io/os")
 # Declared CPU and memory are round figures, often the whole machine's, of which the system keeps a part.
 _LEAST_SHARE, _GREATEST_SHARE = 0.66, 1.1
 
@@ -34,7 +38,7 @@ class Disagreement(Struct, frozen=True):
 def disagreements(
     declared: Sequence[PoolSpec], nodes: Iterable[Node], catalogue: Catalogue, families: ResourceFamilies
 ) -> Iterator[Disagreement]:
-    """Each GPU node is held against the declared pool that it is most like. A pool with no node is not judged."""
+    """Compares each GPU node with the declared pool that it is most like. A pool with no node is not judged."""
     pools = [Pool(spec, catalogue, declared=True) for spec in declared]
     undescribed: list[str] = []
     differing: dict[tuple[str, tuple[str, ...]], list[str]] = {}
@@ -106,9 +110,7 @@ def _differences(running: Pool, pool: Pool, families: ResourceFamilies) -> Itera
             yield f"{name} is {show_amount(name, has)}, not {show_amount(name, stated)}"
         elif "/" not in name and not pool.spec.nodes and not _LEAST_SHARE * stated <= has <= _GREATEST_SHARE * stated:
             yield f"{name} is far from {show_amount(name, stated)}"
-    # Read as a node's would be, which drops the taints that pass or that keep no pod away.
-    taints = [{"key": each.key, "value": each.value, "effect": each.effect} for each in pool.spec.taints]
-    lasting = read_node({"spec": {"taints": taints}}).taints
+    lasting = lasting_taints(pool.spec.taints)
     yield from (f"the taint {taint} is not declared" for taint in running.spec.taints if taint not in lasting)
     yield from (f"the taint {taint} is missing" for taint in lasting if taint not in running.spec.taints)
     for key, value in pool.labels.items():

@@ -1,17 +1,41 @@
 """All that is known about a cluster's nodes."""
 
-from gpuwarden.catalogue.mig import MIG_PREFIX, respelt_profile, slice_memory
-from gpuwarden.wording import nearest
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
 from msgspec.structs import replace
 
 from gpuwarden.catalogue.families import DEVICE_CLASS_PREFIX, NVIDIA_GPU, ResourceFamilies
-from gpuwarden.catalogue.models import LABELS, Catalogue, names_no_card
-from gpuwarden.cluster.inventory.autoscalers import provisioner_labels, shows_autoscaler
+from gpuwarden.catalogue.mig import MIG_PREFIX, respelt_profile, slice_memory
+from gpuwarden.catalogue.models import (
+    AUTO_MODE_LABEL,
+    AZURE_LABEL,
+    GKE_LABEL,
+    KARPENTER_LABEL,
+    LABELS,
+    Catalogue,
+    names_no_card,
+)
 from gpuwarden.cluster.inventory.index import PoolIndex
 from gpuwarden.cluster.inventory.pool import Pool, PoolSpec
 from gpuwarden.cluster.inventory.templates import TemplatePool, UnknownPool
+from gpuwarden.wording import nearest
+
+# By a prefix that a provisioner's nodes have, with or without GPUs: the model label that it understands.
+_PROVISIONERS = {
+    "karpenter.k8s.aws/": KARPENTER_LABEL,
+    "eks.amazonaws.com/instance-": AUTO_MODE_LABEL,
+    "karpenter.azure.com/": AZURE_LABEL,
+    "cloud.google.com/gke-": GKE_LABEL,
+}
+# Node groups of these platforms can be at zero too.
+_SCALING_GROUPS = (
+    "karpenter.sh/",
+    "eks.amazonaws.com/",
+    "k8s.amazonaws.com/accelerator",
+    "alpha.eksctl.io/",
+    "kubernetes.azure.com/",
+    "cluster.vke.volcengine.com/",
+)
 
 
 class Inventory:
@@ -42,8 +66,8 @@ class Inventory:
             if pool not in with_resource and not all(names_no_card(pool.labels.get(key, "")) for key in LABELS)
         )
         self.card_pools = (*self.gpu_pools, *self.dra_pools)
-        self.provisioner_labels = provisioner_labels(given)
-        self.autoscaled = self.has_templates or shows_autoscaler(self.pools)
+        self.provisioner_labels = _provisioner_labels(given)
+        self.autoscaled = self.has_templates or _shows_autoscaler(self.pools)
         self.gpu_label_values: dict[str, set[str]] = {}
         for pool in self.card_pools:
             for key, value in pool.labels.items():
@@ -57,7 +81,9 @@ class Inventory:
         if memory := slice_memory(name) or slice_memory(MIG_PREFIX + (profile or "")):
             if slices := [each for each in self.accelerators if slice_memory(each)]:
                 size = name.partition("mig-")[2][:2]
-                best = min(slices, key=lambda each: (abs((slice_memory(each) or 0) - memory), f"mig-{size}" not in each))
+                best = min(
+                    slices, key=lambda each: (abs((slice_memory(each) or 0) - memory), f"mig-{size}" not in each)
+                )
                 return f"the nearest is {best}"
             if single := next((pool for pool in self.gpu_pools if pool.mig_profile), None):
                 return f"{single.title} offers {single.mig_profile} slices as {NVIDIA_GPU}"
@@ -66,7 +92,7 @@ class Inventory:
 
 
 def seen_pool(spec: PoolSpec, declared: Iterable[Pool], catalogue: Catalogue, families: ResourceFamilies) -> Pool:
-    """Running nodes of a declared pool take from it what their labels cannot say."""
+    """The Pool for running nodes. If they belong to a declared pool, they take from it what their labels cannot say."""
     pool = Pool(spec, catalogue, declared=False)
 
     def devices(of: Pool) -> set[tuple[str, object]]:
@@ -84,3 +110,17 @@ def seen_pool(spec: PoolSpec, declared: Iterable[Pool], catalogue: Catalogue, fa
             )
             return Pool(replace(spec, name=known.name), catalogue, declared=True)
     return pool
+
+
+def _provisioner_labels(pools: Sequence[Pool]) -> tuple[str, ...]:
+    """The model labels that the cluster's provisioners can make a node for."""
+    keys = {key for pool in pools for key in pool.label_keys}
+    found = {label for prefix, label in _PROVISIONERS.items() if any(key.startswith(prefix) for key in keys)}
+    if any("auto" in pool.values_of("eks.amazonaws.com/compute-type") for pool in pools):
+        found.add(AUTO_MODE_LABEL)
+    found.update(pool.template.model_label for pool in pools if isinstance(pool, TemplatePool))
+    return tuple(label for label in LABELS if label in found)
+
+
+def _shows_autoscaler(pools: Iterable[Pool]) -> bool:
+    return any(key.startswith((*_PROVISIONERS, *_SCALING_GROUPS)) for pool in pools for key in pool.label_keys)

@@ -1,16 +1,21 @@
-"""Turns Karpenter's NodePools into pools."""
+"""Karpenter's NodePools and NodeOverlays: reading them, and the pools that they could start on each cloud."""
 
-from collections.abc import Iterable, Iterator, Sequence
+import re
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import cache, partial
 
+from msgspec import Struct
 from msgspec.structs import replace
 
-from gpuwarden.catalogue.instance_types import InstanceType, InstanceTypes
+from gpuwarden.catalogue.families import NVIDIA_GPU
+from gpuwarden.catalogue.instance_types import EFA, MOST_NEURON_CORES, NEURON, NEURON_CORE, InstanceType, InstanceTypes
 from gpuwarden.catalogue.models import Catalogue
-from gpuwarden.cluster.inventory.karpenter_objects import NodeOverlay, NodePool
-from gpuwarden.cluster.inventory.karpenter_providers import NEURON, NEURON_CORE, OTHER_PROVIDER, PROVIDERS, Provider
+from gpuwarden.cluster.inventory.pool import KARPENTER_POOL
 from gpuwarden.cluster.inventory.templates import (
     ANY_NUMBER,
+    ARCH,
+    INSTANCE_TYPE,
+    Faults,
     NodeTemplate,
     Shape,
     TemplatePool,
@@ -20,15 +25,243 @@ from gpuwarden.cluster.inventory.templates import (
     listed_values,
     model_of,
     present_key,
+    taint_faults,
+    wrong_type,
 )
-from gpuwarden.kube.quantity import parse_quantity
-from gpuwarden.kube.selectors import NodeSelectorTerm, Requirement
+from gpuwarden.json_values import Json, JsonMap, KeyPath, as_map, as_text, dig
+from gpuwarden.kube.identity import name_of
+from gpuwarden.kube.quantity import parse_quantity, quantity_or_none
+from gpuwarden.kube.selectors import NodeSelectorTerm, Requirement, from_expressions, from_labels, label_text
+from gpuwarden.kube.taints import Taint, read_taints
+from gpuwarden.regex import regex
+from gpuwarden.wording import quote, unknown
 
-_EFA = "vpc.amazonaws.com/efa"
-_NEURON_CORES = {"inferentia": 4, "inferentia2": 2, "trainium": 2}
-_MOST_NEURON_CORES = 8
+_SPEC = ("spec", "template", "spec")
+_LABELS = ("spec", "template", "metadata", "labels")
+_INCLUSIVE = {"Gte": ("Gt", -1), "Lte": ("Lt", 1)}
+_COMPARING = ("Gt", "Lt", *_INCLUSIVE)
+_OPERATORS = ("In", "NotIn", "Exists", "DoesNotExist", *_COMPARING)
+_GROUP_OF_KIND = {"EC2NodeClass": "karpenter.k8s.aws", "AKSNodeClass": "karpenter.azure.com"}
 # Limits count a node's capacity, and Karpenter expects less memory than the type is sold with.
 _LEAST_MEMORY_SEEN = 0.9
+_CORE_LABELS = frozenset((INSTANCE_TYPE, ARCH, "kubernetes.io/os", "node.kubernetes.io/windows-build"))
+_Labels = dict[str, str | None]
+
+
+class NodePool(Struct, frozen=True):
+    name: str
+    provider: str  # the API group of its node class
+    requirements: NodeSelectorTerm  # its fixed labels too
+    taints: tuple[Taint, ...]
+    limits: dict[str, str]
+
+
+class NodeOverlay(Struct, frozen=True):
+    requirements: NodeSelectorTerm
+    capacity: dict[str, str]
+
+
+def read_node_pool(obj: JsonMap) -> NodePool:
+    spec = as_map(dig(obj, _SPEC))
+    requirements = (*from_labels(dig(obj, _LABELS)), *_requirements(spec.get("requirements")))
+    return NodePool(
+        name_of(obj),
+        _provider(as_map(spec.get("nodeClassRef")), requirements),
+        (Requirement(KARPENTER_POOL, "In", (name_of(obj),)), *requirements),
+        read_taints(spec.get("taints")),  # a pod need not tolerate startupTaints
+        _amounts(dig(obj, ("spec", "limits"))),
+    )
+
+
+def read_node_overlay(obj: JsonMap) -> NodeOverlay:
+    return NodeOverlay(_requirements(dig(obj, ("spec", "requirements"))), _amounts(dig(obj, ("spec", "capacity"))))
+
+
+def _provider(node_class: JsonMap, requirements: NodeSelectorTerm) -> str:
+    """The API group of the node class. v1beta1 may give only its name, and then the requirements' keys tell."""
+    return (
+        as_text(node_class.get("group"))
+        or as_text(node_class.get("apiVersion")).partition("/")[0]
+        or _GROUP_OF_KIND.get(as_text(node_class.get("kind")))
+        or next((group for need in requirements if (group := need.key.partition("/")[0]) in _PROVIDERS), "")
+    )
+
+
+def _is_bound(values: tuple[str, ...]) -> bool:
+    return len(values) == 1 and values[0].isdecimal() and len(values[0]) < 18
+
+
+def _requirements(written: Json) -> NodeSelectorTerm:
+    """Reads requirements, turning Gte and Lte, which node affinity lacks, into Gt and Lt."""
+
+    def strict(need: Requirement) -> Requirement:
+        if need.operator not in _INCLUSIVE or not _is_bound(need.values):
+            return need
+        operator, step = _INCLUSIVE[need.operator]
+        return Requirement(need.key, operator, (str(int(need.values[0]) + step),))
+
+    return tuple(map(strict, from_expressions(written)))
+
+
+def _is_amount(raw: Json) -> bool:
+    amount = quantity_or_none(raw)
+    return amount is not None and amount >= 0
+
+
+def _amounts(written: Json) -> dict[str, str]:
+    return {name: label_text(raw) for name, raw in as_map(written).items() if _is_amount(raw)}
+
+
+def node_pool_faults(obj: JsonMap) -> Faults:
+    if type(dig(obj, _SPEC)) is not dict:
+        yield ("spec",), "the NodePool has no spec.template.spec; add one"
+    yield from wrong_type(obj, _LABELS, dict)
+    yield from _requirement_faults(obj, (*_SPEC, "requirements"))
+    yield from taint_faults(obj, (*_SPEC, "taints"))
+    yield from _amount_faults(obj, ("spec", "limits"))
+
+
+def node_overlay_faults(obj: JsonMap) -> Faults:
+    yield from _requirement_faults(obj, ("spec", "requirements"))
+    yield from _amount_faults(obj, ("spec", "capacity"))
+
+
+def _requirement_faults(obj: JsonMap, path: KeyPath) -> Faults:
+    yield from wrong_type(obj, path, list)
+    for at, need in enumerate(from_expressions(dig(obj, path))):
+        if not need.key:
+            yield (*path, at), "the requirement has no key; add one"
+        elif need.operator not in _OPERATORS:
+            yield (*path, at), unknown("operator", need.operator, _OPERATORS)
+        elif need.operator == "In" and not need.values:
+            yield (*path, at), "the operator In takes a list of values"
+        elif need.operator in _COMPARING and not _is_bound(need.values):
+            yield (*path, at), f"the operator {need.operator} takes a list of one whole number"
+
+
+def _amount_faults(obj: JsonMap, path: KeyPath) -> Faults:
+    yield from wrong_type(obj, path, dict)
+    for name, raw in as_map(dig(obj, path)).items():
+        if not _is_amount(raw):
+            yield (*path, name), f"{name}: {quote(raw)} is not a quantity of zero or more"
+
+
+class _Provider:
+    """The labels that Karpenter derives from an instance type. This base is for an unknown cloud, where any may be."""
+
+    cloud = ""
+    prefix = ""  # of the labels that describe an instance type
+    own_labels: tuple[str, ...] = ("",)  # how the keys start that it can supply
+    type_keys: tuple[str, ...] = (INSTANCE_TYPE,)
+    family_key = ""
+    size_key = ""
+    class_keys: tuple[str, ...] = ()  # labels whose value is the start of a type's name
+    # By the resource that it can start a node for, the vendor.
+    vendors: Mapping[str, str] = {NVIDIA_GPU: "nvidia", "amd.com/gpu": "amd", "google.com/tpu": "google"}
+
+    def supplies(self, key: str) -> bool:
+        return key in _CORE_LABELS or key.startswith(("karpenter.sh/", "topology.", *self.own_labels))
+
+    def is_general_purpose(self, name: str) -> bool:
+        """Whether the cloud's naming scheme says that this type, family or class has no accelerator."""
+        return False
+
+    def name_labels(self, name: str) -> _Labels:
+        """The labels that follow from the name of a type, or of a family, alone."""
+        return {INSTANCE_TYPE: name}
+
+    def labels(self, instance: InstanceType) -> _Labels:
+        labels = self.name_labels(instance.name)
+        known = {ARCH: instance.arch, f"{self.prefix}cpu": instance.vcpus}
+        return labels | {key: str(value) for key, value in known.items() if value}
+
+    def device_prefix(self, resource: str) -> str:
+        """How the labels start that give the name, manufacturer and count of this resource's devices."""
+        return f"{self.prefix}gpu-"
+
+    def _device_labels(self, instance: InstanceType, name: str | None) -> _Labels:
+        prefix = self.device_prefix(instance.resource)
+        return {f"{prefix}name": name, f"{prefix}manufacturer": instance.vendor, f"{prefix}count": str(instance.gpus)}
+
+
+class _Aws(_Provider):
+    cloud = "aws"
+    vendors: Mapping[str, str] = {
+        NVIDIA_GPU: "nvidia",
+        "amd.com/gpu": "amd",
+        "habana.ai/gaudi": "habana",
+        NEURON: "aws",
+        NEURON_CORE: "aws",
+    }
+    _GENERAL = regex(r"[cmrtid]([0-9].*)?")
+    _SCHEME = regex(r"([a-z]+)(?:-[0-9]+tb)?([0-9]+)")
+
+    def __init__(self, group: str) -> None:
+        self.prefix = f"{group}/instance-"
+        self.own_labels = (f"{group}/", "nvidia.com/gpu.present")
+        self.family_key, self.size_key = f"{self.prefix}family", f"{self.prefix}size"
+        self.class_keys = (f"{self.prefix}category",)
+
+    def is_general_purpose(self, name: str) -> bool:
+        return self._GENERAL.fullmatch(name) is not None
+
+    def name_labels(self, name: str) -> _Labels:
+        family, _, size = name.partition(".")
+        labels: _Labels = {self.family_key: family}
+        if size:
+            labels |= {INSTANCE_TYPE: name, self.size_key: size}
+        if scheme := self._SCHEME.match(family):
+            labels |= {f"{self.prefix}category": scheme[1], f"{self.prefix}generation": scheme[2]}
+        return labels
+
+    def device_prefix(self, resource: str) -> str:
+        return f"{self.prefix}{'accelerator' if resource.startswith(NEURON) else 'gpu'}-"
+
+    def labels(self, instance: InstanceType) -> _Labels:
+        kinds, parts = ("gpu", "accelerator"), ("name", "manufacturer", "count")
+        lacking: _Labels = dict.fromkeys(f"{self.prefix}{kind}-{part}" for kind in kinds for part in parts)
+        labels = lacking | super().labels(instance) | self._device_labels(instance, instance.model)
+        if instance.memory:
+            labels[f"{self.prefix}memory"] = str(instance.memory)
+        if instance.resource == NEURON:
+            labels[f"{self.prefix}gpu-memory"] = None
+        elif instance.gpu_memory:
+            labels[f"{self.prefix}gpu-memory"] = str(instance.gpu_memory)
+        return labels
+
+
+class _Azure(_Provider):
+    cloud = "azure"
+    prefix = "karpenter.azure.com/sku-"
+    own_labels = ("karpenter.azure.com/", "kubernetes.azure.com/", "agentpool", "accelerator", "storage")
+    type_keys = (INSTANCE_TYPE, f"{prefix}name")
+    class_keys = (f"{prefix}family", f"{prefix}series")
+    vendors: Mapping[str, str] = {NVIDIA_GPU: "nvidia", "amd.com/gpu": "amd"}
+
+    def is_general_purpose(self, name: str) -> bool:
+        return name.removeprefix("Standard_").startswith(tuple("ABDEFLM"))
+
+    def name_labels(self, name: str) -> _Labels:
+        version = re.search(r"_v([0-9]+)$", name)
+        return {
+            **dict.fromkeys(self.type_keys, name),
+            f"{self.prefix}family": name.removeprefix("Standard_")[:1],
+            f"{self.prefix}version": version[1] if version else "1",
+        }
+
+    def labels(self, instance: InstanceType) -> _Labels:
+        # Karpenter takes the card from the type's name, and older names do not have it.
+        card = instance.model.upper()
+        return super().labels(instance) | self._device_labels(instance, card if card in instance.name else None)
+
+
+# By the API group of a NodePool's node class.
+_PROVIDERS: dict[str, _Provider] = {
+    "karpenter.k8s.aws": _Aws("karpenter.k8s.aws"),
+    "eks.amazonaws.com": _Aws("eks.amazonaws.com"),
+    "karpenter.azure.com": _Azure(),
+}
+_OTHER_PROVIDER = _Provider()
 
 
 def karpenter_pools(
@@ -36,11 +269,11 @@ def karpenter_pools(
 ) -> Iterator[TemplatePool]:
     clouds = cache(lambda provider: _Cloud(provider, table, catalogue))
     for node_pool in node_pools:
-        provider = PROVIDERS.get(node_pool.provider, OTHER_PROVIDER)
+        provider = _PROVIDERS.get(node_pool.provider, _OTHER_PROVIDER)
         yield from clouds(provider).pools(_template(node_pool, provider), overlays)
 
 
-def _template(node_pool: NodePool, provider: Provider) -> NodeTemplate:
+def _template(node_pool: NodePool, provider: _Provider) -> NodeTemplate:
     limits = dict(node_pool.limits)
     nodes = limits.pop("nodes", None)
     return NodeTemplate(
@@ -58,7 +291,7 @@ def _template(node_pool: NodePool, provider: Provider) -> NodeTemplate:
 class _Cloud:
     """One provider's instance types, as Karpenter sees them."""
 
-    def __init__(self, provider: Provider, table: InstanceTypes, catalogue: Catalogue) -> None:
+    def __init__(self, provider: _Provider, table: InstanceTypes, catalogue: Catalogue) -> None:
         self._provider, self._catalogue = provider, catalogue
         listed = list(table.of_cloud(provider.cloud)) if provider.cloud else []
         self._types = [
@@ -102,7 +335,7 @@ class _Cloud:
             if f"{prefix}name" in template.by_key and not template.allows(Requirement(f"{prefix}name", "Exists")):
                 continue
             counts = (count for count in range(ANY_NUMBER, 0, -1) if template.admits({f"{prefix}count": str(count)}))
-            count = next(counts, 0) * (_MOST_NEURON_CORES if resource == NEURON_CORE else 1)
+            count = next(counts, 0) * (MOST_NEURON_CORES if resource == NEURON_CORE else 1)
             if count := int(min(count, parse_quantity(template.limits.get(resource, count)))):
                 most[resource] = str(count)
         added = {name: str(ANY_NUMBER) for each in overlays for name in each.capacity if "/" in name}
@@ -140,17 +373,17 @@ class _Cloud:
 
 
 def _allocatable(instance: InstanceType) -> dict[str, str]:
-    amounts = {instance.resource or "": str(instance.gpus), **cpu_and_memory(instance)}
+    amounts = {instance.resource: str(instance.gpus), **cpu_and_memory(instance)}
     if instance.resource == NEURON:
-        amounts[NEURON_CORE] = str((instance.gpus or 0) * _NEURON_CORES.get(instance.model or "", _MOST_NEURON_CORES))
+        amounts[NEURON_CORE] = str((instance.gpus or 0) * instance.neuron_cores)
     if instance.efa is not None:
-        amounts[_EFA] = str(instance.efa)
+        amounts[EFA] = str(instance.efa)
     return amounts
 
 
 def _within_limits(instance: InstanceType, template: NodeTemplate) -> bool:
     capacity = {
-        instance.resource or "": instance.gpus or 0,
+        instance.resource: instance.gpus or 0,
         "cpu": instance.vcpus or 0,
         "memory": int((instance.memory or 0) * _LEAST_MEMORY_SEEN) << 20,
     }
@@ -159,7 +392,7 @@ def _within_limits(instance: InstanceType, template: NodeTemplate) -> bool:
 
 
 def _overlaid(shape: Shape, overlays: Sequence[NodeOverlay]) -> Shape:
-    """Where overlays disagree the greater amount counts, so that their weights cannot make a pod too large."""
+    """The shape with the capacity that overlays add. Where they disagree the greater counts, whatever their weights."""
     amounts = dict(shape.allocatable)
     for overlay in overlays:
         if all(need.accepts(shape.labels[need.key]) for need in overlay.requirements if need.key in shape.labels):

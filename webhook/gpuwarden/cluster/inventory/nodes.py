@@ -1,24 +1,41 @@
-"""Folds Node objects into pools, without changing any verdict."""
+"""Reads Node objects, and folds them into pools without changing any verdict."""
 
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from sys import intern
 from typing import Any
 
+import msgspec
 from msgspec import Struct
 from msgspec.structs import replace
 
+from gpuwarden.catalogue.families import NVIDIA_GPU
 from gpuwarden.catalogue.models import GFD_LABEL, LABELS
-from gpuwarden.cluster.inventory.card_register import card_memory
-from gpuwarden.cluster.inventory.pool import GKE_PARTITION, MEMORY_LABELS, NodeSpec, PoolSpec, Sharing
+from gpuwarden.cluster.inventory.pool import (
+    AKS_POOL,
+    EKS_GROUP,
+    GFD_REPLICAS,
+    GFD_SHARING,
+    GKE_CLIENTS,
+    GKE_PARTITION,
+    GKE_POOL,
+    GKE_SHARING,
+    KARPENTER_POOL,
+    MEMORY_LABELS,
+    NodeSpec,
+    PoolSpec,
+    Sharing,
+    gke_sharing,
+)
+from gpuwarden.cluster.inventory.templates import INSTANCE_TYPE
 from gpuwarden.documents.problems import InputError, Problem
 from gpuwarden.documents.reader import read_all
 from gpuwarden.documents.source import Source
-from gpuwarden.json_values import Json, JsonMap, KeyPath, as_list, as_map, as_text, dig
+from gpuwarden.json_values import Json, JsonMap, KeyPath, as_map, as_text, dig
 from gpuwarden.kube.identity import name_of
 from gpuwarden.kube.quantity import quantity_or_none
 from gpuwarden.kube.selectors import label_text
-from gpuwarden.kube.taints import Taint
+from gpuwarden.kube.taints import Taint, read_taints
 from gpuwarden.wording import quote
 
 # Taints of a node that is cordoned, starting or unwell. They will pass, so the node still counts.
@@ -36,25 +53,28 @@ _PASSING_TAINTS = (
     "efs.csi.aws.com/agent-not-ready",
 )
 _POOL_LABELS = (
-    "cloud.google.com/gke-nodepool",
-    "eks.amazonaws.com/nodegroup",
-    "karpenter.sh/nodepool",
-    "kubernetes.azure.com/agentpool",
+    GKE_POOL,
+    EKS_GROUP,
+    KARPENTER_POOL,
+    AKS_POOL,
     "cluster.vke.volcengine.com/machinepool-name",
-    "node.kubernetes.io/instance-type",
+    INSTANCE_TYPE,
 )
-_GKE_SHARING = "cloud.google.com/gke-gpu-sharing-strategy"
-_GKE_CLIENTS = "cloud.google.com/gke-max-shared-clients-per-gpu"
-_GFD_SHARING, _GFD_REPLICAS = "nvidia.com/gpu.sharing-strategy", "nvidia.com/gpu.replicas"
 PCI_LABELS = tuple(
     f"feature.node.kubernetes.io/pci-{device_class}10de.present" for device_class in ("", "0300_", "0302_")
 )
 _DEFINING_LABELS = (
     *(*_POOL_LABELS, *LABELS, *MEMORY_LABELS, *PCI_LABELS),
-    *(GKE_PARTITION, _GKE_SHARING, _GKE_CLIENTS, _GFD_SHARING, _GFD_REPLICAS),
+    *(GKE_PARTITION, GKE_SHARING, GKE_CLIENTS, GFD_SHARING, GFD_REPLICAS),
 )
 # Distributions that give a providerID to machines that no cloud made.
 _NO_CLOUD_PROVIDERS = ("", "k3s", "rke2", "kind", "metal3")
+VOLCANO_CARDS = "volcano.sh/vgpu-number"
+# Stands for the memory of the cards in a register that we cannot read.
+UNKNOWN_MEMORY = 0
+# The annotations in which the device plugins of Volcano and HAMi list a node's physical cards.
+_VOLCANO_REGISTER = "volcano.sh/node-vgpu-register"
+_HAMI_REGISTERS = ("hami.io/node-nvidia-register", "4pd.io/node-nvidia-register")  # the newer name first
 
 
 class Node(Struct, frozen=True):
@@ -69,12 +89,6 @@ class Node(Struct, frozen=True):
 
 
 def read_node(obj: JsonMap) -> Node:
-    taints = (
-        Taint(key=as_text(taint.get("key")), value=label_text(taint.get("value")), effect=taint["effect"])
-        for taint in map(as_map, as_list(dig(obj, ("spec", "taints"))))
-        if taint.get("effect") in ("NoSchedule", "NoExecute")
-        and not as_text(taint.get("key")).startswith(_PASSING_TAINTS)
-    )
     labels = as_map(dig(obj, ("metadata", "labels")))
     # Not status.capacity, which keeps listing a resource after its device plugin has renamed it.
     allocatable = {
@@ -85,11 +99,19 @@ def read_node(obj: JsonMap) -> Node:
     return Node(
         name_of(obj),
         {intern(key): intern(label_text(value)) for key, value in labels.items()},
-        tuple(sorted(taints, key=str)),
+        lasting_taints(read_taints(dig(obj, ("spec", "taints")))),
         allocatable,
-        card_memory(dig(obj, ("metadata", "annotations")), allocatable),
+        _card_memory(dig(obj, ("metadata", "annotations")), allocatable),
         as_text(dig(obj, ("spec", "providerID"))).partition("://")[0] not in _NO_CLOUD_PROVIDERS,
     )
+
+
+def lasting_taints(taints: Iterable[Taint]) -> tuple[Taint, ...]:
+    """The taints that keep pods away and will not pass by themselves, sorted."""
+    lasting = (
+        each for each in taints if each.effect != "PreferNoSchedule" and not each.key.startswith(_PASSING_TAINTS)
+    )
+    return tuple(sorted(lasting, key=str))
 
 
 def node_faults(obj: JsonMap) -> Iterator[tuple[KeyPath, str]]:
@@ -99,15 +121,10 @@ def node_faults(obj: JsonMap) -> Iterator[tuple[KeyPath, str]]:
 
 
 def combine(older: Sequence[PoolSpec], newer: Sequence[PoolSpec]) -> list[PoolSpec]:
-    return [*without_nodes_of(newer, older), *newer]
-
-
-def without_nodes_of(others: Iterable[PoolSpec], pools: Iterable[PoolSpec]) -> Iterator[PoolSpec]:
-    """The folded `pools`, less the nodes that `others` name too. A pool that loses all its nodes is dropped."""
-    taken = {node.name for pool in others for node in pool.nodes}
-    for pool in pools:
-        if kept := tuple(node for node in pool.nodes if node.name not in taken):
-            yield replace(pool, nodes=kept)
+    """The pools of two sources. A node in both counts as the newer has it, and a pool left empty is dropped."""
+    taken = {node.name for pool in newer for node in pool.nodes}
+    left = ((pool, tuple(node for node in pool.nodes if node.name not in taken)) for pool in older)
+    return [*(replace(pool, nodes=nodes) for pool, nodes in left if nodes), *newer]
 
 
 def fold(nodes: Iterable[Node]) -> list[PoolSpec]:
@@ -157,20 +174,19 @@ def _common(maps: list[dict[str, str]]) -> dict[str, str]:
 
 
 def _sharing(node: Node) -> Sharing | None:
+    """How the node shares its GPUs, by the labels of GKE or of GPU Feature Discovery."""
     labels = node.labels
-    if strategy := labels.get(_GKE_SHARING):
-        clients = max(_number(labels.get(_GKE_CLIENTS)), 2)
-        several_cards = _number(node.allocatable.get("nvidia.com/gpu")) > clients
-        if strategy == "mps":
-            return Sharing(strategy="mps", replicas=clients, fail_requests_greater_than_one=several_cards)
-        return Sharing(strategy="time-slicing", replicas=clients, fail_requests_greater_than_one=True)
+    if strategy := labels.get(GKE_SHARING):
+        clients = max(_number(labels.get(GKE_CLIENTS)), 2)
+        several_cards = _number(node.allocatable.get(NVIDIA_GPU)) > clients
+        return gke_sharing(strategy, clients, several_cards=several_cards)
     replicas = {
         key.removesuffix(".replicas"): count
         for key, value in labels.items()
         if key.endswith(".replicas") and key.startswith("nvidia.com/") and (count := _number(value)) > 1
     }
     renamed = [name for name in node.allocatable if name.endswith(".shared")]
-    strategy = labels.get(_GFD_SHARING, "none")
+    strategy = labels.get(GFD_SHARING, "none")
     if not (replicas or renamed or strategy != "none" or labels.get(GFD_LABEL, "").endswith("-SHARED")):
         return None
     unrenamed = () if renamed else tuple(sorted(name for name in replicas if name in node.allocatable))
@@ -186,7 +202,7 @@ def _number(text: str | None) -> int:
 
 
 def pools_from_node_list(source: Source) -> list[PoolSpec]:
-    """From the output of `kubectl get nodes -o yaml` or `-o json`."""
+    """Folds the output of `kubectl get nodes -o yaml` or `-o json` into pools. Raises InputError."""
     nodes = []
     documents = read_all(source)
     if not documents:
@@ -204,3 +220,38 @@ def pools_from_node_list(source: Source) -> list[PoolSpec]:
                 raise InputError(document.problem((*path, *where), fault))
             nodes.append(read_node(item))
     return fold(nodes)
+
+
+class _RegisteredCard(Struct):
+    count: int = 0
+    devmem: int = UNKNOWN_MEMORY
+
+
+def _registered_cards(register: str) -> list[_RegisteredCard]:
+    """Reads a register, which is a JSON list, or `id,count,memory,...:` for each card."""
+    try:
+        if register.lstrip().startswith("["):
+            return msgspec.json.decode(register, type=list[_RegisteredCard])
+        records = (record.split(",") for record in register.split(":") if record.strip())
+        return [_RegisteredCard(int(count), int(memory)) for _, count, memory, *_ in records]
+    except (ValueError, msgspec.DecodeError, RecursionError):
+        return [_RegisteredCard()]
+
+
+def _card_memory(annotations: Json, allocatable: JsonMap) -> tuple[int, ...]:
+    """The MiB of each registered card, largest first."""
+    # A plugin that was removed leaves its annotation behind, so the resources say which is in use.
+    keys = (_VOLCANO_REGISTER,) if VOLCANO_CARDS in allocatable else _HAMI_REGISTERS
+    register = next(filter(None, (as_text(as_map(annotations).get(key)) for key in keys)), "")
+    sizes = (card.devmem if 0 < card.devmem < 1 << 31 else UNKNOWN_MEMORY for card in _registered_cards(register))
+    return tuple(sorted(sizes, reverse=True))
+
+
+def stable_registers(annotations: Json) -> dict[str, str] | None:
+    """The registers among the annotations, without what comes and goes in them, such as a card's health."""
+    registers = {
+        key: "".join(f"{at},{card.count},{card.devmem}:" for at, card in enumerate(_registered_cards(register)))
+        for key in (*_HAMI_REGISTERS, _VOLCANO_REGISTER)
+        if (register := as_text(as_map(annotations).get(key)))
+    }
+    return registers or None

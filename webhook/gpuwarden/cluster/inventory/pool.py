@@ -1,13 +1,12 @@
 """A cluster's nodes, as pools of like ones."""
 
-from gpuwarden.catalogue.mig import profile_in, slice_memory
-import re
 from collections.abc import Iterable
 from typing import Annotated, Any, Literal
 
 from msgspec import Meta
 
 from gpuwarden.catalogue.families import NVIDIA_GPU
+from gpuwarden.catalogue.mig import profile_in, slice_memory
 from gpuwarden.catalogue.models import GFD_LABEL, LABELS, Catalogue, Model
 from gpuwarden.documents.typed import Spec, about
 from gpuwarden.kube.quantity import Amount, QuantityError, parse_quantity
@@ -19,9 +18,16 @@ from gpuwarden.wording import quote
 
 GFD_MEMORY = "nvidia.com/gpu.memory"
 KARPENTER_MEMORY = "karpenter.k8s.aws/instance-gpu-memory"
-GKE_PARTITION = "cloud.google.com/gke-gpu-partition-size"
 AUTO_MODE_MEMORY = "eks.amazonaws.com/instance-gpu-memory"
 MEMORY_LABELS = (KARPENTER_MEMORY, AUTO_MODE_MEMORY, GFD_MEMORY)
+GKE_PARTITION = "cloud.google.com/gke-gpu-partition-size"
+GKE_SHARING = "cloud.google.com/gke-gpu-sharing-strategy"
+GKE_CLIENTS = "cloud.google.com/gke-max-shared-clients-per-gpu"
+GFD_SHARING, GFD_REPLICAS = "nvidia.com/gpu.sharing-strategy", "nvidia.com/gpu.replicas"
+# The labels in which each platform names a node's group.
+GKE_POOL, GKE_CLASS = "cloud.google.com/gke-nodepool", "cloud.google.com/compute-class"
+EKS_GROUP, EKSCTL_GROUP = "eks.amazonaws.com/nodegroup", "alpha.eksctl.io/nodegroup-name"
+AKS_POOL, KARPENTER_POOL = "kubernetes.azure.com/agentpool", "karpenter.sh/nodepool"
 HOSTNAME = "kubernetes.io/hostname"
 ONE_NODE_KEYS = (NODE_NAME, HOSTNAME)
 # Cards report up to 8% less than they are sold with: an A10G's 24 GB is 22731 MiB.
@@ -61,6 +67,16 @@ class Sharing(Spec, kw_only=True, frozen=True):
         return self.strategy == "mps" if given is None else given
 
 
+def gke_sharing(strategy: str, clients: int, *, several_cards: bool) -> Sharing:
+    """Sharing by GKE's name for it. GKE grants a container several shares only under MPS, on a node with one card."""
+    mps = strategy == "mps"
+    return Sharing(
+        strategy="mps" if mps else "time-slicing",
+        replicas=clients,
+        fail_requests_greater_than_one=several_cards or not mps,
+    )
+
+
 class NodeSpec(Spec, kw_only=True, frozen=True):
     """One node of a pool, with what sets it apart from the others."""
 
@@ -96,7 +112,7 @@ class PoolSpec(Spec, kw_only=True, frozen=True):
 
 
 class Pool:
-    """A pool ready for questions. A set of its nodes is a bit mask, so their number costs little."""
+    """A PoolSpec, indexed by label and by amount. A set of its nodes is a bit mask, so their number costs little."""
 
     def __init__(self, spec: PoolSpec, catalogue: Catalogue, *, declared: bool) -> None:
         self.spec = spec
@@ -155,7 +171,7 @@ class Pool:
         return self._by_label[key]
 
     def holding(self, name: str, amount: Amount, *, accelerator: bool) -> int:
-        """The nodes that have this much of a resource. An inventory need list only accelerators."""
+        """The nodes that have this much of a resource. With no nodes listed, only accelerators need be declared."""
         if name in self._own_amounts:
             return sum(nodes for has, nodes in self._amount_index(name).items() if has >= amount)
         if name not in self.allocatable and not accelerator and not self.spec.nodes:
@@ -163,6 +179,7 @@ class Pool:
         return self.everyone if self.allocatable.get(name, 0) >= amount else 0
 
     def most(self, name: str) -> Amount:
+        """The largest amount of a resource that any of its nodes has."""
         return max(self._amount_index(name)) if name in self._own_amounts else self.allocatable.get(name, 0)
 
     def _amount_index(self, name: str) -> dict[Amount, int]:
@@ -216,7 +233,7 @@ class Pool:
         return sharing if resource.endswith(".shared") or not renamed else None
 
     def _card_memory(self, label: str | None) -> int | None:
-        """The node's own word beats the catalogue's: a node can hold a part of a card."""
+        """MiB of one card, as sold. The node's own figure beats the catalogue's, as it may be part of a card."""
         sold = min((model.memory * 1024 for model in self.models(label)), default=None)
         reported = self._reported_memory
         if not reported or (sold and abs(reported - sold) <= sold * _SAME_SIZE):

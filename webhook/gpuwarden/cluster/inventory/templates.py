@@ -8,12 +8,12 @@ from msgspec import Struct
 from gpuwarden.catalogue.instance_types import InstanceType
 from gpuwarden.catalogue.models import Catalogue
 from gpuwarden.cluster.inventory.pool import ONE_NODE_KEYS, Pool, PoolSpec
-from gpuwarden.json_values import Json, as_list, as_map, as_text
+from gpuwarden.json_values import JsonMap, KeyPath, as_list, as_map, dig
 from gpuwarden.kube.quantity import Amount, parse_quantity
-from gpuwarden.kube.selectors import NODE_NAME, NodeSelectorTerm, Requirement, label_text
+from gpuwarden.kube.selectors import NodeSelectorTerm, Requirement
 from gpuwarden.kube.taints import Taint
 from gpuwarden.lazy import lazy
-from gpuwarden.wording import quote
+from gpuwarden.wording import quote, unknown
 
 INSTANCE_TYPE = "node.kubernetes.io/instance-type"
 ARCH = "kubernetes.io/arch"
@@ -27,16 +27,20 @@ _ALIASES = {
     "failure-domain.beta.kubernetes.io/region": "topology.kubernetes.io/region",
 }
 _UNLISTED_VALUE = "a value that no requirement lists"
+_EFFECTS = ("NoSchedule", "PreferNoSchedule", "NoExecute")
 # A node keeps back at least this much for itself. The true amount depends on its image and its kubelet.
 _RESERVED_MILLICORES, _USABLE_MEMORY = 50, 0.99
 
+Faults = Iterator[tuple[KeyPath, str]]
+
 
 def present_key(key: str) -> str:
+    """Today's name for a label that may be written in its beta form."""
     return _ALIASES.get(key, key)
 
 
 def listed_values(needs: Sequence[Requirement]) -> list[str] | None:
-    """The values that meet all these requirements on one label. None unless one of them is a list."""
+    """The values that meet all these requirements on one label. None unless one of them has the operator In."""
     listed = next((need.values for need in needs if need.operator == "In"), None)
     if listed is None:
         return None
@@ -51,19 +55,12 @@ def listed_values(needs: Sequence[Requirement]) -> list[str] | None:
 
 
 def _can_all_hold(needs: Sequence[Requirement]) -> bool:
+    """Whether some value of one label, or its absence, meets all these requirements."""
     if (values := listed_values(needs)) is not None:
         return bool(values)
     bounds = (need.values[0] for need in needs if need.operator in ("Gt", "Lt") and need.values)
     beside = (str(int(bound) + step) for bound in bounds if bound.isdecimal() and len(bound) < 19 for step in (-1, 1))
     return any(all(need.accepts(value) for need in needs) for value in (None, _UNLISTED_VALUE, *beside))
-
-
-def read_taints(taints: Json) -> tuple[Taint, ...]:
-    return tuple(
-        Taint(key=as_text(taint.get("key")), value=label_text(taint.get("value")), effect=taint["effect"])
-        for taint in map(as_map, as_list(taints))
-        if taint.get("effect") in ("NoSchedule", "NoExecute")
-    )
 
 
 def cpu_and_memory(instance: InstanceType) -> dict[str, str]:
@@ -77,9 +74,9 @@ def cpu_and_memory(instance: InstanceType) -> dict[str, str]:
 
 
 def model_of(instance: InstanceType, catalogue: Catalogue) -> str:
-    """With its size, where the catalogue has that: an A100 comes in two."""
+    """The type's GPU model, with its size if the catalogue has that: an A100 comes in two."""
     sized = f"{instance.model}-{(instance.gpu_memory or 0) // 1024}gb"
-    return sized if catalogue.identify(sized) else instance.model or ""
+    return sized if catalogue.identify(sized) else instance.model
 
 
 class Shape(Struct, frozen=True):
@@ -119,10 +116,12 @@ class NodeTemplate(Struct, eq=False, kw_only=True, dict=True):
         return {key: values[0] for key, values in self.values.items() if len(values) == 1}
 
     def knows(self, key: str) -> bool:
+        """Whether the autoscaler has heard of this label."""
         key = present_key(key)
         return key in self.by_key or key in ONE_NODE_KEYS or self.supplies(key)
 
     def allows(self, need: Requirement) -> bool:
+        """Whether it may start a node that meets the requirement."""
         key = present_key(need.key)
         if key in self.values:
             return any(map(need.accepts, self.values[key]))
@@ -229,3 +228,16 @@ def folded(template: NodeTemplate, shapes: Iterable[tuple[str, Shape]], catalogu
         cards = frozenset(item for item in shape.labels.items() if "-gpu-" in item[0] or item[0] == ARCH)
         groups.setdefault((model, devices, cards), (model, []))[1].append(shape)
     return (TemplatePool(template, members, catalogue, gpu_model=model) for model, members in groups.values())
+
+
+def wrong_type(obj: JsonMap, path: KeyPath, wanted: type) -> Faults:
+    """The fault of a field that is given, but not as a map or a list as it should be."""
+    if (value := dig(obj, path)) is not None and type(value) is not wanted:
+        yield path, f"{path[-1]} must be a {'map' if wanted is dict else 'list'}"
+
+
+def taint_faults(obj: JsonMap, path: KeyPath) -> Faults:
+    yield from wrong_type(obj, path, list)
+    for at, taint in enumerate(as_list(dig(obj, path))):
+        if (effect := as_map(taint).get("effect")) not in _EFFECTS:
+            yield (*path, at), unknown("taint effect", effect, _EFFECTS)

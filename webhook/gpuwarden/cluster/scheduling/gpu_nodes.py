@@ -3,7 +3,12 @@
 import re
 from itertools import chain
 
+from msgspec import Struct
+
+from gpuwarden.catalogue.families import ResourceFamilies
+from gpuwarden.catalogue.models import Catalogue
 from gpuwarden.cluster.inventory.fit import NodeFit
+from gpuwarden.cluster.inventory.inventory import Inventory
 from gpuwarden.cluster.inventory.pool import Pool
 from gpuwarden.json_values import JsonMap, KeyPath, as_list, as_map, as_text
 from gpuwarden.kube.pod import REQUIRED_AFFINITY
@@ -11,11 +16,7 @@ from gpuwarden.kube.selectors import NODE_NAME, Requirement, label_text
 from gpuwarden.kube.taints import Taint
 from gpuwarden.lazy import lazy
 from gpuwarden.regex import regex
-from msgspec import Struct
-from gpuwarden.catalogue.families import ResourceFamilies
-from gpuwarden.catalogue.models import Catalogue
-from gpuwarden.cluster.inventory.inventory import Inventory
-from gpuwarden.wording import clip, quote
+from gpuwarden.wording import quote
 from gpuwarden.workload.gpu_pod import GpuPod
 
 _GPU_KEY = regex(r"^nvidia\.com/|(gpu|accelerator|pci-([0-9]+_)?10de)[^/]*$", re.IGNORECASE)

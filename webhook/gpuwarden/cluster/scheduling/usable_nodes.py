@@ -6,8 +6,8 @@ from msgspec import Struct
 
 from gpuwarden.catalogue.families import LEGACY_GPU, NVIDIA_GPU
 from gpuwarden.catalogue.models import LABELS, names_no_card
-from gpuwarden.cluster.inventory.inventory import Inventory
 from gpuwarden.cluster.inventory.fit import NodeFit, counts_by_allocatable, meeting_all
+from gpuwarden.cluster.inventory.inventory import Inventory
 from gpuwarden.cluster.inventory.pool import ONE_NODE_KEYS, Pool
 from gpuwarden.cluster.inventory.templates import TemplatePool
 from gpuwarden.kube.selectors import NODE_NAME, NodeSelectorTerm, Requirement

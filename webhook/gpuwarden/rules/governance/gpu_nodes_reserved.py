@@ -1,19 +1,18 @@
 """Pods without GPUs, kept off GPU nodes."""
 
-from gpuwarden.rules.base import certain_unless
-from gpuwarden.wording import clip
 import re
 from collections.abc import Iterator
 
 from gpuwarden.cluster.facts.table import CLAIMS, NODES
+from gpuwarden.cluster.scheduling.gpu_nodes import GpuNodes
 from gpuwarden.json_values import as_list, as_map, as_text
 from gpuwarden.kube.kinds import group_of
 from gpuwarden.kube.quantity import quantity_or_none
 from gpuwarden.regex import regex
-from gpuwarden.rules.base import Example, MatchCondition, Pods, RuleContext, Violation, pod_yaml, rule
-from gpuwarden.cluster.scheduling.gpu_nodes import GpuNodes
+from gpuwarden.rules.base import Example, MatchCondition, Pods, RuleContext, Violation, certain_unless, pod_yaml, rule
 from gpuwarden.rules.isolation.stack import StackOptions
 from gpuwarden.rules.request import Origin
+from gpuwarden.wording import clip
 from gpuwarden.workload.claims import pod_claims
 from gpuwarden.workload.gpu_pod import GpuPod
 from gpuwarden.workload.traits import Trait

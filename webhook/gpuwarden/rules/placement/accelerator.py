@@ -1,16 +1,33 @@
 """Which GPU models a pod runs on."""
 
-from itertools import filterfalse
 from collections.abc import Iterator
+from functools import partial
+from itertools import filterfalse
 from typing import Annotated
 
+from gpuwarden.catalogue.mig import slice_memory
 from gpuwarden.cluster.facts.table import NODES
 from gpuwarden.cluster.inventory.affinity_builder import ModelConstraint
-from gpuwarden.catalogue.mig import slice_memory
+from gpuwarden.cluster.scheduling.model_choice import (
+    MEMORY_ANNOTATION,
+    MODEL_ANNOTATION,
+    MOST_NAMES,
+    ModelName,
+    Narrowing,
+    annotated_memory,
+    annotated_models,
+    for_its_vendor,
+    labelled_model,
+)
 from gpuwarden.documents.typed import about
+from gpuwarden.json_values import KeyPath, as_map, dig
+from gpuwarden.kube.affinity import describe
+from gpuwarden.kube.kinds import PodShape
+from gpuwarden.kube.selectors import LabelKey, label_text
 from gpuwarden.rules.base import (
     Certainty,
     Example,
+    Fix,
     FixStage,
     Options,
     Pods,
@@ -20,14 +37,17 @@ from gpuwarden.rules.base import (
     pod_yaml,
     rule,
 )
-from gpuwarden.rules.node_choice import allowed_constraint, constraint_for, default_constraint, is_known_model, model_affinity, own_placements, stated_choice, stated_constraint, warning_of_wait
-from gpuwarden.cluster.scheduling.model_choice import MEMORY_ANNOTATION, MODEL_ANNOTATION, MOST_NAMES, ModelName, Narrowing, annotated_memory, annotated_models, for_its_vendor, labelled_model
-from gpuwarden.json_values import KeyPath, as_map, dig
-from gpuwarden.kube.affinity import describe
-from gpuwarden.kube.kinds import PodShape
-from gpuwarden.kube.selectors import LabelKey, label_text
-from gpuwarden.rules.base import Fix
-from functools import partial
+from gpuwarden.rules.node_choice import (
+    allowed_constraint,
+    constraint_for,
+    default_constraint,
+    is_known_model,
+    model_affinity,
+    own_placements,
+    stated_choice,
+    stated_constraint,
+    warning_of_wait,
+)
 from gpuwarden.wording import listing, near_miss, nearest, quote
 from gpuwarden.workload.gpu_pod import ANNOTATION_PREFIX, MODEL_LABEL, GpuPod
 
@@ -84,7 +104,8 @@ def accelerator_affinity(pod: GpuPod, options: AffinityOptions, context: RuleCon
     elif options.default and (constraint := default_constraint(pod, context)) and not pod.spec.get("nodeName"):
         affinity = model_affinity(pod, context, constraint)
         own_choice = any(
-            context.builder.pinned_values(term, constraint.label) or affinity.excluded_by(term) for term in pod.placements()
+            context.builder.pinned_values(term, constraint.label) or affinity.excluded_by(term)
+            for term in pod.placements()
         )
         if not own_choice and not affinity.dead_end:
             problem = f"the pod names no GPU model, and the default here is {listing(constraint.names)}"
@@ -132,10 +153,14 @@ def _suggest(name: str, context: RuleContext) -> str:
     return f"did you mean {meant}?" if meant else "to choose a model, name one such as nvidia-tesla-t4"
 
 
-def _narrowed(pod: GpuPod, context: RuleContext, narrowing: Narrowing, problem: str, path: KeyPath) -> Iterator[Violation]:
+def _narrowed(
+    pod: GpuPod, context: RuleContext, narrowing: Narrowing, problem: str, path: KeyPath
+) -> Iterator[Violation]:
     """The fix that holds the pod to its models, and a warning where that may not be enough."""
     if narrowing.edits:
-        yield Violation(problem, f"require the node affinity {describe(narrowing.terms)}", path, fix=Fix(narrowing.edits))
+        yield Violation(
+            problem, f"require the node affinity {describe(narrowing.terms)}", path, fix=Fix(narrowing.edits)
+        )
     if narrowing.unlabelled:
         problem, remedy = f"{problem}, but {narrowing.unlabelled}", "ask the platform team to label the GPU nodes"
         yield Violation(problem, remedy, path, certainty=Certainty.POSSIBLE, key="unlabelled")
@@ -245,4 +270,6 @@ def accelerator_allowed(pod: GpuPod, options: AllowedOptions, context: RuleConte
         problem = f"{opening} run on no allowed model ({dead_end})"
         yield Violation(problem, f"make it fit a node with one of {listing(allowed, 8)}", pod.anchor, key="no node")
     else:
-        yield from _narrowed(pod, context, affinity.narrowing(), f"only {listing(allowed)} may be used here", pod.anchor)
+        yield from _narrowed(
+            pod, context, affinity.narrowing(), f"only {listing(allowed)} may be used here", pod.anchor
+        )

@@ -6,9 +6,11 @@ from typing import Annotated
 from gpuwarden.cluster.facts.table import NODES
 from gpuwarden.cluster.inventory.fit import NodeFit
 from gpuwarden.cluster.inventory.pool import Pool
+from gpuwarden.cluster.scheduling.usable_nodes import may_tolerate, tolerable_keys
 from gpuwarden.documents.typed import about
 from gpuwarden.kube.edits import Edit
 from gpuwarden.kube.kinds import PodShape
+from gpuwarden.kube.selectors import LabelKey
 from gpuwarden.kube.taints import Taint
 from gpuwarden.rules.base import (
     Example,
@@ -23,8 +25,6 @@ from gpuwarden.rules.base import (
     rule,
 )
 from gpuwarden.rules.capacity.queue_tolerations import FLAVOR_FACTS, flavor_tolerations
-from gpuwarden.cluster.scheduling.usable_nodes import may_tolerate, tolerable_keys
-from gpuwarden.kube.selectors import LabelKey
 from gpuwarden.rules.node_choice import advisable_pools
 from gpuwarden.wording import listing
 from gpuwarden.workload.gpu_pod import GpuPod

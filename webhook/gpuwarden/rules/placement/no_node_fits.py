@@ -11,17 +11,16 @@ from msgspec.structs import replace
 from gpuwarden.catalogue.families import NVIDIA_GPU
 from gpuwarden.catalogue.models import LABELS
 from gpuwarden.cluster.facts.table import NODES
-from gpuwarden.cluster.inventory.card_register import UNKNOWN_MEMORY, VOLCANO_CARDS
 from gpuwarden.cluster.inventory.fit import NodeFit, fit_is_knowable, meeting_all, requests_of
 from gpuwarden.cluster.inventory.inventory import Inventory
-from gpuwarden.cluster.inventory.nodes import PCI_LABELS
+from gpuwarden.cluster.inventory.nodes import PCI_LABELS, UNKNOWN_MEMORY, VOLCANO_CARDS
 from gpuwarden.cluster.inventory.pool import GFD_MEMORY, Pool
 from gpuwarden.cluster.inventory.templates import TemplatePool, UnknownPool
 from gpuwarden.cluster.scheduling.model_choice import MEMORY_ANNOTATION
-from gpuwarden.json_values import as_text
 from gpuwarden.kube.identity import is_daemon
 from gpuwarden.kube.pod import Container
 from gpuwarden.kube.quantity import Amount, show_amount, show_raw
+from gpuwarden.kube.schedulers import may_be_hami, scheduler_of
 from gpuwarden.kube.selectors import NODE_NAME, Requirement
 from gpuwarden.rules.base import (
     Certainty,
@@ -141,9 +140,7 @@ def _why(pod: GpuPod, fit: NodeFit, context: RuleContext) -> Violation:
     if not selected:
         needs = (each for term in fit.placements for each in term)
         unmet = next((each for each in needs if not _met_in(offering, each, inventory)), None)
-        return Violation(
-            *_not_selected(pod, fit, unmet, offering, context), pod.anchor, key=f"selector: {unmet or ''}"
-        )
+        return Violation(*_not_selected(pod, fit, unmet, offering, context), pod.anchor, key=f"selector: {unmet or ''}")
     short = [(pool, lacking) for pool, nodes in selected if (lacking := fit.short_of(pool, nodes))]
     if not short:
         return Violation("no node that the pod is held to can take it", "ask the platform team for one", pod.anchor)
@@ -371,8 +368,7 @@ def _may_run_hami(pool: Pool, device: DeviceRequest) -> bool:
 def _not_installed(
     pod: GpuPod, scheme: _VgpuScheme, device: DeviceRequest, inventory: Inventory
 ) -> Iterator[Violation]:
-    scheduler = as_text(pod.spec.get("schedulerName"))
-    if scheme is _HAMI and scheduler not in ("", "default-scheduler") and "hami" not in scheduler:
+    if scheme is _HAMI and not may_be_hami(scheduler_of(pod.spec)):
         return  # another scheduler may give these names a meaning of its own
     if scheme is _VOLCANO and not all(pool.spec.nodes for pool in inventory.gpu_pools):
         return  # a node that is yet to start may get the plugin

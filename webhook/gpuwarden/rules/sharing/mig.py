@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 
 from gpuwarden.catalogue.families import NVIDIA_GPU
+from gpuwarden.catalogue.mig import MIG_PREFIX, respelt_profile
 from gpuwarden.catalogue.models import MIG_PROFILES
 from gpuwarden.cluster.facts.table import NODES
 from gpuwarden.cluster.inventory.fit import NodeFit
@@ -21,7 +22,6 @@ from gpuwarden.rules.base import (
     pod_yaml,
     rule,
 )
-from gpuwarden.catalogue.mig import MIG_PREFIX, respelt_profile
 from gpuwarden.wording import listing, near_miss
 from gpuwarden.workload.gpu_pod import GpuPod
 

@@ -38,13 +38,13 @@ def shared_gpu_count(pod: GpuPod, options: Options, context: RuleContext) -> Ite
     replicas and comes from an inventory file. A node list is not enough: it lacks pools at zero.
     """
     inventory = context.inventory
-    landing = NodeFit(pod, inventory).landing_pools() if inventory.shared else []
+    pools = NodeFit(pod, inventory).landing_pools() if inventory.shared else []
     for device in pod.devices:
         if device.usable <= 1 or device.family.unit != "device":
             continue
-        sharing = [(pool, shares) for pool in landing if (shares := pool.shares(device.name))]
+        sharing = [(pool, shares) for pool in pools if (shares := pool.shares(device.name))]
         refusing = [pool for pool, shares in sharing if shares.refuses_several]
-        if refusing and len(refusing) == len(landing):
+        if refusing and len(refusing) == len(pools):
             certain = all(pool.declared for pool in refusing) and not inventory.stale and not pod.partial
             names = listing(pool.name for pool in refusing)
             problem = f"{device.saying()}, but the nodes of {names} refuse more than one share"
@@ -55,7 +55,7 @@ def shared_gpu_count(pod: GpuPod, options: Options, context: RuleContext) -> Ite
         elif sharing:
             names = listing(pool.name for pool, _ in sharing)
             problem = f"{device.saying()}, which in {names} are shares of a card, not cards"
-            unsure = inventory.stale or len(sharing) < len(landing)
+            unsure = inventory.stale or len(sharing) < len(pools)
             yield Violation(
                 problem,
                 "ask for 1, or select nodes with whole cards",

@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from gpuwarden.catalogue.families import NVIDIA_GPU, SMALLEST_SIZE
 from gpuwarden.kube.pod import EPHEMERAL
 from gpuwarden.kube.quantity import Amount, quantity_or_none
+from gpuwarden.kube.schedulers import KAI_SCHEDULER, is_default, is_runai, may_be_hami, scheduler_of
 from gpuwarden.kube.selectors import label_text
 from gpuwarden.regex import regex
 from gpuwarden.rules.base import (
@@ -23,15 +24,7 @@ from gpuwarden.rules.base import (
 )
 from gpuwarden.rules.request import Origin
 from gpuwarden.wording import listing, quote
-from gpuwarden.workload.gpu_pod import (
-    KAI_CONTAINER,
-    KAI_DEVICES,
-    KAI_FRACTION,
-    KAI_MEMORY,
-    KAI_SCHEDULER,
-    DeviceRequest,
-    GpuPod,
-)
+from gpuwarden.workload.gpu_pod import KAI_CONTAINER, KAI_DEVICES, KAI_FRACTION, KAI_MEMORY, DeviceRequest, GpuPod
 
 _KAI_QUEUE = "kai.scheduler/queue"
 _BYTES = {"MiB": 1 << 20, "GiB": 1 << 30}
@@ -71,17 +64,13 @@ def shared_gpu_value(pod: GpuPod, options: Options, context: RuleContext) -> Ite
     """
     for devices in pod.devices_of.values():
         for device in devices.values():
-            if (
-                device.family.unit != "device"
-                and device.family.scheme != "mgpu"
-                and device.amount
-                and device.amount > 0
-            ):
+            measured = device.family.unit != "device" and device.family.scheme != "mgpu"
+            if measured and device.amount and device.amount > 0:
                 yield from _check_amount(device, device.amount)
     if hami := next((device for device in pod.devices if device.family.scheme == "hami"), None):
         yield from _check_hami_privilege(pod, hami)
     # Run:ai reads the same annotations, but not by the same rules.
-    if Trait.KAI in pod.traits and "runai" not in pod.spec["schedulerName"]:
+    if Trait.KAI in pod.traits and not is_runai(scheduler_of(pod.spec)):
         yield from _check_kai(pod)
     elif Trait.KAI_UNHEARD in pod.traits and context.request.origin is not Origin.PATCH_FILE:
         yield from _check_kai_scheduler(pod)
@@ -89,8 +78,7 @@ def shared_gpu_value(pod: GpuPod, options: Options, context: RuleContext) -> Ite
 
 def _check_hami_privilege(pod: GpuPod, hami: DeviceRequest) -> Iterator[Violation]:
     # HAMi's webhook passes over debug containers, and pods that name another scheduler.
-    scheduler = label_text(pod.spec.get("schedulerName"))
-    elsewhere = scheduler not in ("", "default-scheduler") and "hami" not in scheduler
+    elsewhere = not may_be_hami(scheduler_of(pod.spec))
     for container in pod.containers:
         if container.privileged and container.role is not EPHEMERAL:
             who = "is" if container is hami.container else f"{container} is"
@@ -104,9 +92,9 @@ def _check_hami_privilege(pod: GpuPod, hami: DeviceRequest) -> Iterator[Violatio
 
 
 def _check_kai_scheduler(pod: GpuPod) -> Iterator[Violation]:
-    """The annotations' names are plain words, which anyone may use for a note or for another scheduler."""
+    """Warns a pod that is plainly meant for KAI. The annotations alone do not show that: anyone may use such names."""
     key = next(key for key in (KAI_FRACTION, KAI_MEMORY, KAI_DEVICES) if key in pod.annotations)
-    unnamed = pod.spec.get("schedulerName") in (None, "", "default-scheduler")
+    unnamed = is_default(scheduler_of(pod.spec))
     reads_as_share = _DECIMAL.fullmatch(label_text(pod.annotations[key]))
     if _KAI_QUEUE in pod.labels or (unnamed and reads_as_share and not pod.devices and Trait.CLAIMS not in pod.traits):
         yield Violation(
@@ -125,11 +113,8 @@ def _check_amount(device: DeviceRequest, amount: Amount) -> Iterator[Violation]:
         whole = math.ceil(amount * 100 if unit == "percent" and amount < 1 else amount)
         reason, remedy = f"the value is a whole number, in {unit}", f"write {whole}"
     elif unit == "percent" and amount > 100:
-        reason, remedy, cut = (
-            "it is a percentage of each card",
-            "write 100 or less",
-            device.name == "nvidia.com/gpucores",
-        )
+        reason, remedy = "it is a percentage of each card", "write 100 or less"
+        cut = device.name == "nvidia.com/gpucores"  # HAMi cuts it to 100
     else:
         return
     yield Violation(
