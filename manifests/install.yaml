@@ -332,16 +332,24 @@ webhooks:
       - {"apiGroups":[""],"apiVersions":["*"],"operations":["CREATE","UPDATE"],"resources":["podtemplates","replicationcontrollers"]}
       - {"apiGroups":["apps"],"apiVersions":["*"],"operations":["CREATE","UPDATE"],"resources":["daemonsets","deployments","replicasets","statefulsets"]}
       - {"apiGroups":["batch"],"apiVersions":["*"],"operations":["CREATE","UPDATE"],"resources":["cronjobs","jobs"]}
-      - {"apiGroups":["kubeflow.org"],"apiVersions":["*"],"operations":["CREATE","UPDATE"],"resources":["pytorchjobs","tfjobs","mpijobs","notebooks"]}
+      - {"apiGroups":["kubeflow.org"],"apiVersions":["*"],"operations":["CREATE","UPDATE"],"resources":["tfjobs","paddlejobs","jaxjobs","xgboostjobs","pytorchjobs","mpijobs","notebooks"]}
       - {"apiGroups":["trainer.kubeflow.org"],"apiVersions":["*"],"operations":["CREATE","UPDATE"],"resources":["trainjobs"]}
-      - {"apiGroups":["ray.io"],"apiVersions":["*"],"operations":["CREATE","UPDATE"],"resources":["rayclusters","rayjobs","rayservices"]}
+      - {"apiGroups":["sparkoperator.k8s.io"],"apiVersions":["*"],"operations":["CREATE","UPDATE"],"resources":["sparkapplications"]}
+      - {"apiGroups":["ray.io"],"apiVersions":["*"],"operations":["CREATE","UPDATE"],"resources":["rayclusters","rayjobs","raycronjobs","rayservices"]}
       - {"apiGroups":["jobset.x-k8s.io"],"apiVersions":["*"],"operations":["CREATE","UPDATE"],"resources":["jobsets"]}
       - {"apiGroups":["leaderworkerset.x-k8s.io"],"apiVersions":["*"],"operations":["CREATE","UPDATE"],"resources":["leaderworkersets"]}
-      - {"apiGroups":["batch.volcano.sh"],"apiVersions":["*"],"operations":["CREATE","UPDATE"],"resources":["jobs"]}
+      - {"apiGroups":["disaggregatedset.x-k8s.io"],"apiVersions":["*"],"operations":["CREATE","UPDATE"],"resources":["disaggregatedsets"]}
+      - {"apiGroups":["batch.volcano.sh"],"apiVersions":["*"],"operations":["CREATE","UPDATE"],"resources":["jobs","cronjobs"]}
+      - {"apiGroups":["workload.serving.volcano.sh"],"apiVersions":["*"],"operations":["CREATE","UPDATE"],"resources":["modelservings"]}
       - {"apiGroups":["argoproj.io"],"apiVersions":["*"],"operations":["CREATE","UPDATE"],"resources":["workflows","workflowtemplates","cronworkflows","rollouts"]}
-      - {"apiGroups":["serving.kserve.io"],"apiVersions":["*"],"operations":["CREATE","UPDATE"],"resources":["inferenceservices"]}
+      - {"apiGroups":["serving.kserve.io"],"apiVersions":["*"],"operations":["CREATE","UPDATE"],"resources":["inferenceservices","llminferenceservices"]}
       - {"apiGroups":["serving.knative.dev"],"apiVersions":["*"],"operations":["CREATE","UPDATE"],"resources":["services"]}
-      - {"apiGroups":["sparkoperator.k8s.io"],"apiVersions":["*"],"operations":["CREATE","UPDATE"],"resources":["sparkapplications"]}
+      - {"apiGroups":["apps.nvidia.com"],"apiVersions":["*"],"operations":["CREATE","UPDATE"],"resources":["nimservices"]}
+      - {"apiGroups":["nvidia.com"],"apiVersions":["*"],"operations":["CREATE","UPDATE"],"resources":["dynamographdeployments"]}
+      - {"apiGroups":["grove.io"],"apiVersions":["*"],"operations":["CREATE","UPDATE"],"resources":["podcliquesets"]}
+      - {"apiGroups":["orchestration.aibrix.ai"],"apiVersions":["*"],"operations":["CREATE","UPDATE"],"resources":["stormservices","rayclusterfleets"]}
+      - {"apiGroups":["workload.codeflare.dev"],"apiVersions":["*"],"operations":["CREATE","UPDATE"],"resources":["appwrappers"]}
+      - {"apiGroups":["workloads.x-k8s.io"],"apiVersions":["*"],"operations":["CREATE","UPDATE"],"resources":["rolebasedgroups"]}
     namespaceSelector:
       matchExpressions:
         - {key: kubernetes.io/metadata.name, operator: NotIn, values: ["calico-system","cilium","dcgm-exporter","dra-driver-nvidia-gpu","gke-managed-system","gpu-feature-discovery","gpu-operator","gpu-operator-resources","gpuwarden","habana-ai-operator","hami-system","inteldeviceplugins-system","kai-resource-reservation","kube-amd-gpu","kube-flannel","kube-system","node-feature-discovery","nvidia","nvidia-device-plugin","nvidia-dra-driver-gpu","nvidia-gpu-operator","nvidia-network-operator","tigera-operator"]}
@@ -420,16 +428,24 @@ webhooks:
       - {"apiGroups":[""],"apiVersions":["*"],"operations":["CREATE","UPDATE"],"resources":["podtemplates","replicationcontrollers"]}
       - {"apiGroups":["apps"],"apiVersions":["*"],"operations":["CREATE","UPDATE"],"resources":["daemonsets","deployments","replicasets","statefulsets"]}
       - {"apiGroups":["batch"],"apiVersions":["*"],"operations":["CREATE","UPDATE"],"resources":["cronjobs","jobs"]}
-      - {"apiGroups":["kubeflow.org"],"apiVersions":["*"],"operations":["CREATE","UPDATE"],"resources":["pytorchjobs","tfjobs","mpijobs","notebooks"]}
+      - {"apiGroups":["kubeflow.org"],"apiVersions":["*"],"operations":["CREATE","UPDATE"],"resources":["tfjobs","paddlejobs","jaxjobs","xgboostjobs","pytorchjobs","mpijobs","notebooks"]}
       - {"apiGroups":["trainer.kubeflow.org"],"apiVersions":["*"],"operations":["CREATE","UPDATE"],"resources":["trainjobs"]}
-      - {"apiGroups":["ray.io"],"apiVersions":["*"],"operations":["CREATE","UPDATE"],"resources":["rayclusters","rayjobs","rayservices"]}
+      - {"apiGroups":["sparkoperator.k8s.io"],"apiVersions":["*"],"operations":["CREATE","UPDATE"],"resources":["sparkapplications"]}
+      - {"apiGroups":["ray.io"],"apiVersions":["*"],"operations":["CREATE","UPDATE"],"resources":["rayclusters","rayjobs","raycronjobs","rayservices"]}
       - {"apiGroups":["jobset.x-k8s.io"],"apiVersions":["*"],"operations":["CREATE","UPDATE"],"resources":["jobsets"]}
       - {"apiGroups":["leaderworkerset.x-k8s.io"],"apiVersions":["*"],"operations":["CREATE","UPDATE"],"resources":["leaderworkersets"]}
-      - {"apiGroups":["batch.volcano.sh"],"apiVersions":["*"],"operations":["CREATE","UPDATE"],"resources":["jobs"]}
+      - {"apiGroups":["disaggregatedset.x-k8s.io"],"apiVersions":["*"],"operations":["CREATE","UPDATE"],"resources":["disaggregatedsets"]}
+      - {"apiGroups":["batch.volcano.sh"],"apiVersions":["*"],"operations":["CREATE","UPDATE"],"resources":["jobs","cronjobs"]}
+      - {"apiGroups":["workload.serving.volcano.sh"],"apiVersions":["*"],"operations":["CREATE","UPDATE"],"resources":["modelservings"]}
       - {"apiGroups":["argoproj.io"],"apiVersions":["*"],"operations":["CREATE","UPDATE"],"resources":["workflows","workflowtemplates","cronworkflows","rollouts"]}
-      - {"apiGroups":["serving.kserve.io"],"apiVersions":["*"],"operations":["CREATE","UPDATE"],"resources":["inferenceservices"]}
+      - {"apiGroups":["serving.kserve.io"],"apiVersions":["*"],"operations":["CREATE","UPDATE"],"resources":["inferenceservices","llminferenceservices"]}
       - {"apiGroups":["serving.knative.dev"],"apiVersions":["*"],"operations":["CREATE","UPDATE"],"resources":["services"]}
-      - {"apiGroups":["sparkoperator.k8s.io"],"apiVersions":["*"],"operations":["CREATE","UPDATE"],"resources":["sparkapplications"]}
+      - {"apiGroups":["apps.nvidia.com"],"apiVersions":["*"],"operations":["CREATE","UPDATE"],"resources":["nimservices"]}
+      - {"apiGroups":["nvidia.com"],"apiVersions":["*"],"operations":["CREATE","UPDATE"],"resources":["dynamographdeployments"]}
+      - {"apiGroups":["grove.io"],"apiVersions":["*"],"operations":["CREATE","UPDATE"],"resources":["podcliquesets"]}
+      - {"apiGroups":["orchestration.aibrix.ai"],"apiVersions":["*"],"operations":["CREATE","UPDATE"],"resources":["stormservices","rayclusterfleets"]}
+      - {"apiGroups":["workload.codeflare.dev"],"apiVersions":["*"],"operations":["CREATE","UPDATE"],"resources":["appwrappers"]}
+      - {"apiGroups":["workloads.x-k8s.io"],"apiVersions":["*"],"operations":["CREATE","UPDATE"],"resources":["rolebasedgroups"]}
     namespaceSelector:
       matchExpressions:
         - {key: kubernetes.io/metadata.name, operator: NotIn, values: ["calico-system","cilium","dcgm-exporter","dra-driver-nvidia-gpu","gke-managed-system","gpu-feature-discovery","gpu-operator","gpu-operator-resources","gpuwarden","habana-ai-operator","hami-system","inteldeviceplugins-system","kai-resource-reservation","kube-amd-gpu","kube-flannel","kube-system","node-feature-discovery","nvidia","nvidia-device-plugin","nvidia-dra-driver-gpu","nvidia-gpu-operator","nvidia-network-operator","tigera-operator"]}

@@ -6,32 +6,67 @@ import pytest
 
 from gpuwarden.admission.decision import Loaded, decide
 from gpuwarden.admission.envelope import read_request
-from tests.support import GPU, compiled, pod, review, workload
+from tests.support import GPU, compiled, custom, pod, review, workload
 
 POLICY = compiled(rules={"max-gpus": {"perWorkload": 1}}, controllers=["system:serviceaccount:own:*"])
 ACCOUNT = "system:serviceaccount:"
+WORKFLOW = "argoproj.io/v1alpha1/Workflow"
+JOB_SET = "jobset.x-k8s.io/v1alpha2/JobSet"
 
 
-def allowed(user, *, owned=True):
+def allowed(user, owner=JOB_SET, *, owned=True):
+    api_version, _, kind = owner.rpartition("/")
     job = workload(pod({GPU: 1}), "Job", parallelism=2)
-    job["metadata"]["ownerReferences"] = [{"kind": "JobSet", "name": "s", "uid": "1", "controller": owned}]
+    job["metadata"]["ownerReferences"] = [
+        {"apiVersion": api_version, "kind": kind, "name": "s", "uid": "1", "controller": owned}
+    ]
     request = read_request(json.dumps(review(job, namespace="team", userInfo={"username": user})).encode())
     return decide("validate", request, Loaded(POLICY))[0].allowed
 
 
 @pytest.mark.parametrize(
-    "account",
+    ("account", "owner"),
     [
-        "kube-system:cronjob-controller",
-        "jobset-system:jobset-controller-manager",
-        "ray:prod-kuberay-operator",
-        "knative-serving:controller",
-        "argo:argo",
-        "own:anything",
+        ("kube-system:cronjob-controller", "batch/v1/CronJob"),
+        ("jobset-system:jobset-controller-manager", JOB_SET),
+        ("ray:prod-kuberay-operator", "ray.io/v1/RayJob"),
+        ("knative-serving:controller", "serving.knative.dev/v1/Revision"),
+        ("lws-system:lws-controller-manager", "v1/Pod"),
+        ("argo:argo", WORKFLOW),
+        ("appwrapper-system:appwrapper-controller-manager", "workload.codeflare.dev/v1beta2/AppWrapper"),
+        ("nim-operator:k8s-nim-operator", "apps.nvidia.com/v1alpha1/NIMService"),
+        ("own:anything", "example.com/v1/Anything"),
     ],
 )
-def test_what_a_controller_makes_is_not_judged_again(account):
-    assert allowed(ACCOUNT + account)
+def test_what_a_controller_makes_is_not_judged_again(account, owner):
+    assert allowed(ACCOUNT + account, owner)
+
+
+@pytest.mark.parametrize(
+    ("account", "owner"),
+    [
+        ("nim-operator:k8s-nim-operator", "apps.nvidia.com/v1alpha1/NIMPipeline"),
+        ("volcano-system:volcano-controllers", "flow.volcano.sh/v1alpha1/JobFlow"),
+        ("argo:argo", JOB_SET),
+    ],
+)
+def test_what_an_operator_makes_for_a_kind_that_was_not_judged_is_judged(account, owner):
+    assert not allowed(ACCOUNT + account, owner)
+
+
+@pytest.mark.parametrize(
+    ("account", "dry_run", "expected"),
+    [
+        ("kserve:llmisvc-controller-manager", True, True),
+        ("kserve:llmisvc-controller-manager", False, False),
+        ("team:llmisvc-controller-manager", True, False),
+    ],
+)
+def test_an_operator_may_try_out_an_ownerless_copy_of_its_own_kind(account, dry_run, expected):
+    spec = {"replicas": 2, "template": pod({GPU: 1})["spec"]}
+    obj = custom("serving.kserve.io/v1alpha2", "LLMInferenceService", spec)
+    sent = review(obj, namespace="team", userInfo={"username": ACCOUNT + account}, dryRun=dry_run)
+    assert decide("validate", read_request(json.dumps(sent).encode()), Loaded(POLICY))[0].allowed is expected
 
 
 @pytest.mark.parametrize(
@@ -49,4 +84,4 @@ def test_an_invented_owner_gets_nobody_else_round_a_rule(user):
 
 
 def test_an_operators_object_with_no_controlling_owner_is_judged():
-    assert not allowed(ACCOUNT + "argo:argo", owned=False)
+    assert not allowed(ACCOUNT + "argo:argo", WORKFLOW, owned=False)

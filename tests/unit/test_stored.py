@@ -95,7 +95,9 @@ def test_the_samples_fit_the_schema():
     assert [error.message for each in our_documents("*/*") for error in validator.iter_errors(each)] == []
 
 
-@pytest.mark.parametrize(("path", "cases"), [("v1", 2), ("v1-house", 3), ("v1-0.2/tests.yaml", 51)])
+@pytest.mark.parametrize(
+    ("path", "cases"), [("v1", 2), ("v1-house", 3), ("v1-0.2/tests.yaml", 51), ("v1-0.3/kinds.yaml", 3)]
+)
 def test_stored_cases_still_pass(path, cases):
     result = run("policy", "test", STORED / path)
     assert f"{cases} cases passed, 0 failed" in result.stdout, result.output

@@ -74,7 +74,7 @@ def _decide(phase: Phase, request: AdmissionRequest, loaded: Loaded, body_bytes:
         namespace,
         date.fromordinal(_EPOCH + int(time.time() // 86400)),
         EnginePhase.VALIDATE if phase == "validate" else EnginePhase.MUTATE,
-        origin_of(request, loaded.policy.controllers),
+        origin_of(request, loaded.policy),
         old,
         json_bytes=body_bytes,
     )

@@ -1,45 +1,47 @@
 """Tells what a person applied from what a controller made of it."""
 
-import re
-
 from gpuwarden.admission.envelope import AdmissionRequest
 from gpuwarden.engine import Origin
-from gpuwarden.kube.identity import owners_of
-from gpuwarden.policy.layer import Globs
+from gpuwarden.kube.identity import controller_of
+from gpuwarden.kube.kinds import BUILT_IN, WorkloadKind
+from gpuwarden.policy.compiled import Policy
 
-# An author can write any ownerReference, but cannot choose the user that the API server reports.
-_CONTROLLERS = frozenset(
-    f"system:serviceaccount:kube-system:{name}-controller"
-    for name in ("cronjob", "daemon-set", "deployment", "job", "replicaset", "replication", "statefulset")
-) | {"system:kube-controller-manager"}
+_SERVICE_ACCOUNT = "system:serviceaccount:"
+_CONTROLLER_MANAGER = "system:kube-controller-manager"  # every built-in controller, unless each has an account
 _SCHEDULER = "system:kube-scheduler"
-# The accounts of the operators whose kinds we judge. Charts put a release's name before some.
-_OPERATORS = re.compile(
-    r"system:serviceaccount:(?P<namespace>[^:]+):(?:(?<=:knative-serving:)controller|argo|(?:.*-)?(?:"
-    r"jobset-controller|lws-controller|training-operator|trainer-controller|mpi-operator|notebook-controller"
-    r"|kuberay-operator|volcano-controllers|workflow-controller|argo-rollouts|kserve-controller|spark-operator"
-    r")(?:-.*)?)"
+_BUILT_IN_CONTROLLERS = frozenset(
+    (_CONTROLLER_MANAGER, *(_SERVICE_ACCOUNT + account for row in BUILT_IN for account in row.operator_accounts))
 )
 
 
-def origin_of(request: AdmissionRequest, further_controllers: Globs) -> Origin:
+def origin_of(request: AdmissionRequest, policy: Policy) -> Origin:
+    """Go by the user that the API server reports. An author can write any ownerReference, but cannot choose that."""
     user = request.user_info.username if request.user_info else ""
     obj = request.typed(request.object)
     if obj.get("kind") == "ResourceClaim":
         # Only the scheduler's claims come from a pod that was judged. A template may be older than the policy.
         by_controller = user == _SCHEDULER
-    elif user in _CONTROLLERS:
+    elif user in _BUILT_IN_CONTROLLERS:
         by_controller = True
+    elif owner := controller_of(obj):
+        rows = policy.workloads.operated_as(owner)
+        by_controller = user in policy.controllers or any(_operates(user, row, request.namespace) for row in rows)
     else:
-        owned = any(owner.get("controller") is True for owner in owners_of(obj))
-        by_controller = owned and (user in further_controllers or _is_operator(user, request.namespace))
+        # KServe tries out a copy of each object, without its labels or an owner, and stops if that is refused.
+        by_controller = bool(request.dry_run) and _operates(user, policy.workloads.row_of(obj), request.namespace)
     return Origin.CONTROLLER if by_controller else Origin.API
 
 
-def _is_operator(user: str, namespace: str | None) -> bool:
-    """Not in the object's own namespace, where a tenant can give an account any name."""
-    match = _OPERATORS.fullmatch(user)
-    return match is not None and match["namespace"] != namespace
+def _operates(user: str, row: WorkloadKind, object_namespace: str | None) -> bool:
+    """Whether the user is the kind's operator. None in the object's namespace is, as a tenant names those freely."""
+    if not user.startswith(_SERVICE_ACCOUNT):
+        return False
+    namespace, _, name = user.removeprefix(_SERVICE_ACCOUNT).partition(":")
+    return namespace != object_namespace and any(
+        # Charts put a release's name around the account's.
+        account in (f"{namespace}:{name}", f"*:{name}") or f"-{account}-" in f"-{name}-"
+        for account in row.operator_accounts
+    )
 
 
 def is_kueue(request: AdmissionRequest) -> bool:

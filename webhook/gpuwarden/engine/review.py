@@ -245,6 +245,7 @@ class _Review:
             self.cluster,
             self.builder,
             self.readings,
+            kinds=policy.workloads,
         )
 
     def _check(
@@ -284,6 +285,8 @@ class _Review:
         return _action(setting, violation, scope)
 
     def _can_fix(self, fix: Fix, scope: Scope, pod: GpuPod, draft: Draft) -> bool:
+        if self.request.phase is Phase.REWRITE and not all(pod.may_write(edit.path) for edit in fix.edits):
+            return False
         too_late = self.request.phase is Phase.VALIDATE and pod.shape is PodShape.POD
         # A trial patches nothing. It says the same in both phases, so that the API server shows it once.
         return not (too_late and scope.settings.enforcement == "enforce") and all(map(draft.can_apply, fix.edits))

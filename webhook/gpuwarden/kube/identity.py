@@ -1,4 +1,4 @@
-"""What an object is called."""
+"""What an object is, what it is called, and who owns it."""
 
 from msgspec import Struct
 
@@ -24,8 +24,13 @@ def reference_to(stored: JsonMap) -> ObjectReference:
     return ObjectReference(stored["apiVersion"], stored["kind"], namespace_of(stored), name_of(stored))
 
 
+def is_pod(obj: JsonMap) -> bool:
+    """Whether an object, or an ownerReference, is Kubernetes' own Pod. A file may leave out the apiVersion."""
+    return obj.get("kind") == "Pod" and obj.get("apiVersion", "v1") == "v1"
+
+
 def name_of(obj: JsonMap) -> str:
-    """A pod that a controller is creating has only a generateName."""
+    """Its name, or its generateName, which is all that a pod has while a controller is creating it."""
     metadata = as_map(obj.get("metadata"))
     return label_text(metadata.get("name")) or as_text(metadata.get("generateName"))
 

@@ -1,110 +1,451 @@
-# Where pods sit in each kind, and how many there are. This table also decides what is sent to the webhook.
-#   templates       paths to a pod template (metadata and spec)
-#   podSpecs        paths to a pod spec that is written inline
-#   containers      paths, from each such pod spec, to containers outside its usual lists
-#   resources       paths to the limits and requests of a pod's one container
-#   gpuFields       paths to a {name, quantity} pair
-#   counts          for each of those paths, the path to its number of pods (1 if absent), or the number.
-#                   A kind whose count takes arithmetic has a function in pod_counts.py instead.
-#   lifetime        batch (it finishes) or service (it runs until it is deleted)
-#   gang            its pods start together: always (scheduler), or only under Kueue or a gang scheduler (kueue)
-#   minAvailable    the path to the gang's size, where that may be less than all its pods
-#   interdependent  its pods wait for each other, whatever schedules them
-# In a path, "*" is every value of a map and "[]" every item of a list.
+# All that we know of each kind of workload. This table also decides what is sent to the webhook.
+# docs/kinds.md explains the columns. In a path, "*" is every value of a map and "[]" every item of a list.
+pod:
+  group: ""
+  kind: Pod
+  podSpecs: [spec]
+  counts: {spec: 1}
+  asWritten: &untouched [resources, mounts]
+  deadline: pod
+  queueReads: pods
+  queueLabels: [metadata.labels]
 builtIn:
-  - {group: "", kind: PodTemplate, templates: [template], counts: {template: 0}}
+  # It has no controller, and mostly reserves capacity.
+  - {group: "", kind: PodTemplate, templates: [template], counts: {template: 0}, asWritten: [resources]}
   - &replicated
     group: ""
     kind: ReplicationController
     templates: [spec.template]
     counts: {spec.template: spec.replicas}
     lifetime: service
-  - {group: apps, kind: DaemonSet, templates: [spec.template], lifetime: service}
-  - {<<: *replicated, group: apps, kind: Deployment}
-  - {<<: *replicated, group: apps, kind: ReplicaSet}
-  - {<<: *replicated, group: apps, kind: StatefulSet, gang: kueue}
-  - {group: batch, kind: CronJob, templates: [spec.jobTemplate.spec.template], lifetime: batch, gang: kueue}
-  - {group: batch, kind: Job, templates: [spec.template], lifetime: batch, gang: kueue}
-custom:
-  - &kubeflow
-    group: kubeflow.org
-    kind: PyTorchJob
-    templates: [spec.pytorchReplicaSpecs.*.template]
-    lifetime: batch
+    operatorAccounts: ["kube-system:replication-controller"]
+    asWritten: *untouched
+    queueLabels: [pod]
+  - <<: *replicated
+    group: apps
+    kind: DaemonSet
+    counts: {}
+    perNode: true
+    operatorAccounts: ["kube-system:daemon-set-controller"]
+  - <<: *replicated
+    group: apps
+    kind: Deployment
+    rollingUpdate: true
+    operatorAccounts: ["kube-system:deployment-controller"]
+    queueReads: pods
+  - {<<: *replicated, group: apps, kind: ReplicaSet, operatorAccounts: ["kube-system:replicaset-controller"]}
+  - <<: *replicated
+    group: apps
+    kind: StatefulSet
     gang: kueue
-    minAvailable: spec.runPolicy.schedulingPolicy.minAvailable
-    interdependent: true
-  - <<: *kubeflow
+    stableNames: true
+    operatorAccounts: ["kube-system:statefulset-controller"]
+    queueReads: template   # Kueue gates the pods, but builds their one Workload from the template
+  - group: batch
+    kind: CronJob
+    templates: [spec.jobTemplate.spec.template]
+    counter: job
+    lifetime: batch
+    periodic: true
+    gang: kueue
+    operatorAccounts: ["kube-system:cronjob-controller"]
+    asWritten: *untouched
+    deadline: spec.jobTemplate.spec.activeDeadlineSeconds
+    suspend: spec.suspend
+    queueReads: template
+    queueLabels: [spec.jobTemplate.metadata.labels]
+  - group: batch
+    kind: Job
+    templates: [spec.template]
+    counter: job
+    lifetime: batch
+    operatorAccounts: ["kube-system:job-controller"]
+    asWritten: *untouched
+    deadline: spec.activeDeadlineSeconds
+    <<: &suspended_by_kueue {gang: kueue, suspend: spec.suspend, queueReads: template, queueLabels: [metadata.labels]}
+custom:
+  # Kubeflow
+  - &training_job
+    <<: *suspended_by_kueue
+    group: kubeflow.org
     kind: TFJob
     templates: [spec.tfReplicaSpecs.*.template]
     counts: {spec.tfReplicaSpecs.*.template: spec.tfReplicaSpecs.*.replicas}
+    lifetime: batch
+    minAvailable: spec.runPolicy.schedulingPolicy.minAvailable
     interdependent: false   # workers that train through parameter servers need not run at once
-  - {<<: *kubeflow, kind: MPIJob, templates: [spec.mpiReplicaSpecs.*.template]}
-  - {group: kubeflow.org, kind: Notebook, templates: [spec.template], counts: {spec.template: 1}, lifetime: service}
-  - group: trainer.kubeflow.org
+    distributed: true
+    stableNames: true
+    operatorAccounts: [training-operator]
+    asWritten: *untouched
+    deadline: spec.runPolicy.activeDeadlineSeconds
+    suspend: spec.runPolicy.suspend
+    volcanoQueue: [spec.runPolicy.schedulingPolicy.queue]
+  - <<: *training_job
+    kind: PaddleJob   # it may use parameter servers too, and its controller never reads elasticPolicy
+    templates: [spec.paddleReplicaSpecs.*.template]
+    counts: {spec.paddleReplicaSpecs.*.template: spec.paddleReplicaSpecs.*.replicas}
+  - <<: *training_job
+    kind: JAXJob
+    templates: [spec.jaxReplicaSpecs.*.template]
+    counts: {spec.jaxReplicaSpecs.*.template: spec.jaxReplicaSpecs.*.replicas}
+    interdependent: true
+  - <<: *training_job
+    kind: XGBoostJob
+    templates: [spec.xgbReplicaSpecs.*.template]
+    counts: {spec.xgbReplicaSpecs.*.template: spec.xgbReplicaSpecs.*.replicas}
+    interdependent: true
+  - <<: *training_job
+    kind: PyTorchJob
+    templates: [spec.pytorchReplicaSpecs.*.template]
+    counts: {}
+    counter: pytorch
+    interdependent: true
+    runtime: pytorch
+  - <<: *training_job
+    kind: MPIJob
+    templates: [spec.mpiReplicaSpecs.*.template]
+    counts: {}
+    counter: mpi
+    interdependent: true
+    runtime: mpi
+    operatorAccounts: [mpi-operator, training-operator]
+  - group: kubeflow.org
+    kind: Notebook
+    templates: [spec.template]
+    counts: {spec.template: 1}
+    lifetime: service
+    stableNames: true
+    operatorAccounts: [notebook-controller]
+    asWritten: *untouched
+    stopAnnotation: kubeflow-resource-stopped
+  - <<: *suspended_by_kueue
+    group: trainer.kubeflow.org
     kind: TrainJob
     resources: [spec.trainer.resourcesPerNode]
+    counter: trainer
     lifetime: batch
-    gang: kueue
     interdependent: true
-  - group: ray.io
+    stableNames: true
+    runtime: trainer
+    operatorAccounts: [trainer-controller]
+    deadline: spec.activeDeadlineSeconds
+    deadlineInherited: true   # from its TrainingRuntime
+  - <<: *suspended_by_kueue
+    group: sparkoperator.k8s.io
+    kind: SparkApplication
+    templates: [spec.driver.template, spec.executor.template]
+    gpuFields: [spec.driver.gpu, spec.executor.gpu]
+    counter: spark
+    lifetime: batch
+    operatorAccounts: [spark-operator]
+    deadline: spec.*.template.spec.activeDeadlineSeconds
+    deadlineInherited: true   # from a template file
+    volcanoQueue: [spec.batchSchedulerOptions.queue]
+    schedulerField: spec.batchScheduler
+
+  # Ray
+  - &ray
+    <<: *suspended_by_kueue
+    group: ray.io
     kind: RayCluster
     templates: [spec.headGroupSpec.template, "spec.workerGroupSpecs[].template"]
+    counter: ray
     lifetime: service
-    gang: kueue
-  - group: ray.io
+    distributed: true
+    runtime: ray
+    operatorAccounts: [kuberay-operator]
+    asWritten: [resources]
+    volcanoQueue: [metadata.labels.volcano.sh/queue-name]
+  - <<: *ray
     kind: RayJob
     templates:
       - spec.rayClusterSpec.headGroupSpec.template
       - spec.rayClusterSpec.workerGroupSpecs[].template
       - spec.submitterPodTemplate
     lifetime: batch
-    gang: kueue
-  - group: ray.io
+    deadline: spec.activeDeadlineSeconds
+  - <<: *ray
+    kind: RayCronJob
+    templates:
+      - spec.jobTemplate.rayClusterSpec.headGroupSpec.template
+      - spec.jobTemplate.rayClusterSpec.workerGroupSpecs[].template
+      - spec.jobTemplate.submitterPodTemplate
+    lifetime: batch
+    periodic: true
+    deadline: spec.jobTemplate.activeDeadlineSeconds
+    queueLabels: [pod]   # no label of its own reaches its RayJobs
+    volcanoQueue: []
+  - <<: *ray
     kind: RayService
     templates:
       - spec.rayClusterConfig.headGroupSpec.template
       - spec.rayClusterConfig.workerGroupSpecs[].template
-    lifetime: service
-    gang: kueue
-  - group: jobset.x-k8s.io
+    suspend: spec.rayClusterConfig.suspend
+
+  # Kubernetes' SIGs
+  - <<: *suspended_by_kueue
+    group: jobset.x-k8s.io
     kind: JobSet
     templates: ["spec.replicatedJobs[].template.spec.template"]
+    counter: jobSet
     lifetime: batch
-    gang: kueue
-  - group: leaderworkerset.x-k8s.io
+    distributed: true
+    stableNames: true
+    operatorAccounts: [jobset-controller]
+    asWritten: *untouched
+    deadline: spec.replicatedJobs[].template.spec.activeDeadlineSeconds
+  - &leader_worker_set
+    group: leaderworkerset.x-k8s.io
     kind: LeaderWorkerSet
     templates: [spec.leaderWorkerTemplate.leaderTemplate, spec.leaderWorkerTemplate.workerTemplate]
+    counter: leaderWorkerSet
     lifetime: service
     gang: kueue
     interdependent: true
-  - group: batch.volcano.sh
+    stableNames: true
+    runtime: leaderWorkerSet
+    operatorAccounts: [lws-controller]
+    children: [Pod]   # a leader owns the StatefulSet of its workers
+    asWritten: *untouched
+    queueReads: template   # as for a StatefulSet
+  - <<: *leader_worker_set
+    group: disaggregatedset.x-k8s.io
+    kind: DisaggregatedSet
+    templates:
+      - spec.roles[].spec.leaderWorkerTemplate.leaderTemplate
+      - spec.roles[].spec.leaderWorkerTemplate.workerTemplate
+    copies: spec.slices
+    gang: null   # each role is queued by itself
+    interdependent: false
+    children: []
+    queueLabels: ["spec.roles[].metadata.labels", pod]
+    volcanoQueue: ["spec.roles[].metadata.annotations.scheduling.volcano.sh/queue-name"]
+
+  # Volcano
+  - &volcano_job
+    group: batch.volcano.sh
     kind: Job
     templates: ["spec.tasks[].template"]
+    counter: volcano
     lifetime: batch
     gang: scheduler
     minAvailable: spec.minAvailable
+    distributed: true
+    stableNames: true
+    operatorAccounts: [volcano-controllers]
+    asWritten: *untouched
+    deadline: pod
+    volcanoQueue: [spec.queue]
+    scheduler: volcano
+    schedulerField: spec.schedulerName
+  - <<: *volcano_job
+    kind: CronJob
+    templates: ["spec.jobTemplate.spec.tasks[].template"]
+    minAvailable: spec.jobTemplate.spec.minAvailable
+    periodic: true
+    suspend: spec.suspend
+    queueLabels: [pod]
+    volcanoQueue: [spec.jobTemplate.spec.queue]
+    schedulerField: spec.jobTemplate.spec.schedulerName
+  - group: workload.serving.volcano.sh
+    kind: ModelServing
+    templates: ["spec.template.roles[].entryTemplate", "spec.template.roles[].workerTemplate"]
+    counter: modelServing
+    copies: spec.replicas
+    lifetime: service
+    gang: scheduler
+    stableNames: true
+    operatorAccounts: [kthena-controller-manager]
+    asWritten: *untouched
+    queueLabels: [pod]
+    volcanoQueue: [metadata.annotations.scheduling.volcano.sh/queue-name]
+    scheduler: volcano
+    schedulerField: spec.schedulerName
+
+  # Argo
   - &argo
     group: argoproj.io
     kind: Workflow
     podSpecs: ["spec.templates[]"]
     containers: [container, script, "containerSet.containers[]", "sidecars[]"]
     lifetime: batch
+    operatorAccounts: [workflow-controller, "*:argo"]
+    asWritten: [mounts]
+    patchKeys: [podSpecPatch, templateDefaults, containerSet]
+    placeholders: true
+    schedulingWritable: false   # a template's affinity and tolerations replace the workflow's
+    deadline: spec.activeDeadlineSeconds
+    deadlineInherited: true   # from the controller's workflow defaults
+    suspend: spec.suspend
   - {<<: *argo, kind: WorkflowTemplate}
-  - {<<: *argo, kind: CronWorkflow, podSpecs: ["spec.workflowSpec.templates[]"]}
-  - {<<: *replicated, group: argoproj.io, kind: Rollout}
+  - <<: *argo
+    kind: CronWorkflow
+    podSpecs: ["spec.workflowSpec.templates[]"]
+    periodic: true
+    deadline: spec.workflowSpec.activeDeadlineSeconds
+  - {<<: *replicated, group: argoproj.io, kind: Rollout, operatorAccounts: [argo-rollouts], queueLabels: []}
+
+  # KServe and Knative
   - group: serving.kserve.io
     kind: InferenceService
     podSpecs: [spec.predictor, spec.predictor.workerSpec, spec.transformer, spec.explainer]
     containers: ["*"]   # "model", or a framework's name in older manifests
+    counter: inferenceService
     lifetime: service
-  - {group: serving.knative.dev, kind: Service, templates: [spec.template], lifetime: service}
-  - group: sparkoperator.k8s.io
-    kind: SparkApplication
-    templates: [spec.driver.template, spec.executor.template]
-    gpuFields: [spec.driver.gpu, spec.executor.gpu]
-    lifetime: batch
-    gang: kueue
+    operatorAccounts: [kserve-controller]
+    asWritten: [mounts]
+    overRuntime: true
+    setsServiceLinks: true   # Knative may run its pods
+    schedulingWritable: false   # its tolerations replace the runtime's
+  - group: serving.kserve.io
+    kind: LLMInferenceService
+    podSpecs: [spec.template, spec.worker, spec.prefill.template, spec.prefill.worker]
+    podMetadata:
+      spec.template: spec
+      spec.worker: spec
+      spec.prefill.template: spec.prefill
+      spec.prefill.worker: spec.prefill
+    counter: llmInferenceService
+    lifetime: service
+    operatorAccounts: [llmisvc-controller-manager]
+    placeholders: true
+    schedulingWritable: false   # its tolerations replace those of its baseRefs
+    queueReads: pods
+  - group: serving.knative.dev
+    kind: Service
+    templates: [spec.template]
+    counter: knative
+    lifetime: service
+    operatorAccounts: ["knative-serving:controller"]
+    children: [Revision]
+    asWritten: [mounts]
+    setsServiceLinks: true
+    schedulingWritable: false   # Knative refuses these fields until each is switched on
+
+  # NVIDIA
+  - group: apps.nvidia.com
+    kind: NIMService
+    podSpecs: [spec]
+    containers: [.]
+    counter: nimService
+    lifetime: service
+    operatorAccounts: [k8s-nim-operator]
+    queueReads: pods
+    queueLabels: [pod]   # which is spec.labels
+  - group: nvidia.com
+    kind: DynamoGraphDeployment
+    templates: ["spec.components[].podTemplate"]   # v1beta1; the rest is v1alpha1
+    podSpecs: [spec.services.*.extraPodSpec]
+    containers: [mainContainer]
+    podMetadata: {spec.services.*.extraPodSpec: spec.services.*.extraPodMetadata}
+    gpuCounts:
+      - spec.services.*.resources.limits.gpu
+      - spec.services.*.resources.limits.custom.*
+      - spec.services.*.resources.requests.gpu
+      - spec.services.*.resources.requests.custom.*
+    gpuResourceKey: gpuType
+    counter: dynamo
+    lifetime: service
+    operatorAccounts: [dynamo-operator, dynamo-kubernetes-operator]
+    children: [DynamoComponentDeployment]
+    queueLabels: [spec.labels, spec.services.*.labels, pod]
+    volcanoQueue: [metadata.annotations.nvidia.com/volcano-queue]
+    kaiQueue: [metadata.annotations.nvidia.com/kai-scheduler-queue]
+  - group: grove.io
+    kind: PodCliqueSet
+    podSpecs: ["spec.template.cliques[].spec.podSpec"]
+    podMetadata: {"spec.template.cliques[].spec.podSpec": "spec.template.cliques[]"}
+    counter: grove
+    copies: spec.replicas
+    defaults: {spec.replicas: 0}
+    lifetime: service
+    stableNames: true
+    operatorAccounts: [grove-operator]
+    children: [PodClique, PodCliqueScalingGroup]
+    asWritten: [mounts]   # it may add GPUs, by claims that its pods share
+    queueLabels: [pod]
+    volcanoQueue: [metadata.annotations.scheduling.grove.io/volcano-queue]
+    kaiQueue: [metadata.annotations.kai.scheduler/queue]
+
+  # AIBrix
+  - group: orchestration.aibrix.ai
+    kind: StormService
+    templates: ["spec.template.spec.roles[].template"]
+    counts:
+      spec.template.spec.roles[].template:
+        - spec.template.spec.roles[].replicas
+        - spec.template.spec.roles[].podGroupSize
+    copies: spec.replicas
+    defaults: {spec.replicas: 0, "spec.template.spec.roles[].replicas": 0}
+    lifetime: service
+    stableNames: true
+    operatorAccounts: [aibrix-controller-manager]
+    children: [RoleSet, PodSet]
+    asWritten: *untouched
+    queueLabels: [pod]
+    volcanoQueue:
+      - spec.template.spec.schedulingStrategy.volcanoSchedulingStrategy.queue
+      - spec.template.spec.roles[].schedulingStrategy.volcanoSchedulingStrategy.queue
+  - <<: *ray
+    group: orchestration.aibrix.ai
+    kind: RayClusterFleet
+    templates: [spec.template.spec.headGroupSpec.template, "spec.template.spec.workerGroupSpecs[].template"]
+    copies: spec.replicas
+    operatorAccounts: [aibrix-controller-manager]
+    children: [RayClusterReplicaSet]
+    suspend: spec.template.spec.suspend
+    queueLabels: [spec.template.metadata.labels]
+    volcanoQueue: [spec.template.metadata.labels.volcano.sh/queue-name]
+
+  # Others
+  - <<: *suspended_by_kueue
+    group: workload.codeflare.dev
+    kind: AppWrapper
+    wraps: ["spec.components[].template"]
+    operatorAccounts: [appwrapper-controller-manager]
+  - group: workloads.x-k8s.io
+    kind: RoleBasedGroup
+    templates:
+      - spec.roleTemplates[].template
+      # v1alpha2
+      - spec.roles[].standalonePattern.template
+      - spec.roles[].standalonePattern.templateRef.patch
+      - spec.roles[].leaderWorkerPattern.template
+      - spec.roles[].leaderWorkerPattern.templateRef.patch
+      - spec.roles[].leaderWorkerPattern.leaderTemplatePatch
+      - spec.roles[].leaderWorkerPattern.workerTemplatePatch
+      - spec.roles[].customComponentsPattern.components[].template
+      # v1alpha1
+      - spec.roles[].template
+      - spec.roles[].templatePatch
+      - spec.roles[].leaderWorkerSet.patchLeaderTemplate
+      - spec.roles[].leaderWorkerSet.patchWorkerTemplate
+      - spec.roles[].components[].template
+    counter: roleBasedGroup
+    lifetime: service
+    stableNames: true
+    operatorAccounts: [rbgs-controller-sa]
+    children: [RoleInstanceSet, RoleInstance]
+    schedulingWritable: false   # a patch's tolerations replace those of the template below it
+    queueLabels:
+      - pod
+      - spec.roles[].labels
+      - spec.roles[].template.metadata.labels
+      - spec.roles[].leaderWorkerPattern.template.metadata.labels
+    volcanoQueue:
+      - metadata.annotations.rbg.workloads.x-k8s.io/group-gang-scheduling-volcano-queue
+      - spec.podGroupPolicy.volcanoScheduling.queue
+# These hold templates that workloads refer to. They make no pods, and are not sent to the webhook.
+blueprints:
+  - &training_runtime
+    group: trainer.kubeflow.org
+    kind: TrainingRuntime
+    templates: ["spec.template.spec.replicatedJobs[].template.spec.template"]
+    stableNames: true
+    asWritten: [mounts]
+    placeholders: true
+  - {<<: *training_runtime, kind: ClusterTrainingRuntime}
 # These hold patterns and patches that look like pods, and are not.
 notWorkloads:
   - kyverno.io

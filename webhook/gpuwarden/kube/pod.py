@@ -2,6 +2,8 @@
 
 from collections.abc import Callable, Iterable, Mapping
 
+from msgspec.structs import replace
+
 from gpuwarden.json_values import Json, JsonMap, KeyPath, as_list, as_map, as_text, dig
 from gpuwarden.kube.container import APP as APP
 from gpuwarden.kube.container import EPHEMERAL as EPHEMERAL
@@ -10,7 +12,7 @@ from gpuwarden.kube.container import SIDECAR as SIDECAR
 from gpuwarden.kube.container import Container as Container
 from gpuwarden.kube.edits import Edit
 from gpuwarden.kube.identity import known_names
-from gpuwarden.kube.kinds import PodLocation, PodShape
+from gpuwarden.kube.kinds import ON_THE_POD, Aspect, PodLocation, PodShape
 from gpuwarden.kube.quantity import Amount
 from gpuwarden.kube.selectors import NodeSelectorTerm, from_labels, from_node_term
 from gpuwarden.lazy import lazy
@@ -20,6 +22,9 @@ REQUIRED_AFFINITY = ("affinity", "nodeAffinity", _REQUIRED)
 REQUIRED_POD_AFFINITY = ("affinity", "podAffinity", _REQUIRED)
 REQUIRED_ANTI_AFFINITY = ("affinity", "podAntiAffinity", _REQUIRED)
 _LISTS = (("initContainers", INIT), ("containers", APP), ("ephemeralContainers", EPHEMERAL))
+_USUAL_GPU = "nvidia.com/gpu"
+# Where one map is both a pod spec and its container, as a NIMService's spec is, these keys are the container's.
+_CONTAINER_KEYS_OF_A_SPEC = ("image", "command", "args", "env", "resources")
 _NOTHING: JsonMap = {}
 _WHOLE_SPECS = (PodShape.POD, PodShape.TEMPLATE)
 _SPECS = (*_WHOLE_SPECS, PodShape.PARTIAL)
@@ -31,6 +36,24 @@ class _GpuField(Container):
 
     def resource_path(self, section: str, name: str) -> KeyPath:
         return (*self.path, "quantity")
+
+
+class _CountedContainer(Container):
+    """A container to which its operator gives the GPUs that plain numbers elsewhere in the object ask for."""
+
+    def __init__(self, written: Container, obj: JsonMap, location: PodLocation) -> None:
+        super().__init__(written.raw, written.path)
+        self._numbers: dict[str, KeyPath] = {}
+        row = location.kind
+        for path in location.gpu_count_paths:
+            named = path[-1] if "/" in str(path[-1]) else dig(obj, (*path[:-1], row.gpu_resource_key))
+            name = as_text(named) or row.gpu_resource or _USUAL_GPU
+            if name not in self.limits and name not in self.requests:
+                self._numbers.setdefault(name, path)
+        self.limits = self.limits | {name: dig(obj, path) for name, path in self._numbers.items()}
+
+    def resource_path(self, section: str, name: str) -> KeyPath:
+        return self._numbers.get(name) or super().resource_path(section, name)
 
 
 class _PartContainer(Container):
@@ -51,15 +74,20 @@ class Pod:
         self.location = location
         self.shape = shape = location.shape
         self.path = location.path
+        self.kind = location.kind
+        self.row = location.wrapper or location.kind  # of the whole object
+        self.path_to = location.path_to
         self.has_spec = shape in _SPECS
         # Whether a controller may still add to what is written here.
         self.partial = shape not in _WHOLE_SPECS
         body = as_map(dig(obj, location.path))
-        self.spec = body if self.has_spec else _NOTHING
+        self.spec = _spec_in(body, location) if self.has_spec else _NOTHING
         metadata = _NOTHING if location.metadata_path is None else as_map(dig(obj, location.metadata_path))
         self.labels = as_map(metadata.get("labels"))
         self.annotations = as_map(metadata.get("annotations"))
         self.containers = self._listed_containers() if self.has_spec else _lone_container(body, location)
+        if location.gpu_count_paths:
+            self._add_gpu_counts()
         self._selector: NodeSelectorTerm | None = None
         self._placements: list[NodeSelectorTerm] | None = None
         self._host_paths: dict[str, tuple[int, str]] = {}
@@ -75,7 +103,7 @@ class Pod:
         for edit in edits:
             if edit.path[depth : depth + 1] not in _PLACEMENT_FIELDS or edit.path[:depth] != self.path:
                 return False
-        self.object, self.spec = edited, as_map(dig(edited, self.path))
+        self.object, self.spec = edited, _spec_in(as_map(dig(edited, self.path)), self.location)
         self._selector = self._placements = None
         return True
 
@@ -88,12 +116,36 @@ class Pod:
                     if type(raw) is dict:
                         found.append(Container(raw, (*self.path, key, at), role))
         for path in self.location.container_paths:
-            found.append(Container(dig(self.object, path), path))
+            raw = dig(self.object, path)
+            if path == self.path:
+                raw = {key: raw[key] for key in _CONTAINER_KEYS_OF_A_SPEC if key in raw}
+            found.append(Container(raw, path))
         return found
+
+    def _add_gpu_counts(self) -> None:
+        """Give the row's plain numbers of GPUs to the main container: one written inline, or else the first."""
+        apps = [each for each in self.containers if each.role is APP]
+        inline = [each for each in apps if each.path in self.location.container_paths]
+        if main := next(iter(inline or apps), None):
+            self.containers[self.containers.index(main)] = _CountedContainer(main, self.object, self.location)
+        else:
+            self.containers.append(_CountedContainer(Container({}, self.path), self.object, self.location))
+
+    def is_as_written(self, aspect: Aspect) -> bool:
+        """Whether its controller is known to add no resources, or no mounts, to what is written here."""
+        row = self.kind
+        if aspect not in row.as_written:
+            return False
+        if aspect == "resources":
+            return self.has_spec
+        if row.over_runtime:  # a model, a framework's field and a worker are each laid over the runtime
+            return not self.location.container_paths and self.path[-1] != "workerSpec"
+        above = as_map(dig(self.object, self.path[:-2])) if row.patch_keys else _NOTHING
+        return not any(key in self.spec or key in above for key in row.patch_keys)
 
     @lazy
     def known_names(self) -> set[str]:
-        """Those of its object, and of that object's owners."""
+        """The names of its object and of that object's owners."""
         return known_names(self.object)
 
     def annotation_path(self, key: str) -> KeyPath:
@@ -101,6 +153,18 @@ class Pod:
 
     def label_path(self, key: str) -> KeyPath:
         return (*(self.location.metadata_path or ()), "labels", key)
+
+    def may_write(self, path: KeyPath) -> bool:
+        """Whether `fix` may change this place in a file. Some operators cannot take a scheduling field."""
+        field = path[len(self.path) : len(self.path) + 1]
+        return self.kind.scheduling_writable is not False or field not in (*_PLACEMENT_FIELDS, ("runtimeClassName",))
+
+    def queue_label_maps(self) -> list[KeyPath]:
+        """The label maps in which Kueue's label queues this pod. The first is where it belongs."""
+        location = replace(self.location, root=())  # a wrapper's label holds for all that it wraps
+        own = None if location.metadata_path is None else (*location.metadata_path, "labels")
+        maps = (own if each == ON_THE_POD else location.path_to(each) for each in self.row.queue_label_patterns)
+        return list(filter(None, maps)) or [own or ("metadata", "labels")]
 
     def running(self) -> list[Container]:
         """The containers that run at once when the pod is up."""
@@ -169,8 +233,14 @@ def normal_path(path: Json) -> str:
     return "/" + "/".join(parts)
 
 
+def _spec_in(body: JsonMap, location: PodLocation) -> JsonMap:
+    if location.path not in location.container_paths:
+        return body
+    return {key: value for key, value in body.items() if key not in _CONTAINER_KEYS_OF_A_SPEC}
+
+
 def _lone_container(body: JsonMap, location: PodLocation) -> list[Container]:
-    if location.shape is PodShape.NOTHING:
+    if location.shape in (PodShape.NOTHING, PodShape.GPU_COUNT):
         return []
     if location.container is not None:
         return [_PartContainer(location.container, location.path)]

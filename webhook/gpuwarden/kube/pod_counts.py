@@ -1,22 +1,31 @@
 """How many pods a template stands for, in the kinds where that takes more than reading one field.
 
-Each counter takes the object and the path of a template, and follows that kind's controller.
+A row's `counter` names one of these functions. Each takes the object and a template's path, and follows the controller.
 """
 
 import math
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from functools import reduce
 
 from msgspec import Struct
 from msgspec.structs import replace
 
-from gpuwarden.json_values import Json, JsonMap, KeyPath, as_list, as_map, dig
+from gpuwarden.json_values import Json, JsonMap, KeyPath, as_list, as_map, as_text, dig
+from gpuwarden.kube.kinds import CounterName
 from gpuwarden.kube.quantity import quantity_or_none
 from gpuwarden.kube.selectors import label_text
+from gpuwarden.limits import MAX_POD_TEMPLATES
 from gpuwarden.regex import regex
 
 _MAX_INT32 = 2**31 - 1
 _DIGITS = regex(r"[0-9]{1,10}")
 _MIN_PARALLELISM: KeyPath = ("metadata", "annotations", "kueue.x-k8s.io/job-min-parallelism")
+_RBG_PATTERNS = ("standalonePattern", "leaderWorkerPattern", "customComponentsPattern")
+_RBG_PATCHES: dict[str | int, tuple[str, str]] = {
+    "leaderWorkerPattern": ("leaderTemplatePatch", "workerTemplatePatch"),
+    "leaderWorkerSet": ("patchLeaderTemplate", "patchWorkerTemplate"),
+}
+_RBG_WORKLOAD_TYPE: KeyPath = ("annotations", "rbg.workloads.x-k8s.io/role-workload-type")
 _KSERVE_GPU = regex(r"(nvidia|amd|intel)\.com/gpu|habana\.ai/gaudi|nvidia\.com/mig-.*")
 
 
@@ -28,6 +37,10 @@ class Size(Struct, frozen=True):
     least: int | None
     most: int | None
     job_path: KeyPath | None = None
+    runs_later: bool = False
+
+
+Counter = Callable[[JsonMap, Sequence[KeyPath]], Iterable[Size]]
 
 
 def fixed(count: int | None, path: KeyPath) -> Size:
@@ -35,7 +48,7 @@ def fixed(count: int | None, path: KeyPath) -> Size:
 
 
 def read_count(obj: JsonMap, path: KeyPath, default: int | None) -> int | None:
-    """The default where the field is absent; None where it holds anything but a whole number."""
+    """A whole number at this path: the default where the field is absent, and None where it holds anything else."""
     value: Json = obj
     for step in path:
         if not isinstance(value, dict | list):
@@ -48,7 +61,7 @@ def read_count(obj: JsonMap, path: KeyPath, default: int | None) -> int | None:
 
 
 def read_text_count(obj: JsonMap, path: KeyPath, default: int | None) -> int | None:
-    """The same for a number that is written as text, as in an annotation."""
+    """As `read_count`, for a number that may be written as text, as in an annotation."""
     if (value := dig(obj, path)) is None:
         return default
     return int(text) if _DIGITS.fullmatch(text := label_text(value)) else None
@@ -75,6 +88,31 @@ def _times(first: int | None, second: int | None) -> int | None:
     return None if first is None or second is None else first * second
 
 
+def product(obj: JsonMap, factors: Iterable[tuple[KeyPath, int]]) -> Size:
+    """Multiply fields, each given with its default. A finding points at the largest."""
+    counts = {path: read_count(obj, path, default) for path, default in factors}
+    return fixed(reduce(_times, counts.values()), max(counts, key=lambda path: counts[path] or 0))
+
+
+def repeated(size: Size, copies: Size) -> Size:
+    """The size of several copies of a group of pods. Each copy is scheduled by itself, so one is enough to run."""
+    path = size.path if copies.count == 1 else copies.path
+    least = 0 if copies.count == 0 else size.least
+    most = 0 if 0 in (size.most, copies.most) else _times(size.most, copies.most)
+    return replace(size, count=_times(size.count, copies.count), path=path, least=least, most=most)
+
+
+def _one_by_one(count: int | None, path: KeyPath) -> Size:
+    """The size of pods that are each of use alone."""
+    return Size(count, path, smaller(count, 1), count)
+
+
+def _autoscaled(obj: JsonMap, bounds: KeyPath) -> Size:
+    """The replicas that an autoscaler keeps between `minReplicas` and `maxReplicas`."""
+    low = read_count(obj, (*bounds, "minReplicas"), 1)
+    return Size(low, (*bounds, "minReplicas"), low, _larger(low, read_count(obj, (*bounds, "maxReplicas"), None)))
+
+
 def _job(obj: JsonMap, template: KeyPath) -> Size:
     job = template[:-1]
     parallelism = read_count(obj, (*job, "parallelism"), 1)
@@ -87,7 +125,9 @@ def _job(obj: JsonMap, template: KeyPath) -> Size:
 def _job_set(obj: JsonMap, template: KeyPath) -> Size:
     job, path = _job(obj, template), (*template[:3], "replicas")
     jobs = read_count(obj, path, 1)
-    return replace(fixed(_times(jobs, job.count), job.path if jobs == 1 else path), job_path=job.job_path)
+    later = any(as_map(each).get("status") == "Complete" for each in as_list(dig(obj, (*template[:3], "dependsOn"))))
+    size = fixed(_times(jobs, job.count), job.path if jobs == 1 else path)
+    return replace(size, job_path=job.job_path, runs_later=later)
 
 
 def _mpi_job(obj: JsonMap, template: KeyPath) -> Size:
@@ -132,15 +172,18 @@ def _ray(obj: JsonMap, template: KeyPath) -> Size:
 
 
 def _leader_worker_set(obj: JsonMap, template: KeyPath) -> Size:
-    groups, size_path = read_count(obj, ("spec", "replicas"), 1), (*template[:-1], "size")
+    groups_path, size_path = (*template[:-2], "replicas"), (*template[:-1], "size")
+    # A DisaggregatedSet's role that is scaled from outside starts with one group, whatever it says.
+    is_external = dig(obj, (*template[:-3], "scaling", "mode")) == "External"
+    groups = 1 if is_external else read_count(obj, groups_path, 1)
     in_group = read_count(obj, size_path, 1)
     if template[-1] == "leaderTemplate":
         in_group = 1
     elif in_group and type(dig(obj, (*template[:-1], "leaderTemplate"))) is dict:
         in_group -= 1  # the size includes the leader, which otherwise uses the workers' template
     count = _times(groups, in_group)
-    path = size_path if groups == 1 and template[-1] != "leaderTemplate" else ("spec", "replicas")
-    return Size(count, path, 0 if groups == 0 else in_group, count)
+    path = size_path if groups == 1 and template[-1] != "leaderTemplate" else groups_path
+    return Size(count, path, 0 if groups == 0 else in_group, None if is_external else count)
 
 
 def _volcano_job(obj: JsonMap, template: KeyPath) -> Size:
@@ -158,7 +201,7 @@ def _inference_service(obj: JsonMap, component: KeyPath) -> Size:
 
 
 def _multi_node_predictor(obj: JsonMap, component: KeyPath) -> Size:
-    """KServe makes as many pods as it takes to hold tensorParallelSize x pipelineParallelSize GPUs."""
+    """The head or the workers. KServe makes enough to hold tensorParallelSize x pipelineParallelSize GPUs."""
     head, worker = component[:2], (*component[:2], "workerSpec")
     path = (*worker, "pipelineParallelSize")
     gpus = _times(read_count(obj, (*worker, "tensorParallelSize"), None), read_count(obj, path, None))
@@ -223,19 +266,130 @@ def _spark_application(obj: JsonMap, template: KeyPath) -> Size:
     return Size(count, path, dynamic("minExecutors", 0)[0], _larger(count, dynamic("maxExecutors", None)[0]))
 
 
-COUNTERS: dict[tuple[str, str], Callable[[JsonMap, KeyPath], Size]] = {
-    ("batch", "Job"): _job,
-    ("batch", "CronJob"): _job,
-    ("batch.volcano.sh", "Job"): _volcano_job,
-    ("jobset.x-k8s.io", "JobSet"): _job_set,
-    ("kubeflow.org", "MPIJob"): _mpi_job,
-    ("kubeflow.org", "PyTorchJob"): _pytorch_job,
-    ("leaderworkerset.x-k8s.io", "LeaderWorkerSet"): _leader_worker_set,
-    ("ray.io", "RayCluster"): _ray,
-    ("ray.io", "RayJob"): _ray,
-    ("ray.io", "RayService"): _ray,
-    ("serving.knative.dev", "Service"): _knative_service,
-    ("serving.kserve.io", "InferenceService"): _inference_service,
-    ("sparkoperator.k8s.io", "SparkApplication"): _spark_application,
-    ("trainer.kubeflow.org", "TrainJob"): _train_job,
+def _llm_inference_service(obj: JsonMap, pod_spec: KeyPath) -> Size:
+    workload = pod_spec[:-1]  # the spec, or its prefill
+    fields = as_map(dig(obj, workload))
+    is_scaled = fields.get("scaling") is not None
+    groups = _autoscaled(obj, (*workload, "scaling")) if is_scaled else product(obj, [((*workload, "replicas"), 1)])
+    if pod_spec[-1] == "template":
+        return repeated(fixed(1, pod_spec), groups)
+    parallelism = (*workload, "parallelism")
+    data, local, pipeline = (read_count(obj, (*parallelism, key), 0) for key in ("data", "dataLocal", "pipeline"))
+    if data is None or local is None or pipeline is None:
+        return fixed(None, parallelism)
+    if data or local:
+        workers = max((data or 1) // (local or 1), 1) - 1  # a preset supplies the leader, if `template` does not
+    else:
+        workers = max(pipeline, 1) - (fields.get("template") is not None)
+    return repeated(fixed(workers, parallelism), groups)
+
+
+def _nim_service(obj: JsonMap, pod_spec: KeyPath) -> Size:
+    spec = pod_spec[:1]
+    is_scaled = dig(obj, (*spec, "scale", "enabled")) is True
+    groups = _autoscaled(obj, (*spec, "scale", "hpa")) if is_scaled else product(obj, [((*spec, "replicas"), 1)])
+    path = (*spec, "multiNode", "parallelism", "pipeline")
+    nodes = _larger(read_count(obj, path, 1), 1)
+    return repeated(fixed(nodes, groups.path if nodes == 1 else path), groups)
+
+
+def _dynamo(obj: JsonMap, path: KeyPath) -> Size:
+    component = path[:3]  # spec.services.NAME, or spec.components[N]
+    replicas = product(obj, [((*component, "replicas"), 1)])
+    if dig(obj, (*component, "multinode")) is None:
+        return _one_by_one(replicas.count, replicas.path)
+    return repeated(product(obj, [((*component, "multinode", "nodeCount"), 2)]), replicas)
+
+
+def _grove(obj: JsonMap, pod_spec: KeyPath) -> Size:
+    spec = pod_spec[:-1]
+    count = _larger(read_count(obj, (*spec, "replicas"), 1), 1)  # Grove reads 0 as 1
+    least = smaller(count, read_count(obj, (*spec, "minAvailable"), count))
+    most = _larger(count, read_count(obj, (*spec, "autoScalingConfig", "maxReplicas"), count))
+    clique = Size(count, (*spec, "replicas"), least, most)
+    name, groups = dig(obj, (*spec[:-1], "name")), ("spec", "template", "podCliqueScalingGroups")
+    # No clique is in two groups, so a valid object has no more groups than cliques.
+    for at, group in enumerate(as_list(dig(obj, groups))[:MAX_POD_TEMPLATES]):
+        if name in as_list(as_map(group).get("cliqueNames")):
+            copies = product(obj, [((*groups, at, "replicas"), 1)])
+            high = read_count(obj, (*groups, at, "scaleConfig", "maxReplicas"), copies.count)
+            return repeated(clique, replace(copies, most=_larger(copies.count, high)))
+    return clique
+
+
+def _model_serving(obj: JsonMap, template: KeyPath) -> Size:
+    role = template[:-1]
+    replicas = (*role, "replicas")
+    in_replica = (*role, "workerReplicas") if template[-1] == "workerTemplate" else None
+    size = product(obj, [(replicas, 1), *([(in_replica, 0)] if in_replica else [])])
+    if dig(obj, ("spec", "schedulerName")) not in (None, "", "volcano"):
+        return replace(size, least=0)  # no other scheduler is given a gang
+    floor = ("spec", "template", "gangPolicy", "minRoleReplicas", as_text(dig(obj, (*role, "name"))))
+    needed = read_count(obj, floor, read_count(obj, replicas, 1))
+    return replace(size, least=smaller(size.count, _times(needed, read_count(obj, in_replica, 0) if in_replica else 1)))
+
+
+def _role_based_group(obj: JsonMap, templates: Sequence[KeyPath]) -> Iterator[Size]:
+    """A role's pods are made from layers of templates and patches. The top one that asks for a device counts them."""
+    known, counts = set(templates), dict.fromkeys(templates, fixed(0, ("spec", "roles")))
+    with_devices = {path for path in templates if _asks_for_device(dig(obj, path))}
+    shared = {label_text(dig(obj, (*path[:-1], "name"))): path for path in templates if "roleTemplates" in path}
+    for at in range(len(as_list(dig(obj, ("spec", "roles"))))):
+        for size, layers in _layered_pods(obj, ("spec", "roles", at), shared):
+            written = [layer for layer in layers if layer in known]
+            for counted in [layer for layer in written if layer in with_devices][-1:] or written[:1]:
+                counts[counted] = _one_by_one(total((counts[counted].count, size.count)), size.path)
+    return (counts[path] for path in templates)
+
+
+def _layered_pods(obj: JsonMap, role: KeyPath, shared: dict[str, KeyPath]) -> Iterator[tuple[Size, list[KeyPath]]]:
+    """Each sort of pod of a RoleBasedGroup's role: how many there are, and the paths of its layers, lowest first."""
+    fields, replicas = as_map(dig(obj, role)), ((*role, "replicas"), 1)
+    pattern = next(((*role, key) for key in _RBG_PATTERNS if fields.get(key) is not None), role)  # v1alpha1 has none
+    base = shared.get(label_text(dig(obj, (*pattern, "templateRef", "name"))), (*pattern, "template"))
+    layers = [base, (*pattern, "templateRef", "patch"), (*role, "templatePatch")]
+    group = (*role, "leaderWorkerSet") if pattern == role else pattern
+    made_as = dig(fields, ("workload", "kind")) or dig(fields, _RBG_WORKLOAD_TYPE)
+    is_plain = as_text(made_as).endswith(("Deployment", "StatefulSet")) if made_as else pattern == role
+    if not is_plain and group[-1] in _RBG_PATCHES and dig(obj, group) is not None:
+        leader, worker = _RBG_PATCHES[group[-1]]
+        leaders, size = product(obj, [replicas]), read_count(obj, (*group, "size"), 1)
+        yield leaders, [*layers, (*group, leader)]
+        yield repeated(fixed(size and size - 1, (*group, "size")), leaders), [*layers, (*group, worker)]
+    elif not is_plain and (components := as_list(dig(obj, (*pattern, "components")))):
+        for component in ((*pattern, "components", at) for at in range(len(components))):
+            yield product(obj, [replicas, ((*component, "size"), 1)]), [(*component, "template")]
+    else:
+        yield product(obj, [replicas]), layers
+
+
+def _asks_for_device(template: Json) -> bool:
+    containers = as_list(dig(template, ("spec", "containers")))
+    sections = (dig(container, ("resources", key)) for container in containers for key in ("limits", "requests"))
+    return any("/" in name for section in sections for name in as_map(section))
+
+
+def _each(count_one: Callable[[JsonMap, KeyPath], Size]) -> Counter:
+    """A counter for a kind in which each template can be counted by itself."""
+    return lambda obj, templates: [count_one(obj, template) for template in templates]
+
+
+COUNTERS: dict[CounterName, Counter] = {
+    "dynamo": _each(_dynamo),
+    "grove": _each(_grove),
+    "inferenceService": _each(_inference_service),
+    "job": _each(_job),
+    "jobSet": _each(_job_set),
+    "knative": _each(_knative_service),
+    "leaderWorkerSet": _each(_leader_worker_set),
+    "llmInferenceService": _each(_llm_inference_service),
+    "modelServing": _each(_model_serving),
+    "mpi": _each(_mpi_job),
+    "nimService": _each(_nim_service),
+    "pytorch": _each(_pytorch_job),
+    "ray": _each(_ray),
+    "roleBasedGroup": _role_based_group,
+    "spark": _each(_spark_application),
+    "trainer": _each(_train_job),
+    "volcano": _each(_volcano_job),
 }

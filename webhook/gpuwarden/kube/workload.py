@@ -1,24 +1,36 @@
 """A read-only view of any object that describes pods: how many of each, and which must start together."""
 
 from collections.abc import Container, Sequence
+from itertools import groupby
 
 from msgspec import Struct
 from msgspec.structs import replace
 
-from gpuwarden.json_values import JsonMap, KeyPath, as_list, as_map, as_text, dig, existing_part
+from gpuwarden.json_values import JsonMap, KeyPath, as_map, as_text, dig, existing_part
 from gpuwarden.kube.gang import QUEUE_LABEL, named_pod_group
 from gpuwarden.kube.gang import Gang as Gang
 from gpuwarden.kube.gang import GangCause as GangCause
 from gpuwarden.kube.identity import name_of
-from gpuwarden.kube.kinds import KnownKinds, PodLocation, PodShape, WorkloadKind, fill_wildcards, group_of
+from gpuwarden.kube.kinds import (
+    ON_THE_POD,
+    POD,
+    UNKNOWN_KIND,
+    KnownKinds,
+    PodLocation,
+    PodShape,
+    factors_of,
+    group_of,
+)
+from gpuwarden.kube.path_patterns import expand, fill_wildcards, leads_into, steps_of
 from gpuwarden.kube.pod import Pod
-from gpuwarden.kube.pod_counts import COUNTERS, Size, fixed, read_count, smaller, total
+from gpuwarden.kube.pod_counts import COUNTERS, Size, fixed, product, read_count, repeated, smaller, total
 from gpuwarden.kube.quantity import Amount, quantity_or_none
 from gpuwarden.kube.selectors import label_text
 from gpuwarden.lazy import lazy
 from gpuwarden.wording import clip, quote
 
 _POD_SPECS = (PodShape.POD, PodShape.TEMPLATE, PodShape.PARTIAL)
+_SAYS_NOTHING = ("spec", "template", "podSpec", "extraPodSpec", "resources", "limits", "requests", "gpu")
 _NAME_SUFFIXES = ("PodTemplate", "GroupSpec", "Template", "Spec")
 
 
@@ -37,13 +49,17 @@ class PodSet(Struct, frozen=True):
     most: int | None  # what its own autoscaling may reach; the count if it has none, and None if it has no limit
     job_path: KeyPath | None = None  # the batch JobSpec around the template
     shares_pods: bool = False  # describes a part of pods that another set counts, such as a sidecar
+    runs_later: bool = False  # starts only when another set has finished, as a stage of a JobSet can
 
 
 class Workload:
+    """An object with the places where it describes pods."""
+
     def __init__(self, obj: JsonMap, locations: Sequence[PodLocation], kinds: KnownKinds) -> None:
         self.object = obj
         self.locations = locations
-        self._kinds = kinds
+        self.kinds = kinds
+        self.row = kinds.row_of(obj)
 
     @property
     def group(self) -> str:
@@ -67,8 +83,10 @@ class Workload:
 
     @property
     def queue_name(self) -> str:
-        """The Kueue LocalQueue that it names. Without one, it may still get its namespace's default queue."""
-        return label_text(self.labels.get(QUEUE_LABEL))
+        """The Kueue LocalQueue that it names outside its pod templates. Without one, it may get the default queue."""
+        patterns = (pattern for pattern in self.row.queue_label_patterns if pattern != ON_THE_POD)
+        names = (label_text(dig(self.object, (*path, QUEUE_LABEL))) for path in expand(self.object, patterns))
+        return next(filter(None, names), "")
 
     @property
     def is_service(self) -> bool:
@@ -77,18 +95,18 @@ class Workload:
 
     @property
     def runs_to_completion(self) -> bool:
-        """Not simply the opposite of `is_service`: for an unknown kind, both are false."""
+        """Whether it finishes by itself. For an unknown kind, neither this nor `is_service` is true."""
         return self._lifetime == "batch"
 
     @lazy
     def pod_sets(self) -> list[PodSet]:
         """One for each location, in the same order."""
-        if self._is_pod:
+        if self.row is POD:
             return [PodSet(location, "", 1, location.path, 1, 1) for location in self.locations]
-        if self._known is None:
-            sets = [self._pod_set(location, location.path) for location in self.locations]
-        else:
-            sets = self._lower_to_min_available(self._sets_of_known_kind(self._known))
+        sets: list[PodSet] = []
+        for root, group in groupby(self.locations, key=lambda location: location.root):
+            locations = list(group)
+            sets += self._wrapped_sets(root, locations) if root else self._own_sets(locations)
         if len({pod_set.name for pod_set in sets if not pod_set.shares_pods}) == 1:
             return [replace(pod_set, name="") for pod_set in sets]
         return sets
@@ -100,93 +118,114 @@ class Workload:
 
     @lazy
     def gang(self) -> Gang | None:
-        """None where each pod is scheduled alone, whatever the scheduler."""
-        known = self._known
-        interdependent = known is not None and known.interdependent
-        if known is None or known.gang != "scheduler":
+        """The pods that must start together. None where each is scheduled alone, whatever the scheduler."""
+        row = self.row
+        interdependent = row.interdependent
+        if row.gang != "scheduler":
             metadata_paths = (location.metadata_path for location in self.locations if location.metadata_path)
             if named := named_pod_group(self.object, metadata_paths):
                 return replace(named, interdependent=interdependent)
         sets = [pod_set for pod_set in self.pod_sets if not pod_set.shares_pods]
-        if known is None or known.gang is None or not sets:
+        if row.gang is None or not sets:
             return None
         size = total(pod_set.least for pod_set in sets)
         path = max(sets, key=lambda pod_set: pod_set.least or 0).count_path
         if stated := self._min_available:
             size, path = stated
-        return Gang(size, GangCause[known.gang.upper()], path, interdependent=interdependent)
+        return Gang(size, GangCause[row.gang.upper()], path, interdependent=interdependent)
 
     def runs_later(self, pod_set: PodSet) -> bool:
         """Whether the set starts only when another has finished, as a stage of a JobSet can."""
-        if self.group != "jobset.x-k8s.io":
-            return False
-        stage = as_map(dig(self.object, pod_set.location.path[:3]))  # spec.replicatedJobs[N]
-        return any(as_map(each).get("status") == "Complete" for each in as_list(stage.get("dependsOn")))
+        return pod_set.runs_later
 
     def __str__(self) -> str:
         kind = clip(self.kind) or "object"
         return f"{kind} {quote(self.name)}" if self.name else kind
 
     @property
-    def _is_pod(self) -> bool:
-        return self.kind == "Pod" and not self.group
-
-    @lazy
-    def _known(self) -> WorkloadKind | None:
-        return self._kinds.find(self.group, self.kind)
-
-    @property
     def _lifetime(self) -> str | None:
-        if self._is_pod:
-            return "batch" if dig(self.object, ("spec", "restartPolicy")) in ("Never", "OnFailure") else "service"
-        return self._known.lifetime if self._known else None
+        if not (self.row is POD or self.row.wraps):
+            return self.row.lifetime
+        lifetimes = {_lifetime_at(self.object, location) for location in self.locations}
+        return "service" if "service" in lifetimes else "batch" if lifetimes == {"batch"} else None
 
     @property
     def _min_available(self) -> tuple[int | None, KeyPath] | None:
         """The gang's size and its path, where the object states it."""
-        if not self._known or not self._known.min_available:
+        if not self.row.min_available:
             return None
-        path = fill_wildcards(self._known.min_available, ())
+        path = steps_of(self.row.min_available)
         size = read_count(self.object, path, 0)
         return None if size == 0 else (size, existing_part(self.object, path))
 
-    def _sets_of_known_kind(self, known: WorkloadKind) -> list[PodSet]:
-        sets: list[PodSet] = []
+    def _wrapped_sets(self, root: KeyPath, locations: list[PodLocation]) -> list[PodSet]:
+        """The sets of an object that this one wraps, with their paths from the wrapper."""
+        wrapped = dig(self.object, root)
+        inner = Workload(wrapped, self.kinds.locations(wrapped), self.kinds)
+        if inner.row.wraps:
+            return [self._pod_set(location, location.path) for location in locations]
+        return [
+            replace(
+                pod_set,
+                location=location,
+                name=pod_set.name or inner.name,
+                count_path=(*root, *pod_set.count_path),
+                job_path=pod_set.job_path and (*root, *pod_set.job_path),
+            )
+            for pod_set, location in zip(inner.pod_sets, locations, strict=False)
+        ]
+
+    def _own_sets(self, locations: list[PodLocation]) -> list[PodSet]:
+        if self.row is UNKNOWN_KIND:
+            return [self._pod_set(location, location.path) for location in locations]
         # By the map that holds a declared location, such as a role: that location's position, or None for several.
-        holders: dict[KeyPath, int | None] = {}
+        roles: dict[KeyPath, int | None] = {}
+        declared: dict[int, tuple[str, KeyPath]] = {}
         parts: list[int] = []
-        for at, location in enumerate(self.locations):
-            if not (declared := known.declaration_of(location) or _stands_in(known, location, holders)):
-                sets.append(self._pod_set(location, location.path))
-                parts.append(at)
-                continue
-            pattern, path = declared
-            sets.append(self._pod_set(location, path, self._size(known, pattern, path)))
-            if location.shape not in _POD_SPECS and holders.get(path[:-1]) is not None:
+        for at, location in enumerate(locations):
+            found = (location.pattern, location.declared_path) if location.pattern else _stand_in(location, roles)
+            if found:
+                declared[at] = found
+            if not found or (location.shape not in _POD_SPECS and roles.get(found[1][:-1]) is not None):
                 parts.append(at)
             else:
-                holders[path[:-1]] = None if path[:-1] in holders else at
-        self._join_parts(sets, parts, holders)
-        return sets
+                roles[found[1][:-1]] = None if found[1][:-1] in roles else at
+        sizes = self._sizes(declared)
+        sets = [
+            self._pod_set(location, declared[at][1] if at in declared else location.path, sizes.get(at))
+            for at, location in enumerate(locations)
+        ]
+        self._join_parts(sets, parts, roles)
+        return self._lower_to_min_available(sets)
 
-    def _size(self, known: WorkloadKind, pattern: str, path: KeyPath) -> Size | None:
-        stated = known.counts.get(pattern)
-        if stated is None:
-            counter = COUNTERS.get((known.group, known.kind))
-            return counter(self.object, path) if counter else None
-        if isinstance(stated, int) or stated.isdecimal():
-            size = fixed(int(stated), path)
-        else:
-            count_path = fill_wildcards(stated, path)
-            size = fixed(read_count(self.object, count_path, 1), count_path)
-        return size if known.gang else replace(size, least=smaller(size.count, 1))
+    def _sizes(self, declared: dict[int, tuple[str, KeyPath]]) -> dict[int, Size]:
+        """The size of each declared location, by the row's `counts`, or else its `counter`, times its `copies`."""
+        row = self.row
+        sizes = {at: self._stated_size(*each) for at, each in declared.items() if each[0] in row.counts}
+        if row.counter:
+            rest = {at: path for at, (_, path) in declared.items() if at not in sizes}
+            sizes.update(zip(rest, COUNTERS[row.counter](self.object, list(rest.values())), strict=True))
+        if row.copies:
+            copies = product(self.object, [(steps_of(row.copies), row.defaults.get(row.copies, 1))])
+            sizes = {at: repeated(size, copies) for at, size in sizes.items()}
+        return sizes
+
+    def _stated_size(self, pattern: str, path: KeyPath) -> Size:
+        row, size = self.row, fixed(1, path)
+        for factor in factors_of(row.counts[pattern]):
+            field = fill_wildcards(factor, path), row.defaults.get(factor, 1)
+            times = fixed(int(factor), path) if factor.isdecimal() else product(self.object, [field])
+            size = times if size.count == 1 else repeated(size, times)
+        return replace(size, least=size.count if row.gang else smaller(size.count, 1))
 
     def _pod_set(self, location: PodLocation, path: KeyPath, size: Size | None = None) -> PodSet:
         size = size or fixed(None, path)
         name, count_path = _role_name(self.object, path), existing_part(self.object, size.path)
-        return PodSet(location, name, size.count, count_path, size.least, size.most, size.job_path)
+        return PodSet(
+            location, name, size.count, count_path, size.least, size.most, size.job_path, runs_later=size.runs_later
+        )
 
-    def _join_parts(self, sets: list[PodSet], parts: list[int], holders: dict[KeyPath, int | None]) -> None:
+    def _join_parts(self, sets: list[PodSet], parts: list[int], roles: dict[KeyPath, int | None]) -> None:
         """Give each container or resources block the numbers of the template that it stands beside."""
         requests: dict[int, dict[str, Amount | None]] = {}
         wholes = tuple(sets)
@@ -194,7 +233,7 @@ class Workload:
             location = sets[at].location
             is_pod_spec = location.shape in _POD_SPECS
             depths = [len(location.path)] if is_pod_spec else range(len(location.path), -1, -1)
-            whole = next((holders[path] for depth in depths if (path := location.path[:depth]) in holders), None)
+            whole = next((roles[path] for depth in depths if (path := location.path[:depth]) in roles), None)
             if whole is None:
                 sets[at] = replace(sets[at], shares_pods=not is_pod_spec)
                 continue
@@ -204,8 +243,8 @@ class Workload:
             if whole not in requests:
                 requests[whole] = self._extended_resources(wholes[whole].location)
             own, others = self._extended_resources(location), requests[whole]
-            if repeated := [name for name in own if name in others]:
-                if location.shape is PodShape.GPU_FIELD and any(own[name] != others[name] for name in repeated):
+            if twice := [name for name in own if name in others]:
+                if location.shape is PodShape.GPU_FIELD and any(own[name] != others[name] for name in twice):
                     # Spark's operator writes the field over the template's limit.
                     sets[at], sets[whole] = replace(sets[at], shares_pods=False), _uncounted(wholes[whole])
                 else:
@@ -220,7 +259,7 @@ class Workload:
         }
 
     def _lower_to_min_available(self, sets: list[PodSet]) -> list[PodSet]:
-        """With a gang smaller than its sets ask for, a set need only supply what the others cannot."""
+        """Lower each set's `least` to what the other sets cannot supply of a gang that is smaller than all of them."""
         if not (stated := self._min_available):
             return sets
         wholes = [pod_set for pod_set in sets if not pod_set.shares_pods]
@@ -236,12 +275,25 @@ class Workload:
         return lowered
 
 
-def _stands_in(known: WorkloadKind, location: PodLocation, holders: Container[KeyPath]) -> tuple[str, KeyPath] | None:
-    """Where a role has no template, the first thing discovered in it stands for its pods: Spark needs none."""
-    beside = known.declaration_beside(location.path)
-    if not beside or beside[1][:-1] in holders:
-        return None
-    return beside if location.shape not in _POD_SPECS or location.path == beside[1][:-1] else None
+def _lifetime_at(obj: JsonMap, location: PodLocation) -> str | None:
+    if location.kind is not POD:
+        return location.kind.lifetime
+    return "batch" if dig(obj, (*location.path, "restartPolicy")) in ("Never", "OnFailure") else "service"
+
+
+def _stand_in(location: PodLocation, roles: Container[KeyPath]) -> tuple[str, KeyPath] | None:
+    """The pattern and path of the missing template that a discovered location stands in for, if it does.
+
+    A Spark role needs no template, so the first thing that is found in one is counted as its pods.
+    """
+    row = location.kind
+    for pattern in (*row.templates, *row.resources, *row.gpu_fields):
+        *role, field = steps_of(pattern)
+        if len(role) > 1 and field not in ("*", "[]") and leads_into(tuple(role), location.path):
+            role_path = location.path[: len(role)]
+            stands_in = role_path not in roles and (location.shape not in _POD_SPECS or location.path == role_path)
+            return (pattern, (*role_path, field)) if stands_in else None
+    return None
 
 
 def _uncounted(pod_set: PodSet) -> PodSet:
@@ -255,6 +307,6 @@ def _role_name(obj: JsonMap, path: KeyPath) -> str:
         if isinstance(step, int):
             item = as_map(dig(obj, path[:depth]))
             return label_text(item.get("groupName") or item.get("name")) or f"{path[depth - 2]}[{step}]"
-        if step not in ("spec", "template", "gpu"):
+        if step not in _SAYS_NOTHING:
             return next((step.removesuffix(end) for end in _NAME_SUFFIXES if step.endswith(end)), step)
     return ""

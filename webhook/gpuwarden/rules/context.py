@@ -16,6 +16,7 @@ from gpuwarden.cluster.facts.table import CLAIMS, NAMESPACES, NODES
 from gpuwarden.cluster.inventory.affinity_builder import AffinityBuilder
 from gpuwarden.cluster.inventory.inventory import Inventory
 from gpuwarden.json_values import Json, JsonMap
+from gpuwarden.kube.kinds import KnownKinds
 from gpuwarden.kube.pod import Container
 from gpuwarden.rules.registry import Rule, Setting
 from gpuwarden.rules.request import Request
@@ -55,6 +56,7 @@ class RuleContext(Struct):
     rule: Rule = field(default=cast(Rule, None))  # the engine sets it to each one that it runs
     variables: dict[str, Json] = field(default_factory=dict)  # what custom rules have worked out for the subject
     _supposed: Mapping[str, Setting] | None = None
+    kinds: KnownKinds = field(default_factory=KnownKinds)
 
     @property
     def namespace(self) -> str:

@@ -11,11 +11,12 @@ from gpuwarden.catalogue.families import (
     ResourceFamilies,
     ResourceFamily,
 )
-from gpuwarden.json_values import MISSING, Json, JsonMap, KeyPath, as_text
+from gpuwarden.json_values import MISSING, Json, JsonMap, KeyPath
 from gpuwarden.kube.kinds import PodLocation, PodShape
 from gpuwarden.kube.pod import Container, Pod
 from gpuwarden.kube.quantity import Amount, quantity_or_none, show_raw
 from gpuwarden.kube.resource_names import is_extended_resource
+from gpuwarden.kube.schedulers import is_kai, scheduler_of
 from gpuwarden.wording import clip
 from gpuwarden.workload.traits import OF_SCHEME, Trait
 
@@ -93,8 +94,7 @@ class GpuPod(Pod):
         self.asks_kai_for_share = False
         share = KAI_FRACTION in self.annotations or KAI_MEMORY in self.annotations
         if share or KAI_DEVICES in self.annotations:
-            # An installation can rename the scheduler, as in kai-scheduler-batch. Run:ai's reads them too.
-            by_kai = not {"kai", "runai"}.isdisjoint(as_text(self.spec.get("schedulerName")).split("-"))
+            by_kai = is_kai(scheduler_of(self.spec))
             self.traits.add(Trait.KAI if by_kai else Trait.KAI_UNHEARD)
             if by_kai and share:
                 self.asks_kai_for_share = True

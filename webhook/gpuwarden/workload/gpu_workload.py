@@ -8,7 +8,7 @@ from gpuwarden.catalogue.families import ResourceFamilies
 from gpuwarden.json_values import JsonMap
 from gpuwarden.kube.kinds import KnownKinds
 from gpuwarden.kube.quantity import Amount
-from gpuwarden.kube.selectors import label_text
+from gpuwarden.kube.schedulers import scheduler_of
 from gpuwarden.kube.workload import PodSet, Workload
 from gpuwarden.lazy import lazy
 from gpuwarden.workload.claims import Claims, may_claim_gpus, pod_claims, shared_claims
@@ -44,7 +44,7 @@ class GpuWorkload(Workload):
     @lazy
     def schedulers(self) -> frozenset[str]:
         """Those that its pods name, with "" for a pod that names none."""
-        return frozenset(label_text(pod.spec.get("schedulerName")) for pod in self.pods)
+        return frozenset(scheduler_of(pod.spec) for pod in self.pods)
 
     @lazy
     def members(self) -> list[Member]:
@@ -62,7 +62,7 @@ class GpuWorkload(Workload):
         for member in self.members:
             if member.pod_set.count is None:
                 alone.append(member.gpus)
-            elif self.runs_later(member.pod_set):
+            elif member.pod_set.runs_later:
                 alone.append(_sum_of([member]))
             else:
                 together.append(member)

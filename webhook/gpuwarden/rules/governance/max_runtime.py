@@ -6,8 +6,10 @@ from typing import Annotated
 from msgspec import Meta
 
 from gpuwarden.documents.typed import about
-from gpuwarden.json_values import dig, dotted
+from gpuwarden.json_values import as_text, dig, dotted
+from gpuwarden.kube.deadlines import FIELD, NEVER, deadline_of, may_take_deadline, service_owner
 from gpuwarden.kube.edits import Edit
+from gpuwarden.kube.identity import is_pod
 from gpuwarden.rules.base import (
     Example,
     Fix,
@@ -24,17 +26,8 @@ from gpuwarden.rules.base import (
     job_yaml,
     rule,
 )
-from gpuwarden.rules.governance.deadlines import (
-    FIELD,
-    NEVER,
-    deadline_of,
-    is_bare_or_job,
-    is_pod,
-    may_inherit_deadline,
-    may_take_deadline,
-    other_controller,
-)
 from gpuwarden.rules.request import Origin
+from gpuwarden.wording import clip, quote
 from gpuwarden.workload.claims import may_claim_gpus
 from gpuwarden.workload.gpu_pod import GpuPod
 from gpuwarden.workload.gpu_workload import GpuWorkload
@@ -65,9 +58,12 @@ def max_runtime(workload: GpuWorkload, options: RuntimeCap, context: RuleContext
     | Kind | Its own deadline is in |
     |---|---|
     | Job, CronJob, JobSet | the spec of each Job |
-    | PyTorchJob, TFJob, MPIJob | `spec.runPolicy` |
+    | Kubeflow's jobs, such as PyTorchJob and MPIJob | `spec.runPolicy` |
     | RayJob, TrainJob, Argo's workflows | the spec |
-    | Pod, Volcano's Job, SparkApplication | nowhere but the pod |
+    | RayCronJob | `spec.jobTemplate` |
+    | Pod, Volcano's Job and CronJob, SparkApplication | nowhere but the pod |
+    | AppWrapper | each object that it wraps |
+    | A [kind that a policy adds](kinds.md) | the path in its `deadline` |
 
     A TrainJob, a workflow or a SparkApplication may get its deadline from elsewhere, so the lack of one only warns.
     Deployments and other services are not judged, and their pods never get a deadline. The pods that a controller
@@ -79,7 +75,7 @@ def max_runtime(workload: GpuWorkload, options: RuntimeCap, context: RuleContext
     that names a service as its owner, cannot be fixed and are refused.
     """
     cap = options.seconds
-    if cap is None or not is_bare_or_job(workload.object) or context.request.origin is Origin.PATCH_FILE:
+    if cap is None or context.request.origin is Origin.PATCH_FILE:
         return
     unfixed = (member.pod for member in workload.gpu_members if not _left_to_fix(member.pod, context))
     deadlines = filter(None, map(deadline_of, unfixed))
@@ -87,13 +83,14 @@ def max_runtime(workload: GpuWorkload, options: RuntimeCap, context: RuleContext
     if longest is None or longest.seconds <= cap:
         return
     remedy = f"set {dotted(longest.path)} to {cap} or less"
-    if owner := other_controller(workload.object):
-        remedy += f"; if {owner} really made it, ask the policy's owner for an exemption"
+    if owner := service_owner(workload.object, context.kinds):
+        named = f"{clip(as_text(owner.get('kind')))} {quote(as_text(owner.get('name')))}"
+        remedy += f"; if {named} really made it, ask the policy's owner for an exemption"
     yield Violation(
         _problem(str(workload), longest.seconds, cap),
         remedy,
         longest.path,
-        certainty=certain_unless(longest.seconds == NEVER and may_inherit_deadline(workload.object)),
+        certainty=certain_unless(longest.may_be_inherited),
         key="deadline",
         excess=longest.seconds - cap,
     )
@@ -124,7 +121,7 @@ def set_deadline(pod: GpuPod, options: RuntimeCap, context: RuleContext) -> Iter
 def _left_to_fix(pod: GpuPod, context: RuleContext) -> bool:
     # A deadline counts from the pod's start, so adding one in an update could end the pod at once.
     started = is_pod(pod.object) and dig(pod.object, ("status", "startTime"))
-    return context.settings[context.rule.id].fixes and may_take_deadline(pod) and not started
+    return context.settings[context.rule.id].fixes and may_take_deadline(pod, context.kinds) and not started
 
 
 def _problem(subject: str, seconds: int, cap: int) -> str:

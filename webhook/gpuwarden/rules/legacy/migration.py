@@ -67,7 +67,7 @@ def legacy_resource(pod: GpuPod, options: Options, context: RuleContext) -> Iter
     """
     for device in pod.devices:
         if device.name == LEGACY_GPU and not _rival(device):
-            outside = pod.shape in (PodShape.BLOCK, PodShape.GPU_FIELD)
+            outside = pod.shape in (PodShape.BLOCK, PodShape.GPU_FIELD, PodShape.GPU_COUNT)
             yield Violation(
                 f"{device.saying()}, which Kubernetes 1.11 removed",
                 f"use {NVIDIA_GPU}",

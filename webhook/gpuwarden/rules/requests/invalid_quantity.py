@@ -99,7 +99,11 @@ def _unreadable(pod: GpuPod, device: DeviceRequest, raw: Json, path: KeyPath) ->
 
 def _empty(pod: GpuPod, device: DeviceRequest, path: KeyPath, context: RuleContext) -> Iterator[Violation]:
     # In a patch or a chart's values, null removes the entry that lies underneath.
-    removes = context.request.origin is Origin.PATCH_FILE or pod.shape in (PodShape.BLOCK, PodShape.GPU_FIELD)
+    removes = context.request.origin is Origin.PATCH_FILE or pod.shape in (
+        PodShape.BLOCK,
+        PodShape.GPU_FIELD,
+        PodShape.GPU_COUNT,
+    )
     # Beside a count, it is a request that differs from its limit.
     if not (removes or device.family is NO_ACCELERATOR or device.limit or device.request):
         yield Violation(

@@ -134,7 +134,7 @@ def _strays(pod: GpuPod, context: RuleContext) -> Iterator[tuple[KeyPath, Contai
             )
         return
     is_template = pod.path[-1:] == ("spec",) and not pod.location.substitutes
-    inline = {path[len(pod.path)] for path in pod.location.container_paths}
+    inline = {step for path in pod.location.container_paths for step in path[len(pod.path) :][:1]}
     for key in sorted(pod.spec.keys() - _SPEC_FIELDS - inline):
         if not pod.partial or key in ("resources", *_SECTIONS) or families.find(key):
             for path in _search({key: pod.spec[key]}, pod.path, families):

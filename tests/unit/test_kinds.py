@@ -1,0 +1,141 @@
+"""Each row of the table of kinds is held to a cap, a deadline and a queue, as a Job is."""
+
+import copy
+
+import pytest
+import yaml
+
+from gpuwarden import InputError
+from gpuwarden.json_values import MISSING, dig
+from gpuwarden.kube.kinds import BUILT_IN, CUSTOM, KnownKinds, WorkloadKind
+from gpuwarden.kube.workload import Workload
+from tests.kind_samples import SAMPLES, Sample
+from tests.support import ROOT, actions, compiled, judge
+
+each_sample = pytest.mark.parametrize("sample", SAMPLES, ids=str)
+
+
+def findings(obj, rule, options, **spec):
+    return [each for each in judge(obj, rules={rule: options}, **spec).findings if each.rule == rule]
+
+
+def with_value(obj, dotted_path, key, value):
+    obj = holder = copy.deepcopy(obj)
+    for step in dotted_path.split("."):
+        holder = holder[int(step)] if step.isdecimal() else holder.setdefault(step, {})
+    holder[key] = value
+    return obj
+
+
+def test_every_kind_has_a_sample():
+    sampled = {(sample.group, sample.kind) for sample in SAMPLES}
+    assert {(row.group, row.kind) for row in (*BUILT_IN, *CUSTOM)} == sampled
+
+
+def test_the_manual_lists_every_kind_and_column():
+    page = (ROOT / "docs/kinds.md").read_text()
+    assert [row.kind for row in CUSTOM if row.kind not in page] == []
+    assert [column for column in WorkloadKind.__struct_encode_fields__ if f"`{column}`" not in page] == []
+
+
+@each_sample
+def test_the_cap_counts_its_gpus_exactly(sample):
+    assert findings(sample.object, "max-gpus", {"perWorkload": max(sample.gpus, 1)}) == []
+    if sample.gpus:
+        (over,) = findings(sample.object, "max-gpus", {"perWorkload": sample.gpus - 1})
+        assert (over.action, over.excess) == ("deny", 1)
+        assert dig(sample.object, over.location, MISSING) is not MISSING
+
+
+@each_sample
+def test_a_good_one_draws_nothing_by_default(sample):
+    assert actions(judge(sample.object)) == {}
+
+
+@each_sample
+def test_a_job_needs_a_deadline_where_its_operator_reads_one_and_a_service_needs_none(sample):
+    found = findings(sample.object, "max-runtime", {"seconds": 60})
+    assert len(found) == bool(sample.deadline)
+    for seconds, expected in ((60, []), (61, ["deny"])) if sample.deadline else ():
+        obj = with_value(sample.object, sample.deadline, "activeDeadlineSeconds", seconds)
+        assert [each.action for each in findings(obj, "max-runtime", {"seconds": 60})] == expected
+
+
+def paths_in(value, path=()):
+    for key, item in value.items() if type(value) is dict else enumerate(value) if type(value) is list else ():
+        yield (*path, key)
+        if key != "containers":
+            yield from paths_in(item, (*path, key))
+
+
+@each_sample
+def test_any_value_in_any_place_gives_a_consistent_view(sample):
+    kinds = KnownKinds()
+    for path in paths_in(sample.object):
+        for junk in (None, "x", 0, 7, [], [{}], {}, {"resources": {"limits": 1}}, {"containers": [{}]}):
+            obj = copy.deepcopy(sample.object)
+            dig(obj, path[:-1])[path[-1]] = junk
+            workload = Workload(obj, kinds.locations(obj), kinds)
+            assert [each.location for each in workload.pod_sets] == kinds.locations(obj)
+            for each in workload.pod_sets:
+                assert dig(obj, each.count_path, MISSING) is not MISSING
+                known = [number for number in (each.least, each.count, each.most) if number is not None]
+                assert known == sorted(known), (path, junk)
+
+
+def run(spec):
+    return Sample("example.com/v1/Run", spec, 0).object
+
+
+def row(columns):
+    return [yaml.safe_load(f"{{group: example.com, kind: Run, {columns}}}")]
+
+
+@pytest.mark.parametrize(
+    ("columns", "spec", "gpus"),
+    [
+        ("gpuCounts: [spec.gpus], counts: {spec.gpus: spec.nodes}", "gpus: 4, nodes: 3", 12),
+        ("gpuCounts: [spec.gpus], counts: {spec.gpus: [spec.nodes, 2]}, copies: spec.n", "gpus: '4', n: 2", 16),
+        ("gpuCounts: [spec.gpus], counts: {spec.gpus: spec.nodes}, defaults: {spec.nodes: 2}", "gpus: 4", 8),
+        ("templates: [spec.template], gpuCounts: [spec.gpus], counts: {spec.template: 2}", "gpus: 4, template: CPU", 8),
+        ("templates: [spec.template], gpuCounts: [spec.gpus], counts: {spec.template: 2}", "gpus: 4, template: GPU", 2),
+        ("templates: [spec.job.template], counter: job", "job: {parallelism: 9, completions: 5, template: GPU}", 5),
+    ],
+)
+def test_a_policys_row_is_counted(columns, spec, gpus):
+    (over,) = findings(run(spec), "max-gpus", {"perWorkload": 1}, workloads=row(columns))
+    assert over.excess == gpus - 1
+
+
+def test_a_plain_number_is_judged_as_the_resource_that_it_counts():
+    workloads = row("gpuCounts: [spec.gpus], gpuResource: amd.com/gpu")
+    (finding,) = judge(run("gpus: 0.5"), workloads=workloads).findings
+    assert (finding.rule, finding.path) == ("fractional-gpu", "/spec/gpus")
+    assert "amd.com/gpu" in finding.message
+
+
+def test_a_policys_row_has_a_deadline_only_if_it_says_where():
+    obj, cap = run("template: GPU, timeout: 61"), {"seconds": 60}
+    assert findings(obj, "max-runtime", cap, workloads=row("templates: [spec.template], lifetime: batch")) == []
+    (over,) = findings(obj, "max-runtime", cap, workloads=row("templates: [spec.template], deadline: spec.timeout"))
+    assert (over.path, over.excess) == ("/spec/timeout", 1)
+
+
+def test_a_policy_that_restates_a_known_kind_changes_only_the_columns_that_it_gives():
+    restated = {"group": "kubeflow.org", "kind": "TFJob", "templates": ["spec.t"], "stableNames": False}
+    found = compiled(workloads=[restated]).workloads.find("kubeflow.org", "TFJob")
+    assert (found.templates, found.stable_names, found.suspend) == (("spec.t",), False, "spec.runPolicy.suspend")
+
+
+@pytest.mark.parametrize(
+    ("columns", "message"),
+    [
+        ("podSpecs: [spec.pod], podMetadata: {spec.pods: spec}", 'did you mean "spec.pod"'),
+        ("templates: [spec.t], counts: {spec.t: [spec.n, 'spec.r[].n']}", "must be the same as"),
+        ("templates: [spec.t], defaults: {spec.n: 0}", "neither counts nor copies"),
+        ("templates: [spec.t], suspend: spec.*.suspend", "takes no"),
+    ],
+)
+def test_a_wrong_column_is_named(columns, message):
+    with pytest.raises((InputError, ValueError), match=message):
+        compiled(workloads=row(columns))

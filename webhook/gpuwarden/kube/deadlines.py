@@ -1,0 +1,48 @@
+"""Where a pod's workload says how long it may run, by the `deadline` column of the table of kinds."""
+
+from msgspec import Struct
+
+from gpuwarden.json_values import JsonMap, KeyPath, dig
+from gpuwarden.kube.identity import is_pod, owners_of
+from gpuwarden.kube.kinds import ON_THE_POD, KnownKinds
+from gpuwarden.kube.pod import Pod
+from gpuwarden.kube.selectors import label_text
+from gpuwarden.regex import regex
+
+FIELD = "activeDeadlineSeconds"
+NEVER = 2**63  # longer than any deadline that an API server stores
+_SECONDS = regex(r"[0-9]{1,19}")
+
+
+class Deadline(Struct, frozen=True):
+    seconds: int
+    path: KeyPath  # where it is, or else where it belongs
+    may_be_inherited: bool = False  # none is written, but another object may give one
+
+
+def deadline_of(pod: Pod) -> Deadline | None:
+    """The shortest deadline that holds for the pod. None for a service's, and where one is not a number."""
+    if (pattern := pod.kind.deadline) is None:
+        return None
+    in_pod = (*pod.path, FIELD)
+    own = in_pod if pattern == ON_THE_POD else pod.path_to(pattern) or in_pod
+    stated = []
+    for path in (own, in_pod):
+        if (value := dig(pod.object, path)) is not None:
+            if not _SECONDS.fullmatch(text := label_text(value).removesuffix(".0")):
+                return None
+            stated.append(Deadline(int(text), path))
+    missing = Deadline(NEVER, own, may_be_inherited=bool(pod.kind.deadline_inherited))
+    return min(stated, key=lambda deadline: deadline.seconds, default=missing)
+
+
+def service_owner(obj: JsonMap, kinds: KnownKinds) -> JsonMap:
+    """The reference to an owner that makes a Pod look like a service's. Empty if it has none, or is no Pod."""
+    owners = owners_of(obj) if is_pod(obj) else ()
+    return next((owner or {"kind": ""} for owner in owners if kinds.row_of(owner).deadline is None), {})
+
+
+def may_take_deadline(pod: Pod, kinds: KnownKinds) -> bool:
+    """Whether the webhook can give the pod a deadline. A RayJob's pods belong to a RayCluster, which is a service."""
+    is_jobs = pod.kind.deadline is not None and pod.kind.runtime != "ray"
+    return pod.has_spec and is_jobs and not service_owner(pod.object, kinds)
