@@ -7,9 +7,8 @@ from pathlib import Path
 
 import pytest
 
-from gpuwarden.offline.exclusions import Exclusions
 from gpuwarden.offline.project import find_project
-from gpuwarden.offline.targets import find_targets
+from gpuwarden.offline.targets import Exclusions, find_targets
 from tests.support import GPU, LEGACY, pod, policy_file, run, run_process, write
 
 FILES = ["a.yaml", "a.gen.yaml", "out/a.yaml", "out/kept.yaml", "out/in/a.yaml", "app/a.yaml", "app/out/a.yaml"]
@@ -106,7 +105,7 @@ def test_a_malformed_glob_is_named():
 def test_pathspec_is_not_loaded_without_patterns():
     lay_out("a.yaml")
     imports = run_process("check", ".", env={**os.environ, "PYTHONPROFILEIMPORTTIME": "1"}).stderr
-    assert "offline.exclusions" in imports
+    assert "offline.targets" in imports
     assert "pathspec" not in imports
 
 

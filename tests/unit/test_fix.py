@@ -13,7 +13,7 @@ from gpuwarden.documents.values import Shadowed
 from gpuwarden.offline.checking import Checker
 from gpuwarden.offline.fixing import plan_repair
 from gpuwarden.offline.manifests import read_manifests
-from gpuwarden.offline.splicing import Editor
+from gpuwarden.offline.splicing import Splicer
 from tests import strategies
 from tests.support import (
     GPU,
@@ -223,13 +223,13 @@ WRITERS = {"yaml": yaml.dump, "json": lambda obj: json.dumps(obj, indent=2), "on
 @pytest.mark.parametrize("shape", SHAPES)
 def test_a_larger_document_is_not_read_more_often(monkeypatch, shape, writer):
     def readings(count):
-        editor = Mock(wraps=Editor)
-        monkeypatch.setattr("gpuwarden.offline.rounds.Editor", editor)
+        splicer = Mock(wraps=Splicer)
+        monkeypatch.setattr("gpuwarden.offline.splicing.Splicer", splicer)
         repair = plan_repair(Source("f", WRITERS[writer](SHAPES[shape](count))), Checker(FIXING))
         assert repair.obstacle is None
         assert LEGACY not in repair.text
         assert "nvidia-375" not in repair.text
-        return editor.call_count
+        return splicer.call_count
 
     assert 0 < readings(30) == readings(5)
 
@@ -255,5 +255,5 @@ def test_the_diff_of_a_long_file_has_no_seams(text):
 
 def test_each_item_of_a_list_has_its_own_duplicate_keys():
     text = "kind: List\nkind: List\nitems:\n- {apiVersion: v1, kind: Pod}\n- {apiVersion: v1, kind: Job, kind: Pod}\n"
-    found = read_manifests(Source("f", text), named=True)
+    found = read_manifests(Source("f", text), strict=True)
     assert [list(each.shadowed) for each in found] == [[], [Shadowed(("kind",), "Job")]]

@@ -22,6 +22,7 @@ def as_text(value: Json) -> str:
 
 
 def dig(value: Json, path: KeyPath, default: Json = None) -> Json:
+    """The value at a path, or the default if the path leads nowhere."""
     for step in path:
         if type(value) is dict:
             value = value.get(step, MISSING)
@@ -35,6 +36,7 @@ def dig(value: Json, path: KeyPath, default: Json = None) -> Json:
 
 
 def existing_part(value: Json, path: KeyPath) -> KeyPath:
+    """The longest beginning of the path that leads to a value."""
     while dig(value, path, MISSING) is MISSING:
         path = path[:-1]
     return path

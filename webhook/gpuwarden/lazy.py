@@ -7,7 +7,7 @@ T = TypeVar("T")
 
 
 class lazy(Generic[T]):  # noqa: N801 - a decorator
-    """For the objects of one review. `cached_property` takes a lock in Python 3.11, which triples its cost."""
+    """As `functools.cached_property`, without the lock that triples its cost in Python 3.11."""
 
     def __init__(self, work_out: Callable[[Any], T]) -> None:
         self._work_out, self._name = work_out, work_out.__name__

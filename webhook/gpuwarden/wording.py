@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator, Sequence
 
 from gpuwarden.regex import regex
 
-LONGEST_QUOTE = 80
+_LONGEST_QUOTE = 80
 _MOST_CHOICES = 64
 _LISTED_BY = {"rule": "gpuwarden explain", "command": "gpuwarden --help"}
 _SURROGATE = regex("[\ud800-\udfff]")
@@ -22,11 +22,12 @@ def printable(text: str) -> str:
     return "".join(char if char.isprintable() else ascii(char)[1:-1] for char in text)
 
 
-def clip(text: str, width: int = LONGEST_QUOTE) -> str:
+def clip(text: str, width: int = _LONGEST_QUOTE) -> str:
     return text if len(text) <= width else text[: width - 3] + "..."
 
 
 def quote(value: object) -> str:
+    """A value as a message shows it: clipped and in quotes, or in a word if it is a map or a list."""
     if isinstance(value, dict):
         return "a map"
     if isinstance(value, list):
@@ -37,6 +38,7 @@ def quote(value: object) -> str:
 
 
 def listing(items: Iterable[str], most: int = 4) -> str:
+    """The first few distinct items with commas between, and a count of the rest."""
     names = list(dict.fromkeys(items))
     shown = ", ".join(clip(name) for name in names[:most])
     return shown if len(names) <= most else f"{shown} and {len(names) - most} more"
@@ -47,6 +49,7 @@ def counted(number: int, noun: str) -> str:
 
 
 def nearest(word: str, choices: Iterable[str], cutoff: float = 0.0) -> str | None:
+    """The choice most like the word, in any case. None if none is as alike as `cutoff`, on a scale from 0 to 1."""
     import difflib
 
     by_lower = {choice.lower(): choice for choice in choices}
@@ -60,6 +63,7 @@ def near_miss(word: str, choices: Iterable[str]) -> str | None:
 
 
 def unknown(what: str, word: object, choices: Iterable[str]) -> str:
+    """The message for a word that is none of the choices, with the one that was probably meant."""
     valid, opening = list(choices), f"unknown {what} {quote(word)}"
     if not valid:
         return f"{opening}; none is expected here"

@@ -4,12 +4,10 @@ from typing import Unpack
 
 import click
 
-from gpuwarden.cli.inputs import ManifestOptions, prepare
-from gpuwarden.cli.options import manifest_options
+from gpuwarden.cli.inputs import ManifestOptions, manifest_options, prepare
 from gpuwarden.cli.terminal import wants_colour, with_progress
-from gpuwarden.offline.ownership import others_folder
-from gpuwarden.offline.runs import check_all, tallied
-from gpuwarden.offline.targets import Target
+from gpuwarden.offline.checking import check_all, tallied
+from gpuwarden.offline.targets import Target, others_folder
 from gpuwarden.report.results import Result, Summary
 from gpuwarden.report.text import TextReport
 from gpuwarden.wording import listing, printable
@@ -57,7 +55,7 @@ def check(form: str, strict: bool, show_skipped: bool, **given: Unpack[ManifestO
 
 
 def _noting_others_code(results: Iterable[Result], targets: list[Target], folders: dict[str, None]) -> Iterator[Result]:
-    """Others' code is judged like the rest, since it may be deployed. `folders` collects where it had findings."""
+    """Pass the results on, and collect in `folders` the folders of others' code that had findings or errors."""
     for result, target in zip(results, targets, strict=True):
         if (result.entries or result.errors) and (folder := others_folder(target)):
             folders[folder] = None

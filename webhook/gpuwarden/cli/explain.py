@@ -7,9 +7,7 @@ from gpuwarden.engine.oversized import SIZE_LIMIT
 from gpuwarden.offline.project import find_project
 from gpuwarden.policy.custom_rules import undefined
 from gpuwarden.policy.loading import load_policy
-from gpuwarden.report import size_limit_page
-from gpuwarden.report.rule_groups import Group, rule_groups
-from gpuwarden.report.rule_pages import rule_page
+from gpuwarden.report.rule_pages import Group, page_of, rule_groups
 from gpuwarden.rules import RULES
 from gpuwarden.rules.registry import is_custom
 from gpuwarden.wording import printable, unknown
@@ -33,7 +31,7 @@ def explain(rule: str | None, policies: tuple[str, ...]) -> None:
     if policies:
         rules = load_policy(*policies).rules
     elif is_custom(name):
-        rules = find_project().load_policy_and_cluster((), None, ())[0].rules
+        rules = find_project().rule_paths().load()[0].rules
     if rule is None:
         custom = Group("Custom", "", [each for each in rules.values() if is_custom(each.id)])
         for group in (*rule_groups(), custom):
@@ -45,7 +43,7 @@ def explain(rule: str | None, policies: tuple[str, ...]) -> None:
         raise UserError(undefined(name, list(filter(is_custom, rules))) + hint)
     if name not in rules and name != SIZE_LIMIT:
         raise UserError(unknown("rule", rule, [*rules, SIZE_LIMIT]))
-    page = size_limit_page.PAGE if name == SIZE_LIMIT else rule_page(rules[name])
+    page = page_of(name, rules)
     if wants_colour():
         from rich.console import Console
         from rich.markdown import Markdown

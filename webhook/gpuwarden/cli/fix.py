@@ -3,16 +3,13 @@ from typing import Unpack
 
 import click
 
-from gpuwarden.cli.inputs import ManifestOptions, prepare
-from gpuwarden.cli.options import manifest_options
+from gpuwarden.cli.inputs import ManifestOptions, manifest_options, prepare
 from gpuwarden.cli.terminal import with_progress
 from gpuwarden.documents.problems import InputError
 from gpuwarden.documents.source import Source
-from gpuwarden.offline.checking import unreadable
+from gpuwarden.offline.checking import tallied, unreadable
 from gpuwarden.offline.fixing import Repair, plan_repair
-from gpuwarden.offline.ownership import others_folder
-from gpuwarden.offline.runs import tallied
-from gpuwarden.offline.targets import STDIN, Target
+from gpuwarden.offline.targets import STDIN, Target, others_folder
 from gpuwarden.report.results import Result, Summary
 from gpuwarden.report.text import TextReport
 from gpuwarden.wording import counted, listing, printable
@@ -67,6 +64,7 @@ def fix(diff: bool, **given: Unpack[ManifestOptions]) -> None:
 
 
 def _deliver(repair: Repair, *, diff: bool) -> None:
+    """Print the diff, print the text that came from standard input, or save the file."""
     if diff:
         text = repair.diff()
         if sys.stdout.isatty():

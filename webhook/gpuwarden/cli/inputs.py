@@ -4,11 +4,21 @@ from typing import TypedDict
 
 import click
 
-from gpuwarden.documents.problems import UserError
+from gpuwarden.cli.options import (
+    F,
+    namespace_labels_option,
+    namespace_option,
+    project_options,
+    refuse_both_project_flags,
+    rule_options,
+)
 from gpuwarden.offline.checking import Checker
-from gpuwarden.offline.exclusions import Exclusions
-from gpuwarden.offline.project import NO_PROJECT, Project, find_project, holds_only_a_project, load_project
-from gpuwarden.offline.targets import Target, find_targets
+from gpuwarden.offline.project import (
+    Project,
+    choose_project,
+    refuse_projects,
+)
+from gpuwarden.offline.targets import Exclusions, Target, find_targets
 
 
 class ManifestOptions(TypedDict):
@@ -26,26 +36,36 @@ class ManifestOptions(TypedDict):
     no_project: bool
 
 
-def choose_project(path: str | None, *, no_project: bool) -> Project:
-    if no_project and path is not None:
-        raise click.UsageError("give --project or --no-project, not both")
-    if no_project:
-        return NO_PROJECT
-    return find_project() if path is None else load_project(path)
+def manifest_options(command: F) -> F:
+    paths = click.argument(
+        "paths", nargs=-1, required=True, type=click.Path(allow_dash=True, readable=False), metavar="PATH..."
+    )
+    skip = click.option(
+        "--skip-other-files",
+        is_flag=True,
+        help="Treat named files as if found in a folder: skip templates, other YAML and what is excluded.",
+    )
+    exclude = click.option(
+        "--exclude",
+        "excludes",
+        multiple=True,
+        metavar="GLOB",
+        help="Files and folders to pass over, in gitignore's syntax. Repeatable.",
+    )
+    return paths(rule_options(namespace_option(namespace_labels_option(skip(exclude(project_options(command)))))))
+
+
+def read_project(path: str | None, *, no_project: bool) -> Project:
+    refuse_both_project_flags(path, no_project=no_project)
+    return choose_project(path, no_project=no_project)
 
 
 def prepare(options: ManifestOptions) -> tuple[Checker, list[Target]]:
-    project = choose_project(options["project_path"], no_project=options["no_project"])
-    if mistaken := next(filter(holds_only_a_project, options["policies"]), None):
-        raise UserError(f"{mistaken} is a project file and holds no policy; name it with --project")
-    policy, cluster = project.load_policy_and_cluster(options["policies"], options["nodes"], options["cluster_paths"])
-    namespace, labels = options["namespace"], options["namespace_labels"]
-    checker = Checker(
-        policy,
-        project.spec.namespace if namespace is None else namespace,
-        project.spec.namespace_labels if labels is None else labels,
-        cluster=cluster,
-    )
+    """The files to read, and a checker that has made its first pass over them."""
+    project = read_project(options["project_path"], no_project=options["no_project"])
+    refuse_projects(options["policies"])
+    policy, cluster = project.rule_paths(options["policies"], options["nodes"], options["cluster_paths"]).load()
+    checker = Checker.for_project(project, policy, cluster, options["namespace"], options["namespace_labels"])
     exclusions = Exclusions(project, options["excludes"])
     targets = find_targets(options["paths"], skip_others=options["skip_other_files"], exclusions=exclusions)
     checker.learn(targets)

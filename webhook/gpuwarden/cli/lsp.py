@@ -2,7 +2,13 @@ import importlib.util
 
 import click
 
-from gpuwarden.cli.options import namespace_labels_option, namespace_option, project_options, rule_options
+from gpuwarden.cli.options import (
+    namespace_labels_option,
+    namespace_option,
+    project_options,
+    refuse_both_project_flags,
+    rule_options,
+)
 from gpuwarden.documents.problems import UserError
 
 
@@ -25,12 +31,11 @@ def lsp(
 
     It speaks on standard input and output, and looks for the project file from each document's folder.
     """
-    if no_project and project_path is not None:
-        raise click.UsageError("give --project or --no-project, not both")
+    refuse_both_project_flags(project_path, no_project=no_project)
     if importlib.util.find_spec("pygls") is None:
         raise UserError("the language server needs the extra `lsp`: in the checkout, run pip install '.[lsp]'")
     from gpuwarden.offline.editor.server import serve
-    from gpuwarden.offline.editor.settings import Flags
+    from gpuwarden.offline.editor.settings import LspFlags
     from gpuwarden.offline.project import RulePaths
 
-    serve(Flags(RulePaths(policies, nodes, cluster_paths), namespace, namespace_labels, project_path, no_project))
+    serve(LspFlags(RulePaths(policies, nodes, cluster_paths), namespace, namespace_labels, project_path, no_project))

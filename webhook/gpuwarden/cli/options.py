@@ -75,20 +75,6 @@ def project_options(command: F) -> F:
     return named(click.option("--no-project", is_flag=True, help="Read no project file.")(command))
 
 
-def manifest_options(command: F) -> F:
-    paths = click.argument(
-        "paths", nargs=-1, required=True, type=click.Path(allow_dash=True, readable=False), metavar="PATH..."
-    )
-    skip = click.option(
-        "--skip-other-files",
-        is_flag=True,
-        help="Treat named files as if found in a folder: skip templates, other YAML and what is excluded.",
-    )
-    exclude = click.option(
-        "--exclude",
-        "excludes",
-        multiple=True,
-        metavar="GLOB",
-        help="Files and folders to pass over, in gitignore's syntax. Repeatable.",
-    )
-    return paths(rule_options(namespace_option(namespace_labels_option(skip(exclude(project_options(command)))))))
+def refuse_both_project_flags(project_path: str | None, *, no_project: bool) -> None:
+    if no_project and project_path is not None:
+        raise click.UsageError("give --project or --no-project, not both")

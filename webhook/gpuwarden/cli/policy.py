@@ -1,6 +1,4 @@
-import os
 import sys
-from collections.abc import Sequence
 from datetime import UTC, datetime
 from pathlib import Path
 
@@ -8,23 +6,12 @@ import click
 
 from gpuwarden.cli.options import namespace_labels_option, read_labels, rule_options
 from gpuwarden.cli.policy_diff import diff
-from gpuwarden.cluster.facts.files import load_cluster
-from gpuwarden.cluster.facts.snapshot import ClusterSnapshot
 from gpuwarden.cluster.facts.table import NAMESPACES
 from gpuwarden.documents.problems import InputError, Problem, UserError
-from gpuwarden.documents.source import Source
+from gpuwarden.offline.own_files import validate_files
 from gpuwarden.offline.policy_tests import read_suites, run_suite
-from gpuwarden.offline.project import read_projects
 from gpuwarden.policy import schema as schemas
-from gpuwarden.policy.compiled import Policy
-from gpuwarden.policy.exemption_limits import exemption_warnings
-from gpuwarden.policy.loading import (
-    compile_policy,
-    load_policy_and_cluster,
-    read_node_list,
-    read_sources,
-)
-from gpuwarden.policy.model_names import unknown_models
+from gpuwarden.policy.loading import load_policy_and_cluster, read_sources
 from gpuwarden.report.policy_view import describe_namespace, expiry_note
 from gpuwarden.wording import counted, printable
 
@@ -62,60 +49,22 @@ def validate(
     paths: tuple[str, ...], policies: tuple[str, ...], nodes: str | None, cluster_paths: tuple[str, ...], strict: bool
 ) -> None:
     """Report every error in the policy, inventory, test and project files in PATH (default: here)."""
-    sources = read_sources([*paths, *policies] or ["."])
-    problems: list[Problem] = []
-    suites = list(read_suites(sources, problems))
-    projects = list(read_projects(sources, problems))
-    of_projects = []
-    for project in projects:
-        try:
-            of_projects.append(project.load_policy_and_cluster(policies, nodes, cluster_paths))
-        except InputError as error:
-            problems += error.problems
-    try:
-        compiled = compile_policy(sources, read_node_list(nodes) if nodes else None)
-    except InputError as error:
-        problems = [*error.problems, *problems]
-    try:
-        cluster = load_cluster(*cluster_paths)
-    except InputError as error:
-        problems += error.problems
-    if problems:
-        raise InputError(*dict.fromkeys(problems))
-    pools = compiled.inventory_in(cluster).pools
-    if not (compiled.layers or pools or suites or projects):
-        raise UserError("no GPUPolicy, GPUInventory or GPUPolicyTest was found")
-    loaded = [(compiled, cluster), *of_projects]
-    warnings = [
-        *unknown_models(_with_named_files(sources, of_projects), loaded),
-        *dict.fromkeys(warning for each, _ in loaded for warning in exemption_warnings(each.layers)),
-    ]
-    for warning in warnings:
+    found = validate_files(paths, policies, nodes, cluster_paths)
+    for warning in found.warnings:
         click.echo(f"warning: {warning}", err=True)
     today, lapsed = datetime.now(UTC).date(), 0
-    exemptions = {
-        (each.source, repr(each.spec)): each for one, _ in loaded for layer in one.layers for each in layer.exemptions
-    }
-    for exemption in exemptions.values():
+    for exemption in found.exemptions:
         lapsed += exemption.spec.expires is not None and exemption.spec.expires < today
         if note := expiry_note(exemption, today):
             click.echo(printable(f"{exemption.source}: note: exemption {note}"))
-    if strict and (warnings or lapsed):
-        click.echo(f"Failed, with {counted(len(warnings), 'warning')} and {counted(lapsed, 'lapsed exemption')}.")
+    if strict and (found.warnings or lapsed):
+        click.echo(f"Failed, with {counted(len(found.warnings), 'warning')} and {counted(lapsed, 'lapsed exemption')}.")
         sys.exit(1)
-    policy_count = f"{len(compiled.layers)} {'policy' if len(compiled.layers) == 1 else 'policies'}"
-    counts = [policy_count, counted(len(pools), "pool"), counted(len(suites), "test file")]
-    if projects:
-        counts.append(f"{counted(len(projects), 'project file')} and the files named there")
+    policy_count = f"{found.policies} {'policy' if found.policies == 1 else 'policies'}"
+    counts = [policy_count, counted(found.pools, "pool"), counted(found.test_files, "test file")]
+    if found.project_files:
+        counts.append(f"{counted(found.project_files, 'project file')} and the files named there")
     click.echo(f"Valid: {', '.join(counts)}.")
-
-
-def _with_named_files(
-    sources: Sequence[Source | Problem], of_projects: Sequence[tuple[Policy, ClusterSnapshot]]
-) -> list[Source]:
-    """The files that were given, and the policies that their project files name; each once."""
-    named = read_sources({layer.file: None for each, _ in of_projects for layer in each.layers})
-    return list({os.path.realpath(each.name): each for each in (*named, *sources) if isinstance(each, Source)}.values())
 
 
 @policy.command()
@@ -165,11 +114,11 @@ def run_tests(
     passed = failed = 0
     for suite in read_suites(read_sources(paths or policies or ["."]), problems):
         try:
-            for outcome in run_suite(suite, policies, nodes, cluster_paths):
-                click.echo(f"{'FAIL' if outcome.failures else 'ok  '} {outcome.case}")
-                click.echo("".join(f"       {failure}\n" for failure in outcome.failures), nl=False)
-                failed += bool(outcome.failures)
-                passed += not outcome.failures
+            for result in run_suite(suite, policies, nodes, cluster_paths):
+                click.echo(f"{'FAIL' if result.failures else 'ok  '} {result.case}")
+                click.echo("".join(f"       {failure}\n" for failure in result.failures), nl=False)
+                failed += bool(result.failures)
+                passed += not result.failures
         except InputError as error:
             problems += error.problems
     if not (passed or failed or problems):

@@ -4,25 +4,20 @@ from collections.abc import Mapping, Sequence
 from datetime import UTC, datetime
 
 import click
-import msgspec
+from msgspec.structs import replace
 
-from gpuwarden.cli.inputs import choose_project
+from gpuwarden.cli.inputs import read_project
 from gpuwarden.cli.options import kubeconfig_options, namespace_labels_option, project_options, rule_options
 from gpuwarden.cli.terminal import progress_bar, wants_colour, with_progress
 from gpuwarden.cluster.facts.snapshot import ClusterSnapshot
-from gpuwarden.documents.problems import InputError, Problem, UserError
 from gpuwarden.engine.comparison import Comparison
-from gpuwarden.offline.checking import Checker
-from gpuwarden.offline.exclusions import Exclusions
-from gpuwarden.offline.policy_diff import ManifestDiff
-from gpuwarden.offline.project import NO_PROJECT, Project, holds_only_a_project
-from gpuwarden.offline.targets import find_targets
-from gpuwarden.policy.compiled import Policy
-from gpuwarden.policy.loading import load_policy
+from gpuwarden.offline.checking import Checker, no_object_found
+from gpuwarden.offline.policy_diff import ManifestDiff, load_comparison
+from gpuwarden.offline.project import NO_PROJECT
+from gpuwarden.offline.targets import Exclusions, find_targets
 from gpuwarden.report.policy_diff import PolicyDiff, as_json, as_markdown, as_text
 
 _SIDE = f"a file or a folder; {os.devnull} for the defaults. Repeatable."
-_NO_OBJECT = "no Kubernetes object was found; render a Helm chart first, or check the path"
 
 
 @click.command()
@@ -83,17 +78,16 @@ def diff(
     else:
         for_files = {"--namespace-label": namespace_labels, "--exclude": excludes, "--project": project_path}
         _refuse(for_files, "is for manifests; drop it, or name some")
-    project = choose_project(project_path, no_project=no_project) if paths else NO_PROJECT
-    defaults, cluster = _without_policies(project).load_policy_and_cluster((), nodes, cluster_paths)
-    comparison = _load_both([*policies, *old], [*policies, *new], defaults)
+    project = read_project(project_path, no_project=no_project) if paths else NO_PROJECT
+    without_policies = replace(project, spec=replace(project.spec, policies=()))
+    defaults, cluster = without_policies.rule_paths((), nodes, cluster_paths).load()
+    comparison = load_comparison([*policies, *old], [*policies, *new], defaults)
     if paths:
-        checker = Checker(
-            comparison.old,
-            namespaces[0] if namespaces else project.spec.namespace,
-            project.spec.namespace_labels if namespace_labels is None else namespace_labels,
-            cluster=cluster,
-        )
-        report = _of_manifests(comparison, checker, paths, Exclusions(project, excludes))
+        checker = Checker.for_project(project, comparison.old, cluster, next(iter(namespaces), None), namespace_labels)
+        targets = find_targets(paths, exclusions=Exclusions(project, excludes))
+        report = ManifestDiff(comparison, checker, targets).run(with_progress(targets, len(targets), "Comparing"))
+        if not (report.objects or report.errors):
+            report.errors.append(no_object_found(paths))
     else:
         report = _of_cluster(comparison, cluster, namespaces, excluded, kubeconfig, context)
     if form == "text":
@@ -107,35 +101,6 @@ def diff(
 def _refuse(flags: Mapping[str, object], reason: str) -> None:
     if given := next((flag for flag, value in flags.items() if value), None):
         raise click.UsageError(f"{given} {reason}")
-
-
-def _without_policies(project: Project) -> Project:
-    return msgspec.structs.replace(project, spec=msgspec.structs.replace(project.spec, policies=()))
-
-
-def _load_both(old: Sequence[str], new: Sequence[str], defaults: Policy) -> Comparison:
-    """`defaults` holds the node list, which is read only once because it may be a pipe."""
-    if mistaken := next(filter(holds_only_a_project, [*old, *new]), None):
-        raise UserError(f"{mistaken} is a project file and holds no policy; name it with --project")
-    sides = []
-    problems: list[Problem] = []
-    for paths in (old, new):
-        try:
-            policy = load_policy(*(path for path in paths if path != os.devnull))
-            sides.append(Policy(policy.layers, policy.declared_pools, defaults.seen_pools))
-        except InputError as error:
-            problems += error.problems
-    if problems:
-        raise InputError(*dict.fromkeys(problems))
-    return Comparison(*sides)
-
-
-def _of_manifests(comparison: Comparison, checker: Checker, paths: Sequence[str], exclusions: Exclusions) -> PolicyDiff:
-    targets = find_targets(paths, exclusions=exclusions)
-    report = ManifestDiff(comparison, checker, targets).run(with_progress(targets, len(targets), "Comparing"))
-    if not (report.objects or report.errors):
-        report.errors.append(Problem(", ".join(paths), None, _NO_OBJECT))
-    return report
 
 
 def _of_cluster(

@@ -16,7 +16,7 @@ def wants_colour() -> bool:
 
 
 def with_progress(items: Iterable[T], total: int, label: str) -> Iterator[T]:
-    """A bar on stderr, once the run has proved to be long."""
+    """Pass the items on, and show a bar on standard error once the run has proved to be long."""
     remaining = iter(items)
     if not sys.stderr.isatty():
         yield from remaining
@@ -43,7 +43,7 @@ def with_progress(items: Iterable[T], total: int, label: str) -> Iterator[T]:
 
 @contextmanager
 def progress_bar() -> Iterator[Callable[[str, int, int], None]]:
-    """Gives a function that takes a label, the number done and the total."""
+    """Show a bar, if standard error is a terminal. Gives a function of a label, the number done and the total."""
     if not sys.stderr.isatty():
         yield lambda _label, _done, _total: None
         return

@@ -16,7 +16,7 @@ def is_document(name: str) -> bool:
 
 
 def walk(folder: str, is_excluded: Callable[[str, bool], bool] | None = None) -> Iterator[str | Problem]:
-    """Regular files in a stable order. Follows links, and enters no folder twice.
+    """The YAML and JSON files below a folder, in a stable order. Follows links, and enters no folder twice.
 
     `is_excluded` is given a path and whether it is a folder. An excluded folder is not entered.
     """

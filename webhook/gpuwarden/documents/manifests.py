@@ -27,7 +27,7 @@ class Manifest(Struct, frozen=True):
 
 
 def objects_in(document: Document, *, named: bool, advice: str) -> Iterator[Manifest | Problem]:
-    """In a file that the user `named`, a document that is no object is a problem, which ends with `advice`."""
+    """The objects in a document. In a file that the user `named`, anything else is a problem, ending in `advice`."""
     for each in candidates_in(document):
         if not (missing := missing_keys(each.value)):
             yield each
@@ -80,6 +80,7 @@ def _by_item(shadowed: Sequence[Shadowed]) -> dict[str | int, list[Shadowed]]:
 
 
 def is_chart_template(source: Source) -> bool:
+    """Whether the file lies among a Helm chart's templates, and holds a placeholder."""
     return "{{" in source.text and any(
         folder.name == "templates" and (folder.parent / "Chart.yaml").exists()
         for folder in Path(source.name).absolute().parents
@@ -87,6 +88,7 @@ def is_chart_template(source: Source) -> bool:
 
 
 def is_helm_template(source: Source) -> bool:
+    """Whether the file is a chart's template, by its place or by Helm's syntax where it cannot be parsed."""
     if is_chart_template(source):
         return True
     if "{{" not in source.text or not _HELM_ACTION.search(source.text):

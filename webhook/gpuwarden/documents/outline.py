@@ -1,4 +1,4 @@
-"""Where each value stands in a document's text."""
+"""Where each value stands in a document's text: a tree with the shape of the value, which holds offsets."""
 
 from collections.abc import Iterable, Iterator
 from typing import Any, cast
@@ -11,8 +11,13 @@ from gpuwarden.json_values import KeyPath
 _Wanted = dict[str | int, "_Wanted"]
 
 
-class Node:
-    """A value's span in characters. It is `borrowed` if it comes from an alias or a merge key, so has no text here."""
+class TextNode:
+    """The span of one value, from `start` up to `end`, with its `key` if it stands in a map.
+
+    A scalar has its `text`, and a `style`: the quote, | or > that opens it, or nothing. A map or a list has `children`,
+    and is `flow` if it is written between brackets. A node is `borrowed` if it comes from an alias or a merge key, so
+    that its children are written elsewhere.
+    """
 
     __slots__ = ("borrowed", "children", "end", "flow", "is_map", "key", "opening", "start", "style", "text")
 
@@ -20,26 +25,28 @@ class Node:
         self.start = start
         self.end = end
         self.opening = start  # where the first key or item starts, after any anchor or tag
-        self.key: Node | None = None
-        self.children: dict[str | int, Node] = {}
+        self.key: TextNode | None = None
+        self.children: dict[str | int, TextNode] = {}
         self.text: str | None = None
         self.style = ""
         self.is_map = self.flow = self.borrowed = False
 
-    def borrow(self) -> "Node":
-        twin = Node(self.start, self.end)
+    def borrow(self) -> "TextNode":
+        twin = TextNode(self.start, self.end)
         twin.key, twin.children, twin.text, twin.is_map = self.key, self.children, self.text, self.is_map
         twin.borrowed = True
         return twin
 
 
 class Found(Struct, frozen=True):
-    node: Node
+    """A node, whether it is the `exact` one that was asked for, and whether the way to it led through an alias."""
+
+    node: TextNode
     exact: bool
     borrowed: bool
 
 
-def build_outline(events: Iterator[Any], paths: Iterable[KeyPath] | None = None) -> Node:
+def build_outline(events: Iterator[Any], paths: Iterable[KeyPath] | None = None) -> TextNode:
     """The nodes of a document that is known to be valid. With `paths`, keeps only the nodes along those paths."""
     wanted: _Wanted = {}
     for path in paths or ():
@@ -47,10 +54,10 @@ def build_outline(events: Iterator[Any], paths: Iterable[KeyPath] | None = None)
         for step in path:
             level = level.setdefault(step, {})
     first = next(events, None)
-    return _node(first, events, None if paths is None else wanted, {}) if first else Node(0, 0)
+    return _node(first, events, None if paths is None else wanted, {}) if first else TextNode(0, 0)
 
 
-def find(root: Node, path: KeyPath) -> Found:
+def find(root: TextNode, path: KeyPath) -> Found:
     """The node at the path, or the nearest one above it."""
     node, borrowed = root, False
     for step in path:
@@ -61,9 +68,9 @@ def find(root: Node, path: KeyPath) -> Found:
     return Found(node, True, borrowed)
 
 
-def _node(event: Any, events: Iterator[Any], wanted: _Wanted | None, anchors: dict[str, Node]) -> Node:
+def _node(event: Any, events: Iterator[Any], wanted: _Wanted | None, anchors: dict[str, TextNode]) -> TextNode:
     kind = type(event)
-    node = Node(event.start_mark.index, event.end_mark.index)
+    node = TextNode(event.start_mark.index, event.end_mark.index)
     if kind is AliasEvent:
         alias = anchors[event.anchor].borrow()
         alias.start, alias.end = node.start, node.end
@@ -78,7 +85,8 @@ def _node(event: Any, events: Iterator[Any], wanted: _Wanted | None, anchors: di
     return node
 
 
-def _read_children(node: Node, events: Iterator[Any], wanted: _Wanted | None, anchors: dict[str, Node]) -> None:
+def _read_children(node: TextNode, events: Iterator[Any], wanted: _Wanted | None, anchors: dict[str, TextNode]) -> None:
+    """Read the events of a map or a list up to its end, and give the node its children and its `end`."""
     for position, event in enumerate(events):
         if type(event) is MappingEndEvent or type(event) is SequenceEndEvent:
             if node.flow:
@@ -103,8 +111,8 @@ def _read_children(node: Node, events: Iterator[Any], wanted: _Wanted | None, an
             node.children[step] = child
 
 
-def _pass_over(event: Any, events: Iterator[Any], anchors: dict[str, Node]) -> int:
-    """Where a value ends. It gets nodes only for its anchors, which a value that is wanted may refer to."""
+def _pass_over(event: Any, events: Iterator[Any], anchors: dict[str, TextNode]) -> int:
+    """Skip a value's events, and return its end. Only its anchors get nodes, since a wanted value may refer to them."""
     is_flow: list[bool] = []  # for each open map or list
     end = 0
     while True:

@@ -11,7 +11,7 @@ import yaml
 from msgspec import Struct
 
 from gpuwarden.documents.events import json_events, without_half_pairs, yaml_events
-from gpuwarden.documents.outline import Node, build_outline, find
+from gpuwarden.documents.outline import TextNode, build_outline, find
 from gpuwarden.documents.problems import InputError, ParseError, Problem
 from gpuwarden.documents.source import Source
 from gpuwarden.documents.values import Shadowed, build_value
@@ -35,6 +35,8 @@ _KEEP_EVENTS_BELOW = 200_000
 
 
 class Document(Struct):
+    """One YAML document or JSON value, which takes the characters from `start` up to `end` of its source."""
+
     source: Source
     start: int
     end: int
@@ -42,7 +44,7 @@ class Document(Struct):
     value: Json
     shadowed: list[Shadowed] = []
     events: list[Any] | None = None
-    _whole: Node | None = None
+    _whole: TextNode | None = None
 
     @property
     def text(self) -> str:
@@ -54,12 +56,12 @@ class Document(Struct):
         match = _HELM_SOURCE.match(self.source.text, self.start, self.end)
         return match[1].strip() if match else None
 
-    def outline(self, paths: Iterable[KeyPath] | None = None) -> Node:
+    def outline(self, paths: Iterable[KeyPath] | None = None) -> TextNode:
         """Where each value stands, as offsets from `start`."""
         parse = json_events if self.is_json else yaml_events
         return build_outline(iter(self.events) if self.events else parse(self.text), paths)
 
-    def node(self, path: KeyPath) -> Node:
+    def node(self, path: KeyPath) -> TextNode:
         self._whole = self._whole or self.outline()
         return find(self._whole, path).node
 
@@ -82,6 +84,7 @@ def read_documents(source: Source) -> Iterator[Document | Problem]:
 
 
 def read_parts(source: Source) -> Iterator[Document | Unreadable]:
+    """As `read_documents`, but keeps the text of a document that cannot be read."""
     text = source.text
     start = 0
     for separator in (*_SEPARATOR.finditer(text), None):
@@ -151,6 +154,7 @@ def _read_yaml(source: Source, start: int, end: int) -> Document:
 
 
 def _explain(error: yaml.MarkedYAMLError, text: str) -> ParseError:
+    """The parser's error in plainer words, at the place where the author must look."""
     # For an unclosed quote or a key without its colon, the fault is where the token began.
     began = error.context and ("simple key" in error.context or "quoted scalar" in error.context)
     mark = (error.context_mark if began else None) or error.problem_mark
@@ -166,7 +170,7 @@ def _explain(error: yaml.MarkedYAMLError, text: str) -> ParseError:
 
 
 def _read_json(source: Source, start: int, end: int) -> list[Document] | None:
-    """One or more JSON values in a row; None if it is not JSON, since it may still be YAML."""
+    """Read one or more JSON values in a row. None if the text is not JSON, since it may still be YAML."""
     has_duplicates = False
 
     def build_map(pairs: list[tuple[str, Json]]) -> JsonMap:

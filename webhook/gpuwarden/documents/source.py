@@ -80,7 +80,7 @@ def read_bytes(path: str | Path, limit: int = MAX_FILE_BYTES) -> bytes:
 
 
 def write_atomically(path: Path, data: bytes, mode: int = 0o644) -> None:
-    """Readers see the old content or the new, never a part. An existing file keeps its owner."""
+    """Replace a file so that readers see the old content or the new, never a part. Under root, it keeps its owner."""
     import tempfile
 
     handle, scratch = tempfile.mkstemp(dir=path.parent, prefix=".gpuwarden-")
@@ -103,7 +103,7 @@ def _check_size(name: str, size: int, limit: int) -> None:
 
 
 def _encoding_of(data: bytes) -> str:
-    """YAML tells UTF-8, UTF-16 and UTF-32 apart as JSON does. The byte order is spelt out, to write the same back."""
+    """The encoding, which YAML detects as JSON does. It names the byte order, so that the same is written back."""
     encoding = json.detect_encoding(data).removesuffix("-sig")
     if encoding in ("utf-16", "utf-32"):
         return encoding + ("-le" if data.startswith(codecs.BOM_LE) else "-be")

@@ -1,24 +1,23 @@
 """Tells a template from a broken manifest: a template can be read further once its placeholders are filled in."""
 
-import re
-
 from yaml import DocumentEndEvent, ScalarEvent
 
 from gpuwarden.documents.events import yaml_events
 from gpuwarden.documents.reader import Document, Unreadable, read_parts
 from gpuwarden.documents.source import Source
+from gpuwarden.regex import regex
 
 _LINE_START = r"(?<![^\r\n])[ \t]*+"
 _LINE_END = r"(?=[ \t]*+(?:[\r\n#]|$))"
 
 
 def _between(opening: str, closing: str) -> str:
-    """It stops at the next opening, so that text full of openings is not searched once for each."""
+    """A pattern for text between two marks. It stops at the next opening, so many openings are no more costly."""
     return rf"{opening}(?:(?!{opening})[\s\S])*?{closing}"
 
 
 # The shapes that placeholders take, whatever fills them in. One that matches plain text does no harm.
-_PLACEHOLDER = re.compile(
+_PLACEHOLDER = regex(
     "|".join(
         (
             _between(r"\$?\{\{", r"\}\}+"),
@@ -39,14 +38,15 @@ _PLACEHOLDER = re.compile(
     )
 )
 _HOLE = "\0"  # no text that we read holds one
-_VISIBLE = re.compile(r"\S")
-_LINE_OF_HOLES = re.compile(rf"({_LINE_START})\0(?=[\0 \t]*+{_LINE_END})")
+_VISIBLE = regex(r"\S")
+_LINE_OF_HOLES = regex(rf"({_LINE_START})\0(?=[\0 \t]*+{_LINE_END})")
 # ytt keeps its code in comments, so its templates are valid YAML, with values missing.
-_CODE_COMMENT = re.compile(r"(?<!\S)#@(?: +[\w\"'(\[{]|[a-z]+/[a-z])")
-_CODE_COMMENT_LINE = re.compile(rf"(?<![^\r\n]){_CODE_COMMENT.pattern}")
+_CODE_COMMENT = regex(r"(?<!\S)#@(?: +[\w\"'(\[{]|[a-z]+/[a-z])")
+_CODE_COMMENT_LINE = regex(rf"(?<![^\r\n]){_CODE_COMMENT.pattern}")
 
 
 def fails_at_placeholder(part: Unreadable) -> bool:
+    """Whether a placeholder is the reason that this document cannot be parsed."""
     text = part.text
     if _CODE_COMMENT_LINE.search(text):
         return True
@@ -64,13 +64,14 @@ def fails_at_placeholder(part: Unreadable) -> bool:
 
 
 def _reads_past(text: str, offset: int) -> bool:
+    """Whether the text can be parsed up to and including the line of this offset."""
     source = Source("", text)
     line = source.position(min(offset, len(text) - 1))[0]
     return all((each.problem.line or 0) > line for each in read_parts(source) if isinstance(each, Unreadable))
 
 
 def code_in_comments(document: Document) -> int | None:
-    """Where the first such comment is in the file. The same text within a string is only data."""
+    """The offset in the file of the first comment that holds ytt's code. The same text in a string is only data."""
     if document.is_json or "#@" not in (text := document.text):
         return None
     at = 0

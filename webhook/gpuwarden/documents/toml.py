@@ -13,7 +13,7 @@ from gpuwarden.wording import encodable
 
 class _TomlDocument(Document):
     def problem(self, path: KeyPath, message: str) -> Problem:
-        """tomllib keeps no positions, so follow the keys through the text."""
+        """A problem on the line of a key. tomllib keeps no positions, so the keys are searched for in the text."""
         text = re.sub(r"#[^\r\n]*", lambda comment: " " * len(comment[0]), self.source.text)
         at = 0
         for step in path:

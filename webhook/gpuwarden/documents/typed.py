@@ -32,7 +32,7 @@ class TooManyProblemsError(Exception):
 
 
 class Converter:
-    """A failed conversion gives MISSING, and adds to `problems`."""
+    """Converts one document's values to types. A conversion that fails gives MISSING, and adds to `problems`."""
 
     def __init__(
         self,
@@ -134,6 +134,7 @@ class Converter:
 
 
 def _takes(kind: types.Type, value: Json) -> bool:
+    """Whether this member of a union has the shape of the value: a map, a list or a scalar."""
     if isinstance(kind, types.Metadata):
         return _takes(kind.type, value)
     if isinstance(kind, types.StructType | types.DictType):

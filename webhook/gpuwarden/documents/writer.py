@@ -5,7 +5,7 @@ from typing import Any
 
 import yaml
 
-from gpuwarden.documents.scalars import stays_text
+from gpuwarden.documents.values import stays_text
 from gpuwarden.json_values import Json
 
 

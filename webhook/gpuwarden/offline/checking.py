@@ -1,36 +1,50 @@
-"""Judges files."""
+"""Judges the objects in files, as `gpuwarden check` does.
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+A first pass collects the objects that other verdicts depend on, such as quotas. The second judges each file.
+"""
+
+import contextlib
+import os
+import re
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from contextlib import ExitStack
 from datetime import UTC, date, datetime
 from itertools import groupby
+from typing import Any
 
 from msgspec import Struct, field
 
-from gpuwarden.cluster.facts.kind import LearntFrom
+from gpuwarden.cluster.facts.kind import FactKind, LearntFrom
 from gpuwarden.cluster.facts.snapshot import NO_CLUSTER, ClusterSnapshot
-from gpuwarden.documents.outline import Node, find
+from gpuwarden.cluster.facts.table import fact_kind_of
+from gpuwarden.documents.manifests import Manifest
 from gpuwarden.documents.problems import InputError, Problem
-from gpuwarden.documents.reader import Document
 from gpuwarden.documents.sorting import NO_OBJECT, Skipped, why_not_a_manifest
 from gpuwarden.documents.source import Source
 from gpuwarden.engine import Origin, Phase, Request, Verdict, evaluate
-from gpuwarden.json_values import KeyPath
+from gpuwarden.json_values import JsonMap
 from gpuwarden.kube.identity import ObjectReference, name_of, namespace_of
-from gpuwarden.offline.command_lines import is_in_command_line, place_in_command_line
-from gpuwarden.offline.embedded import node_within
-from gpuwarden.offline.first_pass import objects_of_kinds
 from gpuwarden.offline.kustomize import Patches
-from gpuwarden.offline.manifests import Manifest, read_manifests, sort_manifests
+from gpuwarden.offline.manifests import read_manifests, sort_manifests
+from gpuwarden.offline.places import place_of
+from gpuwarden.offline.project import Project
 from gpuwarden.offline.targets import Target
 from gpuwarden.policy.compiled import Policy
-from gpuwarden.report.results import Entry, Place, Result
+from gpuwarden.regex import regex
+from gpuwarden.report.results import Entry, Result, Summary
 
-_EXCERPT_WIDTH = 100
+_PART_OF_A_NAME = regex(r"[\w./-]")
+# Below this, starting processes costs more than it saves.
+_FILES_PER_PROCESS = 150
+_MOST_PROCESSES = 8
+_inherited: "list[Checker]" = []  # what the forked processes judge with
 
-Judged = tuple[Manifest, Verdict]
+_Judged = tuple[Manifest, Verdict]
 
 
 class Checker(Struct):
+    """A policy, and the circumstances that files are judged in."""
+
     policy: Policy
     namespace: str = "default"
     namespace_labels: Mapping[str, str] | None = None
@@ -38,11 +52,28 @@ class Checker(Struct):
     cluster: ClusterSnapshot = NO_CLUSTER
     _patches: Patches = field(default_factory=Patches)
 
+    @classmethod
+    def for_project(
+        cls,
+        project: Project,
+        policy: Policy,
+        cluster: ClusterSnapshot,
+        namespace: str | None,
+        labels: Mapping[str, str] | None,
+    ) -> "Checker":
+        """A checker with the project file's namespace and labels, unless flags give them."""
+        return cls(
+            policy,
+            project.spec.namespace if namespace is None else namespace,
+            project.spec.namespace_labels if labels is None else labels,
+            cluster=cluster,
+        )
+
     def learn(self, targets: Iterable[Target]) -> None:
-        """A first pass, for the objects among the inputs that other objects' verdicts depend on."""
+        """Make the first pass: add to the cluster's facts those that rules may learn from the files themselves."""
         kinds = {kind for kind in self.policy.facts_read if LearntFrom.MANIFESTS in kind.learnt_from}
         if kinds:
-            found = objects_of_kinds(targets, kinds)
+            found = _objects_of_kinds(targets, kinds)
             self.cluster = self.cluster.with_objects(found, listed=False, namespace=self.namespace)
 
     def judge(self, manifest: Manifest, phase: Phase = Phase.MUTATE, *, found_in_folder: bool = False) -> Verdict:
@@ -74,11 +105,19 @@ class Checker(Struct):
             result.skip(f"{result.skip_reason}; its plain documents were judged")
         return result
 
-    def sort(self, source: Source) -> Iterator[Manifest | Problem | Skipped]:
+    def read(self, source: Source, *, named: bool) -> Iterator[Manifest | Problem | Skipped]:
+        """What a file holds. If the user `named` it, whatever is no object is a problem."""
+        if named:
+            return read_manifests(source, strict=True)
         return sort_manifests(source, is_patch=source.name in self._patches)
 
-    def _judged(self, source: Source, result: Result, *, named: bool) -> Iterator[Judged]:
-        for found in read_manifests(source, named=True) if named else self.sort(source):
+    def reference_to(self, manifest: Manifest) -> ObjectReference:
+        obj = manifest.value
+        return ObjectReference(obj["apiVersion"], obj["kind"], namespace_of(obj) or self.namespace, name_of(obj))
+
+    def _judged(self, source: Source, result: Result, *, named: bool) -> Iterator[_Judged]:
+        """The objects that have findings. Counts every object in `result`, and notes there what was no object."""
+        for found in self.read(source, named=named):
             if isinstance(found, Skipped):
                 result.skip(result.skip_reason or found.reason)
                 continue
@@ -90,7 +129,7 @@ class Checker(Struct):
             if verdict.findings:
                 yield found, verdict
 
-    def _locate(self, judged: Sequence[Judged]) -> list[Entry]:
+    def _locate(self, judged: Sequence[_Judged]) -> list[Entry]:
         """The findings of one document, with their places, in the order of the text."""
         document = judged[0][0].document
         found = [
@@ -99,19 +138,15 @@ class Checker(Struct):
             for each in verdict.findings
         ]
         outline = document.outline(path for _, _, path in found)
-        entries = []
-        for manifest, finding, path in found:
-            obj = manifest.value
-            subject = ObjectReference(obj["apiVersion"], obj["kind"], namespace_of(obj) or self.namespace, name_of(obj))
-            if finding.at or is_in_command_line(path):
-                place = place_in_command_line(document, find(outline, path).node, finding.at)
-            else:
-                place = _place(document, outline, path, finding.within)
-            entries.append(Entry(finding, subject, place))
+        entries = [
+            Entry(finding, self.reference_to(manifest), place_of(finding, document, outline, path))
+            for manifest, finding, path in found
+        ]
         return sorted(entries, key=lambda entry: (entry.place.line, entry.place.column) if entry.place else ())
 
 
 def unreadable(target: Target, error: InputError) -> Result:
+    """The result of a file that cannot be read. It is skipped if it was found in a folder and is no manifest."""
     result = Result(target.name)
     result.summary.files = 1
     if not target.named and (reason := why_not_a_manifest(error.problems[0], target.data)):
@@ -121,22 +156,81 @@ def unreadable(target: Target, error: InputError) -> Result:
     return result
 
 
-def _place(document: Document, outline: Node, path: KeyPath, within: KeyPath) -> Place:
-    """From the key to the end of its value; for a map or a list, only the key or the first line."""
-    source, node = document.source, node_within(document, find(outline, path).node, within)
-    start = document.start + (node.key.start if node.key else node.opening)
-    line, column = source.position(start)
-    if node.text is not None and node.style not in ("|", ">"):
-        end = document.start + node.end
-    elif node.key:
-        end = document.start + node.key.end
-    else:
-        end = start + len(source.line(line, column - 1, column + _EXCERPT_WIDTH).rstrip())
-    end_line, end_column = source.position(max(end, start))
-    first, stop = column - 1, column - 1 + min(end - start, _EXCERPT_WIDTH)
-    excerpt = (
-        source.line(line, max(first - _EXCERPT_WIDTH, 0), first),
-        source.line(line, first, stop),
-        source.line(line, stop, stop + _EXCERPT_WIDTH // 2),
+def check_all(checker: Checker, targets: Sequence[Target]) -> Iterator[Result]:
+    """Each file's result, in order. Many files are judged on several cores."""
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else 1
+    processes = min(cores, _MOST_PROCESSES, len(targets) // _FILES_PER_PROCESS)
+    if processes < 2:
+        yield from map(checker.check, targets)
+        return
+    import multiprocessing
+    import signal
+
+    _inherited[:] = [checker]  # a fork carries the compiled policy, which cannot be pickled
+    with ExitStack() as stack:
+        # The processes inherit the mask, so Ctrl-C reaches only us, and only once we are able to end them.
+        mask = signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGINT])
+        try:
+            pool = stack.enter_context(multiprocessing.get_context("fork").Pool(processes))
+        except OSError:  # a sandbox without shared memory
+            pool = None
+        finally:
+            signal.pthread_sigmask(signal.SIG_SETMASK, mask)
+        yield from pool.imap(_check, targets, chunksize=25) if pool else map(checker.check, targets)
+
+
+def _check(target: Target) -> Result:
+    return _inherited[0].check(target)
+
+
+def tallied(
+    results: Iterable[Result], summary: Summary, paths: Sequence[str], *, need_objects: bool
+) -> Iterator[Result]:
+    """Add each result to the summary as it passes. With `need_objects`, end with an error if there was none."""
+    for result in results:
+        summary.add(result.summary)
+        yield result
+    if need_objects and not summary.objects and not summary.errors:
+        nothing = Result(paths[0])
+        nothing.fail(no_object_found(paths))
+        summary.add(nothing.summary)
+        yield nothing
+
+
+def no_object_found(paths: Sequence[str]) -> Problem:
+    advice = "render a Helm chart first, or check the path"
+    return Problem(", ".join(paths), None, f"no Kubernetes object was found; {advice}")
+
+
+def _objects_of_kinds(targets: Iterable[Target], kinds: Collection[FactKind[Any]]) -> Iterator[JsonMap]:
+    """The objects of these kinds in the files. Parsing is costly, so a file that can hold none is passed over."""
+    for target in targets:
+        with contextlib.suppress(InputError):  # the second pass reports it
+            source = target.read()
+            if any(may_hold(source.text, kind) for kind in kinds):
+                found = read_manifests(source, strict=False) if target.named else sort_manifests(source)
+                yield from (
+                    each.value for each in found if isinstance(each, Manifest) and fact_kind_of(each.value) in kinds
+                )
+
+
+def may_hold(text: str, kind: FactKind[Any]) -> bool:
+    """Whether the text may hold an object of this kind, told without parsing it.
+
+    Where only some names matter, one document must have both the kind and such a name, each as a whole word.
+    """
+    if kind.kind not in text:
+        return False
+    if not kind.names_that_matter:
+        return True
+    return any(
+        (_has_word(document, kind.kind) or _has_word(document, f"{kind.kind}List"))
+        and any(_has_word(document, name) for name in kind.names_that_matter)
+        for document in text.split("\n---")
     )
-    return Place(source.name, line, column, end_line, end_column, excerpt, document.helm_source)
+
+
+def _has_word(text: str, word: str) -> bool:
+    # A pattern that begins with a look-behind is tried at every character, which is many times slower.
+    found = re.finditer(rf"{re.escape(word)}(?!{_PART_OF_A_NAME.pattern})", text)
+    return any(each.start() == 0 or not _PART_OF_A_NAME.match(text, each.start() - 1) for each in found)

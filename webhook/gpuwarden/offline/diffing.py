@@ -4,24 +4,25 @@ difflib is quadratic, so a long file is cut at lines whose new place we know, an
 """
 
 import difflib
-import re
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import accumulate, pairwise
 
 from msgspec import Struct
 
-_LINE = re.compile(r"[^\n]*\n|[^\n]+")
+from gpuwarden.regex import regex
+
+_LINE = regex(r"[^\n]*\n|[^\n]+")
 _LINES_IN_A_PIECE = 1000
 
 
 class Landmark(Struct, frozen=True):
-    """Where one place is in the text before the fixes, and after."""
+    """The offset of one place in a text, before the fixes and after. It tells the diff where the two texts line up."""
 
     before: int
     after: int
 
 
-class Change(Struct, frozen=True):
+class Splice(Struct, frozen=True):
     """New text for the characters from `start` up to `end`."""
 
     start: int
@@ -30,7 +31,7 @@ class Change(Struct, frozen=True):
 
 
 def landmarks_in(text: str) -> list[Landmark]:
-    """The start of each line, in a text that has not changed yet."""
+    """A landmark at the start of each line of a text that has not changed yet."""
     return [Landmark(line.start(), line.start()) for line in _LINE.finditer(text)]
 
 
@@ -48,8 +49,8 @@ def unified_diff(name: str, before: str, after: str, landmarks: Iterable[Landmar
     return body and f"--- {name}\n+++ {name}\n{body}"
 
 
-def changes(before: str, after: str, landmarks: Iterable[Landmark]) -> Iterator[Change]:
-    """In the order of the text, and without the characters that stay."""
+def splices_between(before: str, after: str, landmarks: Iterable[Landmark]) -> Iterator[Splice]:
+    """The splices that turn one text into the other, in order, each cut down to the characters that differ."""
     old, new = _LINE.findall(before), _LINE.findall(after)
     starts = list(accumulate(map(len, old), initial=0))
     for tag, old_start, old_end, new_start, new_end in _Piecewise(old, new, landmarks).get_opcodes():
@@ -57,13 +58,13 @@ def changes(before: str, after: str, landmarks: Iterable[Landmark]) -> Iterator[
             yield _trimmed(starts[old_start], "".join(old[old_start:old_end]), "".join(new[new_start:new_end]))
 
 
-def _trimmed(start: int, old: str, new: str) -> Change:
-    """A CRLF is never cut in two, since an editor has no position between its halves."""
+def _trimmed(start: int, old: str, new: str) -> Splice:
+    """A splice without the start and end that both texts share. A CRLF stays whole: editors cannot split one."""
     head = len(old[: _shared(old, new)].removesuffix("\r"))
     tail = _shared(old[head:][::-1], new[head:][::-1])
     if tail and any(text[: len(text) - tail + 1].endswith("\r\n") for text in (old, new)):
         tail -= 1
-    return Change(start + head, start + len(old) - tail, new[head : len(new) - tail])
+    return Splice(start + head, start + len(old) - tail, new[head : len(new) - tail])
 
 
 def _shared(one: str, other: str) -> int:
@@ -73,11 +74,14 @@ def _shared(one: str, other: str) -> int:
 
 
 def _range(start: int, end: int) -> str:
+    """A span of lines as a hunk's header writes it."""
     length = end - start
     return str(end) if length == 1 else f"{start + 1 if length else start},{length}"
 
 
 class _Piecewise(difflib.SequenceMatcher[str]):
+    """A matcher that compares lines one piece at a time, cutting both texts at landmarks."""
+
     def __init__(self, old: Sequence[str], new: Sequence[str], landmarks: Iterable[Landmark]) -> None:
         super().__init__()
         self._old, self._new, self._landmarks = old, new, landmarks
@@ -95,7 +99,7 @@ class _Piecewise(difflib.SequenceMatcher[str]):
         return [*blocks, difflib.Match(len(self._old), len(self._new), 0)]
 
     def _cuts(self) -> Iterator[tuple[int, int]]:
-        """Pairs of line numbers, from the start of both texts to the end."""
+        """Where to cut, as pairs of an old line number and a new one, from the start of both texts to the end."""
         old_numbers, new_numbers = _numbers_by_offset(self._old), _numbers_by_offset(self._new)
         yield 0, 0
         last_old = last_new = 0

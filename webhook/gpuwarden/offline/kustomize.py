@@ -1,4 +1,4 @@
-"""Tells which files a kustomization lays over others."""
+"""Tells which files are kustomize patches, and so hold only a part of an object."""
 
 import os
 from collections.abc import Iterator
@@ -15,7 +15,7 @@ _PATCH_TRANSFORMERS = ("PatchTransformer", "PatchStrategicMergeTransformer", "Pa
 
 
 class Patches:
-    """Holds a file's name if a kustomization in its folder, or in one above, lists it as a patch."""
+    """The files that a kustomization in their own folder, or in one above, lists as patches. Ask with `in`."""
 
     def __init__(self) -> None:
         self._by_folder: dict[Path, frozenset[str]] = {}
@@ -33,7 +33,10 @@ class Patches:
 
 
 def _listed(folder: Path) -> Iterator[str]:
-    """A transformer's paths start from the kustomization that uses it, wherever the transformer is written."""
+    """The paths of the patches that a folder's kustomization lists, itself or through a transformer.
+
+    All start from that folder, wherever the transformer is written.
+    """
     fields = _kustomization(folder)
     for key in _PATCH_LISTS:
         for entry in as_list(fields.get(key)):
@@ -44,7 +47,7 @@ def _listed(folder: Path) -> Iterator[str]:
 
 
 def _objects(folder: Path, entries: list[Json]) -> Iterator[JsonMap]:
-    """An entry is YAML text, a file, or a folder whose own kustomization lists more."""
+    """The objects of a kustomization's entries. Each is YAML text, a file, or a folder with its own kustomization."""
     pending, seen = [(folder, as_text(entry)) for entry in entries], set()
     while pending:
         base, entry = pending.pop()
@@ -72,5 +75,5 @@ def _read(file: Path | Source) -> list[JsonMap]:
 
 
 def _fields(value: Json) -> JsonMap:
-    """kustomize reads keys in any case."""
+    """A map with its keys in lower case, since kustomize reads them in any."""
     return {key.lower(): item for key, item in as_map(value).items()}

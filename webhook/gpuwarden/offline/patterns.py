@@ -31,14 +31,14 @@ class Patterns:
         self._for_folders = GitIgnoreSpec.from_lines(for_folders, backend="simple")
 
     def excludes(self, path: Path, *, is_folder: bool) -> bool | None:
-        """None if no line speaks of the path."""
+        """Whether the last line that matches the path excludes it. None if no line matches."""
         if path == self._base or not path.is_relative_to(self._base):
             return None
         spec = self._for_folders if is_folder else self._for_files
         return spec.check_file(path.relative_to(self._base).as_posix()).include
 
     def sparing(self, folder: Path) -> "Patterns":
-        """Without the lines that exclude this folder as a whole."""
+        """These patterns, without the lines that exclude the folder as a whole."""
         if not self.excludes(folder, is_folder=True):
             return self
         kept = (line for line in self._lines if not Patterns(self._base, [line]).excludes(folder, is_folder=True))

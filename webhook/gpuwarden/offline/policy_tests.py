@@ -8,6 +8,7 @@ from pathlib import Path
 from msgspec import Struct
 
 from gpuwarden.cluster.facts.snapshot import ClusterSnapshot
+from gpuwarden.documents.manifests import Manifest
 from gpuwarden.documents.problems import InputError, Problem
 from gpuwarden.documents.reader import Document, read_documents
 from gpuwarden.documents.source import Source
@@ -15,7 +16,7 @@ from gpuwarden.documents.typed import Converter
 from gpuwarden.engine import Verdict
 from gpuwarden.json_values import MISSING, Json, KeyPath, as_map, dotted
 from gpuwarden.offline.checking import Checker
-from gpuwarden.offline.manifests import Manifest, read_manifests
+from gpuwarden.offline.manifests import read_manifests
 from gpuwarden.offline.targets import Target
 from gpuwarden.policy.cases import Case, Expectation, PolicyTestFile, PolicyTestSpec
 from gpuwarden.policy.compiled import Policy
@@ -30,12 +31,13 @@ class Suite(Struct, frozen=True):
     spec: PolicyTestSpec
 
 
-class Outcome(Struct, frozen=True):
+class CaseResult(Struct, frozen=True):
     case: Problem  # its place, with its name as the message
     failures: list[str]
 
 
 def read_suites(sources: Iterable[Source | Problem], problems: list[Problem]) -> Iterator[Suite]:
+    """The valid GPUPolicyTests among policy files. Adds what is wrong with the others to `problems`."""
     for source in sources:
         for document in [source] if isinstance(source, Problem) else read_documents(source):
             if isinstance(document, Problem):
@@ -52,8 +54,8 @@ def read_suites(sources: Iterable[Source | Problem], problems: list[Problem]) ->
 
 def run_suite(
     suite: Suite, policies: Sequence[str], nodes: str | None, cluster_paths: Sequence[str]
-) -> Iterator[Outcome]:
-    """Under the policies given, else those that the file names, else those in its folder."""
+) -> Iterator[CaseResult]:
+    """Run each case under the policies given, else those that the file names, else those in its folder."""
     folder = Path(suite.document.source.name).parent
     own_nodes = folder / suite.spec.nodes if suite.spec.nodes else None
     policy, cluster = load_policy_and_cluster(
@@ -67,7 +69,7 @@ def run_suite(
         verdicts = _judge(
             case, policy, cluster, folder, Manifest(case.object or {}, suite.document, ("spec", "cases", at, "object"))
         )
-        yield Outcome(
+        yield CaseResult(
             suite.document.problem(("spec", "cases", at), case.name),
             list(map(printable, _failures(case.expect, verdicts))),
         )
@@ -89,13 +91,14 @@ def _judge(case: Case, policy: Policy, cluster: ClusterSnapshot, folder: Path, i
         return [checker.judge(inline)]
     target = Target(str(folder / case.file), named=True)
     checker.learn([target])
-    found = list(read_manifests(target.read(), named=True))
+    found = list(read_manifests(target.read(), strict=True))
     if problems := [each for each in found if isinstance(each, Problem)]:
         raise InputError(*problems)
     return [checker.judge(each) for each in found if isinstance(each, Manifest)]
 
 
 def _failures(expect: Expectation, verdicts: list[Verdict]) -> list[str]:
+    """How the verdicts fall short of what a case expects, followed by their findings. Empty if it passes."""
     findings = [finding for verdict in verdicts for finding in verdict.findings]
     failures = []
     verdict = "allow" if all(each.allowed for each in verdicts) else "deny"
@@ -122,7 +125,7 @@ def _failures(expect: Expectation, verdicts: list[Verdict]) -> list[str]:
 
 
 def _differences(wanted: Json, got: Json, path: KeyPath) -> Iterator[str]:
-    """Maps may hold more than is wanted; lists must have the same length."""
+    """Where a value is not as wanted. Maps may hold more than is wanted; lists must have the same length."""
     if type(wanted) is dict and type(got) is dict:
         for key, item in wanted.items():
             yield from _differences(item, got.get(key), (*path, key))

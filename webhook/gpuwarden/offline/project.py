@@ -7,7 +7,7 @@ from pathlib import Path
 from msgspec import Struct, field
 
 from gpuwarden.cluster.facts.snapshot import ClusterSnapshot
-from gpuwarden.documents.problems import InputError, Problem
+from gpuwarden.documents.problems import InputError, Problem, UserError
 from gpuwarden.documents.reader import Document, read_documents
 from gpuwarden.documents.source import Source
 from gpuwarden.documents.typed import Converter
@@ -21,6 +21,7 @@ from gpuwarden.wording import quote, unknown
 _HIDDEN_NAME = ".gpuwarden.yaml"
 FILE_NAMES = (_HIDDEN_NAME, "gpuwarden.yaml")
 _NO_PROJECT_ADVICE = f"holds no {PROJECT_KIND}; begin it with apiVersion: {API_VERSION} and kind: {PROJECT_KIND}"
+NOT_A_POLICY = "is a project file and holds no policy; name it with --project"
 
 
 class RulePaths(Struct, frozen=True):
@@ -36,6 +37,8 @@ class RulePaths(Struct, frozen=True):
 
 
 class Project(Struct, frozen=True):
+    """A project file, or with no `document` the defaults."""
+
     spec: ProjectSpec = field(default_factory=ProjectSpec)
     document: Document | None = None
 
@@ -43,16 +46,10 @@ class Project(Struct, frozen=True):
     def folder(self) -> Path:
         return Path(self.document.source.name).parent if self.document else Path()
 
-    def load_policy_and_cluster(
-        self, policies: Sequence[str] = (), nodes: str | None = None, cluster: Sequence[str] = ()
-    ) -> tuple[Policy, ClusterSnapshot]:
-        """Each argument that is given replaces the file's own. Raises InputError."""
-        return self.rule_paths(policies, nodes, cluster).load()
-
     def rule_paths(
         self, policies: Sequence[str] = (), nodes: str | None = None, cluster: Sequence[str] = ()
     ) -> RulePaths:
-        """What `load_policy_and_cluster` reads. Raises InputError if this file names a path that does not exist."""
+        """The paths given, and for each that is not, the file's own. Raises InputError if one of those is missing."""
         problems: list[Problem] = []
         policies = policies or self._paths("policies", self.spec.policies, problems)
         cluster = cluster or self._paths("cluster", self.spec.cluster, problems)
@@ -76,6 +73,13 @@ class Project(Struct, frozen=True):
 NO_PROJECT = Project()
 
 
+def choose_project(path: str | None, *, no_project: bool, start: str | Path = ".") -> Project:
+    """The project that --project and --no-project select; without either, the nearest. Raises InputError."""
+    if no_project:
+        return NO_PROJECT
+    return find_project(start) if path is None else load_project(path)
+
+
 def find_project(start: str | Path = ".") -> Project:
     """The nearest project file in this folder or above, else NO_PROJECT. Raises InputError."""
     nearest = Path(start).resolve()
@@ -88,12 +92,17 @@ def find_project(start: str | Path = ".") -> Project:
 
 
 def load_project(path: str | Path) -> Project:
-    """Raises InputError."""
+    """Read the project file at a path. Raises InputError."""
     return only_project(Source.read(path))
 
 
+def refuse_projects(policies: Iterable[str]) -> None:
+    """Raise UserError if a project file was given as a policy, which would silently leave the defaults in force."""
+    if mistaken := next(filter(holds_only_a_project, policies), None):
+        raise UserError(f"{mistaken} {NOT_A_POLICY}")
+
+
 def holds_only_a_project(path: str) -> bool:
-    """Given as a policy, such a file would leave the defaults in force without a word."""
     if Path(path).name not in FILE_NAMES or not os.path.isfile(path):  # noqa: PTH113
         return False
     source = Source.read(path)
@@ -119,7 +128,7 @@ def _has_unknown_kind(document: Document) -> bool:
 
 
 def is_meant_as_project(source: Source) -> bool:
-    """A policy, a manifest or a chart's values may have the same name, and are no concern of ours here."""
+    """Whether a file with a project file's name is one, valid or not. A policy or a manifest may be so named too."""
     found = list(read_documents(source))
     documents = [each for each in found if isinstance(each, Document)]
     if len(documents) < len(found) and PROJECT_KIND in source.text:

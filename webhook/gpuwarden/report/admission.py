@@ -17,7 +17,7 @@ _TRIAL_NOTES = {"deny": " (trial: would be refused)", "fix": " (trial: would be 
 
 
 def one_line(finding: Finding, note: str = "", width: int = LONGEST_WARNING) -> str:
-    """If it is too long, the problem gives way first, then the remedy. A team's help never does."""
+    """A finding as one line. To fit the width, its problem is cut first, then its remedy, but never a team's help."""
     opening, closing = f"[{finding.rule}] ", note + finding.ending
     if len(whole := f"{opening}{finding.statement}{closing}") <= width:
         return whole
@@ -30,7 +30,7 @@ def one_line(finding: Finding, note: str = "", width: int = LONGEST_WARNING) -> 
 
 
 def denial_message(findings: Sequence[Finding]) -> str:
-    """Refusals that have help come last, so that the whole message ends with it."""
+    """The message of a refusal, a line for each finding. Those with a team's help come last, so that it ends so."""
     shown = sorted(_varied(findings, _MOST_DENIALS), key=lambda each: each.action == "deny" and bool(each.help))
     lines = [one_line(finding, width=_LONGEST_DENIAL) for finding in shown]
     if left_out := len(findings) - len(lines):
@@ -40,7 +40,7 @@ def denial_message(findings: Sequence[Finding]) -> str:
 
 
 def warning_lines(findings: Sequence[Finding], fix_note: str) -> list[str]:
-    """Worst first, within the API server's budget, with a count of those left out."""
+    """The warnings of a review: worst first, within the API server's budget, and with a count of those left out."""
     lines: list[str] = []
     room = _ALL_WARNINGS
     for finding in sorted(_varied(findings, 40), key=lambda each: ACTIONS.index(each.would or each.action)):
@@ -55,7 +55,7 @@ def warning_lines(findings: Sequence[Finding], fix_note: str) -> list[str]:
 
 
 def _varied(findings: Sequence[Finding], most: int) -> Sequence[Finding]:
-    """At most this many, with every rule among them."""
+    """At most this many of the findings, in order, with the first of every rule among them."""
     if len(findings) <= most:
         return findings
     first_of_rule = {finding.rule: at for at, finding in reversed(list(enumerate(findings)))}

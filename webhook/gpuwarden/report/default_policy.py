@@ -3,11 +3,10 @@
 import inspect
 import sys
 from collections.abc import Iterator
-from itertools import groupby
 
 import msgspec
 
-from gpuwarden.rules import RULES
+from gpuwarden.report.rule_pages import Group, rule_groups
 from gpuwarden.rules.registry import COMMON_KEYS, Rule
 
 _HEAD = """\
@@ -30,18 +29,14 @@ _COMMENT_COLUMN = 34
 
 
 def default_policy() -> str:
-    groups = groupby(sorted(RULES.values(), key=_package), key=_package)
-    return _HEAD + "\n".join("".join(f"    {line}\n" for line in _group(name, list(rules))) for name, rules in groups)
+    groups = sorted(rule_groups(), key=lambda group: group.package)
+    return _HEAD + "\n".join("".join(f"    {line}\n" for line in _lines(group)) for group in groups)
 
 
-def _package(rule: Rule) -> str:
-    return rule.checks[0].run.__module__.rpartition(".")[0]
-
-
-def _group(package: str, rules: list[Rule]) -> Iterator[str]:
-    for line in inspect.cleandoc(sys.modules[package].__doc__ or "").splitlines():
+def _lines(group: Group) -> Iterator[str]:
+    for line in inspect.cleandoc(sys.modules[group.package].__doc__ or "").splitlines():
         yield f"# {line}".rstrip()
-    yield from map(_entry, sorted(rules, key=lambda rule: rule.default == "off"))
+    yield from map(_entry, sorted(group.rules, key=lambda rule: rule.default == "off"))
 
 
 def _entry(rule: Rule) -> str:

@@ -12,10 +12,15 @@ from msgspec.structs import asdict
 from gpuwarden.documents.problems import Problem
 from gpuwarden.engine.oversized import SIZE_LIMIT
 from gpuwarden.json_values import Json, JsonMap
-from gpuwarden.report import size_limit_page
-from gpuwarden.report.custom_rule_page import custom_rule_page, custom_rule_text
 from gpuwarden.report.results import Entry, Result, Summary
-from gpuwarden.report.rule_pages import rule_page
+from gpuwarden.report.rule_pages import (
+    SIZE_LIMIT_PAGE,
+    SIZE_LIMIT_SUMMARY,
+    SIZE_LIMIT_TEXT,
+    custom_rule_page,
+    custom_rule_text,
+    rule_page,
+)
 from gpuwarden.rules import RULES
 from gpuwarden.rules.registry import Definition
 from gpuwarden.version import __version__
@@ -95,7 +100,7 @@ def _noting_custom_rules(entries: Iterable[Entry], custom: dict[str, Definition]
 def _sarif_rules(custom: Iterable[Definition]) -> Iterator[JsonMap]:
     for rule in RULES.values():
         yield _sarif_rule(rule.id, rule.summary, rule.documentation, rule_page(rule))
-    yield _sarif_rule(SIZE_LIMIT, size_limit_page.SUMMARY, size_limit_page.DOCUMENTATION, size_limit_page.PAGE)
+    yield _sarif_rule(SIZE_LIMIT, SIZE_LIMIT_SUMMARY, SIZE_LIMIT_TEXT, SIZE_LIMIT_PAGE)
     for each in custom:
         summary = printable(clip(each.message, _LONGEST_DESCRIPTION))
         yield _sarif_rule(each.id, summary, custom_rule_text(each), custom_rule_page(each))

@@ -24,6 +24,8 @@ _LONGEST_MESSAGE = 600
 
 
 class Change(Struct, frozen=True):
+    """What the new policy does otherwise to one object, by one rule."""
+
     subject: ObjectReference
     difference: Difference
     file: str | None = None
@@ -42,6 +44,8 @@ class Change(Struct, frozen=True):
 
 
 class PolicyDiff(Struct):
+    """All that `policy diff` found."""
+
     changes: list[Change] = field(default_factory=list)
     objects: int = 0
     errors: list[Problem] = field(default_factory=list)
@@ -49,7 +53,7 @@ class PolicyDiff(Struct):
 
     @property
     def counts(self) -> dict[str, int]:
-        """Of objects, each of which can have several changes."""
+        """How many objects have each outcome. One with several changes of an outcome counts once."""
         hit: dict[str, set[tuple[ObjectReference, str | None]]] = {outcome: set() for outcome in OUTCOMES}
         for change in self.changes:
             hit[change.difference.outcome].add((change.subject, change.file))
@@ -105,7 +109,7 @@ def as_text(diff: PolicyDiff, *, colour: bool) -> str:
 
 
 def as_markdown(diff: PolicyDiff) -> str:
-    """For a pull request. If the changes do not all fit, the worst are kept."""
+    """The report as a comment for a pull request. If the changes do not all fit, the worst are kept."""
     parts = [f"## GPU policy change\n\n{diff.summary}\n"]
     for title, remarks in (("Errors", list(map(str, diff.errors))), ("Notes", diff.notes)):
         if remarks:

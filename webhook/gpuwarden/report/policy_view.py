@@ -62,7 +62,7 @@ def _until(exemption: Exemption) -> str:
 
 
 def expiry_note(exemption: Exemption, today: date) -> str:
-    """Empty unless it has lapsed or soon will."""
+    """A note that an exemption has lapsed or soon will. Empty for any other."""
     expires = exemption.spec.expires
     if expires is None or (left := (expires - today).days) > SOON_DAYS:
         return ""

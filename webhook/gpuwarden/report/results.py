@@ -9,8 +9,8 @@ from gpuwarden.json_values import JsonMap
 from gpuwarden.kube.identity import ObjectReference
 
 
-class Place(Struct, frozen=True):
-    """Lines and columns count from 1, in characters; the end is one past the last."""
+class FilePlace(Struct, frozen=True):
+    """Where a finding stands in a file. Lines and columns count from 1; the end is one past the last character."""
 
     file: str
     line: int
@@ -22,9 +22,11 @@ class Place(Struct, frozen=True):
 
 
 class Entry(Struct, frozen=True):
+    """A finding, the object that it is about, and its place if that object came from a file."""
+
     finding: Finding
     subject: ObjectReference
-    place: Place | None = None
+    place: FilePlace | None = None
 
     @property
     def origin_note(self) -> str:
@@ -32,7 +34,7 @@ class Entry(Struct, frozen=True):
 
     @property
     def message(self) -> str:
-        """The finding's, with the chart's template that it came from."""
+        """The finding's message, naming the chart's template that the object came from."""
         return self.finding.statement + self.origin_note + self.finding.ending
 
     def to_json(self) -> JsonMap:
@@ -53,7 +55,7 @@ class Entry(Struct, frozen=True):
 
 
 class Summary(Struct):
-    """`denied`, `warned` and `fixable` count objects; `skipped` and `errors` count files and faults."""
+    """The totals of a run. `denied`, `warned` and `fixable` count objects, and `skipped` counts files."""
 
     files: int = 0
     objects: int = 0
@@ -81,7 +83,7 @@ class Summary(Struct):
 
 
 class Result(Struct):
-    """Of one file, or of one kind in a cluster."""
+    """What was found in one file, or in one kind of object in a cluster."""
 
     name: str
     entries: list[Entry] = []
@@ -95,7 +97,7 @@ class Result(Struct):
 
     @property
     def entries_to_show(self) -> list[Entry]:
-        """For reports that the author reads: without the warnings that they have accepted."""
+        """The entries for a report that the author reads, without the warnings that they have silenced."""
         return [entry for entry in self.entries if not (entry.place and entry.finding.silenced)]
 
     def fail(self, *problems: Problem) -> None:

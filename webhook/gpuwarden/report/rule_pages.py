@@ -1,15 +1,19 @@
-"""A rule's documentation, for `gpuwarden explain` and docs/rules.md alike."""
+"""The rules' documentation, for docs/rules.md, `gpuwarden explain`, SARIF and an editor's hover alike."""
 
 import inspect
 import json
-from collections.abc import Iterator
+import sys
+import textwrap
+from collections.abc import Iterator, Mapping
 
 import msgspec
+from msgspec import Struct
 
 from gpuwarden.cluster.facts.table import CLAIMS
-from gpuwarden.report.custom_rule_page import custom_rule_page
-from gpuwarden.report.rule_groups import rule_groups
-from gpuwarden.rules.registry import COMMON_KEYS, Rule
+from gpuwarden.engine.oversized import SIZE_LIMIT
+from gpuwarden.rules import RULES
+from gpuwarden.rules.registry import COMMON_KEYS, Definition, Rule
+from gpuwarden.wording import printable
 
 _INTRODUCTION = """\
 # Rules
@@ -25,15 +29,66 @@ Every message starts with its rule's id in brackets. Find that id below, or run 
 
 | Rule | Default | What it finds | Cluster facts | Can fix |
 |---|---|---|---|---|"""
+_ABOUT_CUSTOM = "A custom rule. Its expression must be true of each GPU workload that its policy matches."
+
+# size-limit is reported like a rule but is none, so its page is written here.
+SIZE_LIMIT_SUMMARY = "An object that is too large to judge"
+SIZE_LIMIT_TEXT = """\
+The work of one review is bounded by limits on the number of values, pod templates, containers, tolerations and the
+like. Each is far above what people write. An object past one is neither judged nor patched, and the finding names the
+limit. Make the object smaller, or split it.
+
+This is no rule: no mode or exemption lifts it, since padding would then be a way past every `deny`. The object is
+admitted if judging it could not have led to a refusal, or if an update only winds it down. docs/limits.md lists the
+limits."""
+SIZE_LIMIT_PAGE = f"## {SIZE_LIMIT}\n\n{SIZE_LIMIT_SUMMARY}.\n\n{SIZE_LIMIT_TEXT}\n"
 
 
-def _options(rule: Rule) -> Iterator[str]:
-    (_,), definitions = msgspec.json.schema_components([rule.options])
-    for name, option in definitions[rule.options.__name__]["properties"].items():
-        if name not in COMMON_KEYS:
-            default = option.get("default")
-            suffix = f" (default: `{json.dumps(default)}`)" if default not in (None, [], ()) else ""
-            yield f"- `{name}`: {option['description']}{suffix}"
+class Group(Struct, frozen=True):
+    """The rules of one folder of rules/, whose docstring reads "Title: what it is about"."""
+
+    title: str
+    about: str
+    rules: list[Rule]
+    package: str = ""
+
+
+def rule_groups() -> list[Group]:
+    by_package: dict[str, list[Rule]] = {}
+    for rule in RULES.values():
+        by_package.setdefault(rule.checks[0].run.__module__.rpartition(".")[0], []).append(rule)
+    groups = []
+    for package, rules in by_package.items():
+        title, _, about = (sys.modules[package].__doc__ or "").partition(": ")
+        groups.append(Group(title, about[:1].upper() + about[1:], rules, package))
+    return sorted(groups, key=lambda group: group.title.lower())
+
+
+def reference() -> str:
+    """The text of docs/rules.md."""
+    rows, sections = [], []
+    for group in rule_groups():
+        anchor = group.title.lower().replace(" ", "-")
+        rows += [f"| **[{group.title}](#{anchor})** | | **{group.about}** | | |", *map(_row, group.rules)]
+        sections += [f"## {group.title}\n\n{group.about}\n", *(rule_page(rule, "###") for rule in group.rules)]
+    return "\n".join([_INTRODUCTION, *rows, "", *sections])
+
+
+def _row(rule: Rule) -> str:
+    can_fix = "yes" if "fix" in rule.modes else "no"
+    return f"| [{rule.id}](#{rule.id}) | {rule.default} | {rule.summary} | {_use_of_facts(rule)} | {can_fix} |"
+
+
+def _use_of_facts(rule: Rule) -> str:
+    if rule.example.pools or rule.example.cluster:  # even its own example shows nothing without them
+        return "needs"
+    # Claims are part of the workload, though they are kept as facts.
+    return "uses" if rule.reads.difference(CLAIMS) else "no"
+
+
+def page_of(name: str, rules: Mapping[str, Rule]) -> str:
+    """The page for the id that starts a message."""
+    return SIZE_LIMIT_PAGE if name == SIZE_LIMIT else rule_page(rules[name])
 
 
 def rule_page(rule: Rule, heading: str = "##") -> str:
@@ -61,22 +116,38 @@ def rule_page(rule: Rule, heading: str = "##") -> str:
     return "\n\n".join(parts) + "\n"
 
 
-def _use_of_facts(rule: Rule) -> str:
-    if rule.example.pools or rule.example.cluster:  # even its own example shows nothing without them
-        return "needs"
-    # Claims are part of the workload, though they are kept as facts.
-    return "uses" if rule.reads.difference(CLAIMS) else "no"
+def _options(rule: Rule) -> Iterator[str]:
+    (_,), definitions = msgspec.json.schema_components([rule.options])
+    for name, option in definitions[rule.options.__name__]["properties"].items():
+        if name not in COMMON_KEYS:
+            default = option.get("default")
+            suffix = f" (default: `{json.dumps(default)}`)" if default not in (None, [], ()) else ""
+            yield f"- `{name}`: {option['description']}{suffix}"
 
 
-def _row(rule: Rule) -> str:
-    can_fix = "yes" if "fix" in rule.modes else "no"
-    return f"| [{rule.id}](#{rule.id}) | {rule.default} | {rule.summary} | {_use_of_facts(rule)} | {can_fix} |"
+def custom_rule_page(definition: Definition) -> str:
+    parts = [
+        f"## {definition.id}",
+        _ABOUT_CUSTOM,
+        f"Default: `{definition.mode}`. Modes: `deny`, `warn`, `audit`, `off`.",
+        textwrap.indent(_fields(definition), "    "),  # as code, so that none of it is read as Markdown
+    ]
+    return "\n\n".join(parts) + "\n"
 
 
-def reference() -> str:
-    rows, sections = [], []
-    for group in rule_groups():
-        anchor = group.title.lower().replace(" ", "-")
-        rows += [f"| **[{group.title}](#{anchor})** | | **{group.about}** | | |", *map(_row, group.rules)]
-        sections += [f"## {group.title}\n\n{group.about}\n", *(rule_page(rule, "###") for rule in group.rules)]
-    return "\n".join([_INTRODUCTION, *rows, "", *sections])
+def custom_rule_text(definition: Definition) -> str:
+    return f"{_ABOUT_CUSTOM}\n\n{_fields(definition)}"
+
+
+def _fields(definition: Definition) -> str:
+    fields = {
+        "policy": f"{definition.policy} ({definition.place})",
+        "kinds": ", ".join(definition.kinds),
+        "expression": definition.expression.strip(),
+        "message": definition.message,
+        "remedy": definition.remedy,
+        "help": definition.help,
+    }
+    return "\n".join(
+        f"{name}: " + "\n  ".join(map(printable, text.splitlines())) for name, text in fields.items() if text
+    )

@@ -1,32 +1,34 @@
 """One version of an open document, judged as `check --skip-other-files` would judge it once saved."""
 
 import os
-from bisect import bisect_right
-from collections.abc import Iterator
+import re
+from bisect import bisect_left, bisect_right
+from collections.abc import Callable, Hashable, Iterator
 from functools import cache
+from itertools import accumulate
+from typing import TypeVar
 
 from lsprotocol import types
 from msgspec import Struct
 from msgspec.structs import astuple
 from pygls.workspace import PositionCodec
 
+from gpuwarden.documents.manifests import Manifest
 from gpuwarden.documents.problems import InputError, Problem
 from gpuwarden.documents.sorting import Skipped
-from gpuwarden.documents.source import Source
+from gpuwarden.documents.source import LINE_BREAK, Source
 from gpuwarden.lazy import lazy
 from gpuwarden.limits import MAX_BUFFER_BYTES
-from gpuwarden.offline.diffing import Change, changes
-from gpuwarden.offline.editor.own_files import own_file_problems
-from gpuwarden.offline.editor.positions import Positions, touch
-from gpuwarden.offline.editor.settings import Settings
-from gpuwarden.offline.editor.unfinished import settled
-from gpuwarden.offline.exclusions import Exclusions
-from gpuwarden.offline.fixing import plan_repair
-from gpuwarden.offline.manifests import Manifest
-from gpuwarden.offline.single_fixes import ObjectFixes
-from gpuwarden.offline.targets import Target
+from gpuwarden.offline.diffing import Splice, splices_between
+from gpuwarden.offline.editor.settings import EditorSettings
+from gpuwarden.offline.fixing import ObjectFixes, plan_repair
+from gpuwarden.offline.own_files import own_file_problems
+from gpuwarden.offline.targets import Exclusions, Target
+from gpuwarden.regex import regex
 from gpuwarden.report.results import Entry
 from gpuwarden.wording import counted, encodable, printable
+
+T = TypeVar("T")
 
 _SEVERITIES = {
     "deny": types.DiagnosticSeverity.Error,
@@ -37,27 +39,35 @@ _SEVERITIES = {
 # Each is tried out on the document, and a longer menu is of no use beside "fix all".
 _MOST_QUICK_FIXES = 20
 _END_OF_LINE = 2**31 - 1
+_NOT_ASCII = regex(r"[^\0-\x7f]")
+_UNFINISHED = regex(
+    r"""(?P<margin>[ ]*+(?:-[ ]++)*+)
+    (?: [\w./"'-]++:(?:[ ]++(?P<value>""|''|[+.-]|[0-9]++[.e]))?  # a key with no value, or with the start of one
+    | (?P<word>[A-Za-z][\w./-]*+)                                # a key with no colon yet
+    )(?:[ ]++\#.*)?[ ]*+""",
+    re.VERBOSE,
+)
 
 
-class Shown(Struct, frozen=True):
+class ShownFinding(Struct, frozen=True):
     entry: Entry
     diagnostic: types.Diagnostic
     start: int  # in the text
 
 
-class Offer(Struct, frozen=True):
+class OfferedFix(Struct, frozen=True):
     title: str
     edits: list[types.TextEdit]
     diagnostic: types.Diagnostic | None = None
 
 
 class Buffer:
-    def __init__(self, name: str, text: str, settings: Settings, codec: PositionCodec) -> None:
+    def __init__(self, name: str, text: str, settings: EditorSettings, codec: PositionCodec) -> None:
         """Raises InputError for text that is binary or too large."""
         data = encodable(text).encode()
         self.settings = settings
         self._source = Source.decode(name, data, MAX_BUFFER_BYTES)
-        self._positions = Positions(self._source, codec, has_mark=text.startswith("\ufeff"))
+        self._positions = _Positions(self._source, codec, has_mark=text.startswith("\ufeff"))
         self._saved = _saved_text(name)
         self._checker = settings.checker()
         self._is_excluded = Exclusions(settings.project).covers(name)
@@ -67,24 +77,24 @@ class Buffer:
 
     def diagnostics(self) -> list[types.Diagnostic]:
         own = [self._on_line(each, types.DiagnosticSeverity.Error) for each in self._own_problems]
-        if self.is_held_up:
+        if self.waits_for_settings:
             note = Problem(self._source.name, 1, why_not_judged(self.settings))
             return [self._on_line(note, types.DiagnosticSeverity.Information)]
         return [*own, *(each.diagnostic for each in self._findings)]
 
     @lazy
-    def is_held_up(self) -> bool:
+    def waits_for_settings(self) -> bool:
         """Whether this is a manifest that waits for the settings to be mended."""
         if not self.settings.problems or self._is_excluded or self._own_problems:
             return False
         objects = (each.value for each in self._parts if isinstance(each, Manifest))
         return any(not each["apiVersion"].startswith("gpuwarden.io/") for each in objects)
 
-    def findings_at(self, where: types.Range) -> list[Shown]:
-        return [each for each in self._findings if touch(each.diagnostic.range, where)]
+    def findings_at(self, where: types.Range) -> list[ShownFinding]:
+        return [each for each in self._findings if _touch(each.diagnostic.range, where)]
 
-    def quick_fixes(self, where: types.Range) -> Iterator[Offer]:
-        """For the findings on these lines, since the cursor is often in the indentation."""
+    def quick_fixes(self, where: types.Range) -> Iterator[OfferedFix]:
+        """A fix for each finding on these lines. Whole lines count, since the cursor is often in the indentation."""
         lines = types.Range(types.Position(where.start.line, 0), types.Position(where.end.line, _END_OF_LINE))
         near = [each for each in self.findings_at(lines) if each.entry.finding.edits]
         if not near or any(isinstance(each, Skipped) for each in self._parts):  # `fix` leaves a template alone
@@ -96,26 +106,26 @@ class Buffer:
             if fix := fixes_of(bisect_right(starts, shown.start) - 1).of(shown.entry.finding):
                 along = f" (with {', '.join(fix.other_rules)})" if fix.other_rules else ""
                 title = f"Fix {shown.entry.finding.rule}{along}: {shown.entry.finding.remedy}"
-                yield Offer(title, list(map(self._edit, fix.changes)), shown.diagnostic)
+                yield OfferedFix(title, list(map(self._edit, fix.splices)), shown.diagnostic)
 
     @lazy
-    def fix_all(self) -> Offer | None:
+    def fix_all(self) -> OfferedFix | None:
         if not any(each.entry.finding.edits for each in self._findings):
             return None
         repair = plan_repair(self._source, self._checker, named=False)
-        edits = list(map(self._edit, changes(self._source.text, repair.text, repair.landmarks)))
-        return Offer("Apply all of gpuwarden's fixes to this file", edits) if edits else None
+        edits = list(map(self._edit, splices_between(self._source.text, repair.text, repair.landmarks)))
+        return OfferedFix("Apply all of gpuwarden's fixes to this file", edits) if edits else None
 
     @lazy
     def _parts(self) -> list[Manifest | Problem | Skipped]:
-        return list(self._checker.sort(self._source))
+        return list(self._checker.read(self._source, named=False))
 
     @lazy
-    def _findings(self) -> list[Shown]:
-        """A file's errors are left out: they are broken YAML, or an object that is not yet whole."""
+    def _findings(self) -> list[ShownFinding]:
+        """The findings to show. The file's errors are left out: they are YAML or objects that are half typed."""
         if not self._is_judged:
             return []
-        entries = settled(
+        entries = _settled(
             self._source,
             self._saved,
             lambda source: self._checker.check_source(source, named=False).entries_to_show,
@@ -126,11 +136,11 @@ class Buffer:
     @lazy
     def _own_problems(self) -> list[Problem]:
         paths, is_saved = self.settings.paths, self._source.text == self._saved
-        return settled(
+        return _settled(
             self._source, self._saved, lambda each: own_file_problems(each, paths, is_saved=is_saved), astuple
         )
 
-    def _shown(self, entry: Entry) -> Shown:
+    def _shown(self, entry: Entry) -> ShownFinding:
         place, offset = entry.place, self._source.offset
         start, end = (offset(place.line, place.column), offset(place.end_line, place.end_column)) if place else (0, 0)
         diagnostic = types.Diagnostic(
@@ -140,17 +150,17 @@ class Buffer:
             code=entry.finding.rule,
             source="gpuwarden",
         )
-        return Shown(entry, diagnostic, start)
+        return ShownFinding(entry, diagnostic, start)
 
     def _on_line(self, problem: Problem, severity: types.DiagnosticSeverity) -> types.Diagnostic:
         where = self._positions.of_line(problem.line or 1)
         return types.Diagnostic(range=where, message=printable(problem.message), severity=severity, source="gpuwarden")
 
-    def _edit(self, change: Change) -> types.TextEdit:
-        return types.TextEdit(self._positions.span(change.start, change.end), change.text)
+    def _edit(self, splice: Splice) -> types.TextEdit:
+        return types.TextEdit(self._positions.span(splice.start, splice.end), splice.text)
 
 
-def why_not_judged(settings: Settings) -> str:
+def why_not_judged(settings: EditorSettings) -> str:
     first, *others = settings.problems
     more = f" (and {counted(len(others), 'more error')})" if others else ""
     return f"gpuwarden judges no manifest until this is mended: {first}{more}"
@@ -166,3 +176,76 @@ def _saved_text(name: str) -> str:
         return encodable(Source.read(name, MAX_BUFFER_BYTES).text) if os.path.isfile(name) else ""  # noqa: PTH113
     except InputError:
         return ""
+
+
+class _Positions:
+    """Turns offsets in a Source into the editor's lines and columns.
+
+    pygls's own conversions also end a line at U+2028 and at a form feed, which the protocol does not.
+    """
+
+    def __init__(self, source: Source, codec: PositionCodec, *, has_mark: bool) -> None:
+        """`has_mark` says that the editor's text begins with a byte order mark, which a Source leaves out."""
+        self._source = source
+        self._mark_units = codec.client_num_units("\ufeff") if has_mark else 0
+        self._wide = [match.start() for match in _NOT_ASCII.finditer(source.text)]
+        self._extra_units = list(
+            accumulate((codec.client_num_units(source.text[at]) - 1 for at in self._wide), initial=0)
+        )
+
+    def span(self, start: int, end: int) -> types.Range:
+        return types.Range(self._position(start), self._position(end))
+
+    def of_line(self, number: int) -> types.Range:
+        """The range of a line, without its indentation."""
+        line, start = self._source.line(number).rstrip(), self._source.offset(number, 1)
+        return self.span(start + len(line) - len(line.lstrip()), start + len(line))
+
+    def _position(self, offset: int) -> types.Position:
+        line, column = self._source.position(offset)
+        units = self._units_before(offset) - self._units_before(offset - column + 1)
+        return types.Position(line - 1, units + (self._mark_units if line == 1 else 0))
+
+    def _units_before(self, offset: int) -> int:
+        return offset + self._extra_units[bisect_left(self._wide, offset)]
+
+
+def _touch(one: types.Range, other: types.Range) -> bool:
+    return one.start <= other.end and other.start <= one.end
+
+
+def _settled(
+    source: Source, saved: str, judge: Callable[[Source], list[T]], identity: Callable[[T], Hashable]
+) -> list[T]:
+    """What `judge` finds, less what it finds only because of lines that the author is plainly still typing.
+
+    Such lines are valid YAML, so the text is judged again without them. A line that was saved counts as finished.
+    """
+    found = judge(source)
+    if not found or source.text == saved:
+        return found
+    lines = LINE_BREAK.split(source.text)
+    without = _without_unfinished(lines, set(LINE_BREAK.split(saved)))
+    if without == lines:
+        return found
+    remaining = set(map(identity, judge(Source(source.name, "\n".join(without)))))
+    return [each for each in found if identity(each) in remaining]
+
+
+def _without_unfinished(lines: list[str], saved: set[str]) -> list[str]:
+    """The lines, with each unfinished one emptied, so that the others keep their numbers."""
+    result = list(lines)
+    written = [at for at, line in enumerate(lines) if line.strip() and not line.lstrip().startswith("#")]
+    texts = ["", *(lines[at] for at in written), ""]
+    for at, before, line, after in zip(written, texts, texts[1:], texts[2:], strict=False):
+        if line not in saved and (match := _UNFINISHED.fullmatch(line)) and _is_unfinished(match, before, after):
+            result[at] = match["margin"]
+    return result
+
+
+def _is_unfinished(match: re.Match[str], before: str, after: str) -> bool:
+    if match["word"]:
+        return "-" not in match["margin"] and before.rstrip().endswith(":")
+    depth, next_depth = len(match["margin"]), len(after) - len(after.lstrip())
+    has_entries = next_depth > depth or (next_depth == depth and after.split(maxsplit=1)[:1] == ["-"])
+    return bool(match["value"]) or not has_entries

@@ -1,4 +1,4 @@
-"""The protocol: which message leads to what."""
+"""Speaks the Language Server Protocol: judges open documents, and answers with hovers and fixes."""
 
 import asyncio
 import contextlib
@@ -11,11 +11,9 @@ from pygls.lsp.server import LanguageServer
 from pygls.uris import to_fs_path, uri_scheme
 
 from gpuwarden.documents.problems import InputError, Problem
-from gpuwarden.engine.oversized import SIZE_LIMIT
-from gpuwarden.offline.editor.buffer import Buffer, Offer, why_not_judged
-from gpuwarden.offline.editor.settings import Flags, SettingsCache
-from gpuwarden.report import size_limit_page
-from gpuwarden.report.rule_pages import rule_page
+from gpuwarden.offline.editor.buffer import Buffer, OfferedFix, why_not_judged
+from gpuwarden.offline.editor.settings import LspFlags, SettingsCache
+from gpuwarden.report.rule_pages import page_of
 from gpuwarden.version import __version__
 
 _PAUSE_SECONDS = 0.1
@@ -25,7 +23,7 @@ _QUICK_FIX, _FIX_ALL = types.CodeActionKind.QuickFix, types.CodeActionKind.Sourc
 
 
 class Server(LanguageServer):
-    def __init__(self, flags: Flags) -> None:
+    def __init__(self, flags: LspFlags) -> None:
         # Whole texts, because pygls applies a partial change by other line ends than the protocol's.
         super().__init__("gpuwarden", __version__, text_document_sync_kind=types.TextDocumentSyncKind.Full)
         self._settings = SettingsCache(flags)
@@ -44,7 +42,7 @@ class Server(LanguageServer):
                 self.window_log_message(types.LogMessageParams(types.MessageType.Info, f"Not judged: {error}"))
             else:
                 diagnostics, self._buffers[uri] = buffer.diagnostics(), buffer
-                if buffer.is_held_up and settings.problems not in self._told:
+                if buffer.waits_for_settings and settings.problems not in self._told:
                     self._told.add(settings.problems)
                     self.window_show_message(types.ShowMessageParams(types.MessageType.Error, why_not_judged(settings)))
         self.text_document_publish_diagnostics(types.PublishDiagnosticsParams(uri, diagnostics, document.version))
@@ -59,7 +57,7 @@ class Server(LanguageServer):
             timer.cancel()
 
     def buffer(self, uri: str) -> Buffer | None:
-        """Of the newest text, so that no edit is worked out from an older one."""
+        """The document's newest text, judged, so that no edit is worked out from an older one."""
         if uri in self._waiting:
             self.judge(uri)
         return self._buffers.get(uri)
@@ -83,7 +81,10 @@ class Server(LanguageServer):
             asyncio.get_running_loop().call_later(_POLL_SECONDS, self.poll)
 
     def _path(self, uri: str) -> Path | None:
-        """A new buffer counts as a file at the top of the workspace. A view, such as one side of a diff, has none."""
+        """The file that a document counts as. A new buffer lies at the top of the workspace.
+
+        A view, such as one side of a diff, has none.
+        """
         if name := to_fs_path(uri):
             return None if "\0" in name else Path(os.path.abspath(name))  # noqa: PTH100 - links keep their names
         if uri_scheme(uri) in ("untitled", "file"):
@@ -123,10 +124,7 @@ def _hover(ls: Server, params: types.HoverParams) -> types.Hover | None:
     if not buffer or not (found := buffer.findings_at(types.Range(params.position, params.position))):
         return None
     rules = buffer.settings.policy.rules
-    pages = [
-        size_limit_page.PAGE if name == SIZE_LIMIT else rule_page(rules[name])
-        for name in dict.fromkeys(each.entry.finding.rule for each in found)
-    ]
+    pages = [page_of(name, rules) for name in dict.fromkeys(each.entry.finding.rule for each in found)]
     abilities = ls.client_capabilities.text_document
     formats = abilities.hover.content_format if abilities and abilities.hover else None
     kind = types.MarkupKind.Markdown if not formats or "markdown" in formats else types.MarkupKind.PlainText
@@ -149,7 +147,7 @@ def _code_actions(ls: Server, params: types.CodeActionParams) -> list[types.Code
     return actions
 
 
-def _action(ls: Server, uri: str, kind: types.CodeActionKind, offer: Offer) -> types.CodeAction:
+def _action(ls: Server, uri: str, kind: types.CodeActionKind, offer: OfferedFix) -> types.CodeAction:
     abilities = ls.client_capabilities.workspace
     if abilities and abilities.workspace_edit and abilities.workspace_edit.document_changes:
         # With the version, the editor refuses the edit if the text has changed meanwhile.
@@ -161,7 +159,7 @@ def _action(ls: Server, uri: str, kind: types.CodeActionKind, offer: Offer) -> t
     return types.CodeAction(offer.title, kind, diagnostics, is_preferred=kind is _QUICK_FIX, edit=edit)
 
 
-def serve(flags: Flags) -> None:
+def serve(flags: LspFlags) -> None:
     server = Server(flags)
     server.feature(types.INITIALIZED)(_initialized)
     server.feature(types.TEXT_DOCUMENT_DID_OPEN)(_opened)

@@ -11,13 +11,20 @@ from gpuwarden.cluster.facts.snapshot import NO_CLUSTER, ClusterSnapshot
 from gpuwarden.documents.folders import walk
 from gpuwarden.documents.problems import InputError, Problem
 from gpuwarden.offline.checking import Checker
-from gpuwarden.offline.project import NO_PROJECT, Project, RulePaths, find_project, holds_only_a_project, load_project
+from gpuwarden.offline.project import (
+    NO_PROJECT,
+    NOT_A_POLICY,
+    Project,
+    RulePaths,
+    choose_project,
+    holds_only_a_project,
+)
 from gpuwarden.policy.compiled import Policy
 
 _Stamp = tuple[str, int, int, int]
 
 
-class Flags(Struct, frozen=True):
+class LspFlags(Struct, frozen=True):
     paths: RulePaths
     namespace: str | None
     namespace_labels: dict[str, str] | None
@@ -25,10 +32,13 @@ class Flags(Struct, frozen=True):
     no_project: bool
 
 
-class Settings(Struct):
-    """If there are `problems`, no manifest may be judged: the defaults would give other verdicts than the policy."""
+class EditorSettings(Struct):
+    """The policy and cluster facts for the documents of one project.
 
-    flags: Flags
+    If there are `problems`, no manifest may be judged: the defaults would give other verdicts than the policy.
+    """
+
+    flags: LspFlags
     project: Project = NO_PROJECT
     paths: RulePaths = field(default_factory=RulePaths)
     problems: tuple[Problem, ...] = ()
@@ -36,52 +46,46 @@ class Settings(Struct):
     cluster: ClusterSnapshot = NO_CLUSTER
 
     def checker(self) -> Checker:
-        """A new one each time, since a checker remembers the date and the kustomizations."""
-        flags, spec = self.flags, self.project.spec
-        namespace = spec.namespace if flags.namespace is None else flags.namespace
-        labels = spec.namespace_labels if flags.namespace_labels is None else flags.namespace_labels
-        return Checker(self.policy, namespace, labels, cluster=self.cluster)
+        """Make a new checker. One that was kept would remember an old date and old kustomizations."""
+        flags = self.flags
+        return Checker.for_project(self.project, self.policy, self.cluster, flags.namespace, flags.namespace_labels)
 
 
 class SettingsCache:
-    """Gives the same Settings object until one of the files behind it changes on disk."""
+    """Gives the same EditorSettings object until one of the files behind it changes on disk."""
 
-    def __init__(self, flags: Flags) -> None:
+    def __init__(self, flags: LspFlags) -> None:
         self._flags = flags
-        self._by_project: dict[str, tuple[object, Settings]] = {}
+        self._by_project: dict[str, tuple[object, EditorSettings]] = {}
 
-    def for_folder(self, folder: Path) -> Settings:
+    def for_folder(self, folder: Path) -> EditorSettings:
         project, paths, problems = NO_PROJECT, RulePaths(), tuple[Problem, ...]()
         try:
-            project = self._project(folder)
+            project = choose_project(self._flags.project_path, no_project=self._flags.no_project, start=folder)
             paths = project.rule_paths(*astuple(self._flags.paths))
         except InputError as error:
             problems = error.problems
         name = project.document.source.name if project.document else problems[0].file if problems else ""
         state = (project.spec, problems, list(_stamps([*paths.policies, *filter(None, [paths.nodes]), *paths.cluster])))
         if name not in self._by_project or self._by_project[name][0] != state:
-            settings = Settings(self._flags, project, paths, problems)
+            settings = EditorSettings(self._flags, project, paths, problems)
             if not problems:
                 _load(settings)
             self._by_project[name] = state, settings
         return self._by_project[name][1]
 
-    def _project(self, folder: Path) -> Project:
-        if self._flags.no_project:
-            return NO_PROJECT
-        return find_project(folder) if self._flags.project_path is None else load_project(self._flags.project_path)
 
-
-def _load(settings: Settings) -> None:
+def _load(settings: EditorSettings) -> None:
     try:
         if mistaken := next(filter(holds_only_a_project, settings.flags.paths.policies), None):
-            raise InputError(Problem(mistaken, None, "is a project file and holds no policy; name it with --project"))
+            raise InputError(Problem(mistaken, None, NOT_A_POLICY))
         settings.policy, settings.cluster = settings.paths.load()
     except InputError as error:
         settings.problems = error.problems
 
 
 def _stamps(paths: Iterable[str]) -> Iterator[_Stamp]:
+    """The name, size and times of each file in the paths, by which a change is noticed."""
     for path in paths:
         for file in walk(path) if os.path.isdir(path) else [path]:  # noqa: PTH112
             name = file.file if isinstance(file, Problem) else file
