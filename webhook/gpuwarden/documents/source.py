@@ -54,6 +54,10 @@ class Source:
         line = bisect_right(self._line_starts, offset)
         return line, offset - self._line_starts[line - 1] + 1
 
+    def column(self, offset: int) -> int:
+        """How many characters stand before the offset on its line."""
+        return self.position(offset)[1] - 1
+
     def offset(self, line: int, column: int) -> int:
         """The reverse of `position`."""
         return self._line_starts[line - 1] + column - 1

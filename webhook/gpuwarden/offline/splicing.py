@@ -120,8 +120,9 @@ class Splicer:
     def __init__(self, text: str, is_json: bool) -> None:
         self.text = text
         self.root = build_outline((json_events if is_json else yaml_events)(text))
-        self.style = _Style.of(text, self.root, is_json=is_json)
-        self._source = Source("", text)
+        source = Source("", text)
+        self.style = _Style.of(source, self.root, is_json=is_json)
+        self._column = source.column
         self._edited: dict[KeyPath, _Siblings] = {}
 
     def can_make(self, step: Step) -> bool:
@@ -260,10 +261,6 @@ class Splicer:
         line_break = 2 if text[start - 2 : start] == "\r\n" else 1
         return Splice(start - line_break, end, self._indented(comments, begin - start))
 
-    def _column(self, offset: int) -> int:
-        # By an index of the lines, since JSON may be one line of megabytes.
-        return self._source.position(offset)[1] - 1
-
     def _margin(self, offset: int) -> str:
         """The blanks that open the line."""
         blanks = _BLANKS.match(self.text, offset - self._column(offset), offset)
@@ -320,22 +317,19 @@ class _Style(Struct, frozen=True):
     inline_lists: bool  # lists of scalars are written [a, b]
 
     @classmethod
-    def of(cls, text: str, root: TextNode, *, is_json: bool) -> "_Style":
+    def of(cls, source: Source, root: TextNode, *, is_json: bool) -> "_Style":
         """Learn each habit from its first example in the text. Without one: two spaces, and dashes not indented."""
+        text, column = source.text, source.column
         nodes = [node for node in _descendants(root) if node.key and node.children]
-        blocks = [(node, node.key.start) for node in nodes if node.key and not node.flow]
-        maps = (_column_in(text, node.opening) - _column_in(text, key) for node, key in blocks if node.is_map)
-        lists = (
-            _column_in(text, _dash_before(text, node.opening)) - _column_in(text, key)
-            for node, key in blocks
-            if not node.is_map
-        )
+        blocks = [(node, column(node.key.start)) for node in nodes if node.key and not node.flow]
+        maps = (column(node.opening) - of_key for node, of_key in blocks if node.is_map)
+        lists = (column(_dash_before(text, node.opening)) - of_key for node, of_key in blocks if not node.is_map)
         scalar_lists = (node.flow for node in nodes if not node.is_map and node.children[0].text is not None)
         indent = " " * next(maps, 2)
         if root.flow:
             is_json = is_json or text[root.opening] == '"'  # JSON with a comment or a trailing comma
-            indent = text[_line_start(text, root.opening) : root.opening]
-            indent = indent[_column_in(text, root.start) :] if indent.isspace() else ""
+            indent = text[root.opening - column(root.opening) : root.opening]
+            indent = indent[column(root.start) :] if indent.isspace() else ""
         line_break = LINE_BREAK.search(text)
         return cls(line_break[0] if line_break else "\n", is_json, indent, next(lists, 0), next(scalar_lists, False))
 
@@ -408,15 +402,6 @@ def _descendants(node: TextNode) -> Iterator[TextNode]:
         if not child.borrowed:
             yield child
             yield from _descendants(child)
-
-
-def _line_start(text: str, offset: int) -> int:
-    newline = text.rfind("\n", 0, offset) + 1
-    return text.rfind("\r", newline, offset) + 1 or newline
-
-
-def _column_in(text: str, offset: int) -> int:
-    return offset - _line_start(text, offset)
 
 
 def _dash_before(text: str, offset: int) -> int:

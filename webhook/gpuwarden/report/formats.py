@@ -32,27 +32,6 @@ _LONGEST_DESCRIPTION = 1000
 _SARIF_SCHEMA = "https://docs.oasis-open.org/sarif/sarif/v2.1.0/errata01/os/schemas/sarif-schema-2.1.0.json"
 
 
-def _entries(results: Iterable[Result], errors: list[Problem]) -> Iterator[Entry]:
-    for result in results:
-        errors += result.errors
-        yield from result.entries
-
-
-def _noting_skipped(results: Iterable[Result], skipped: list[JsonMap]) -> Iterator[Result]:
-    for result in results:
-        if result.skip_reason:
-            skipped.append({"file": result.name, "reason": result.skip_reason})
-        yield result
-
-
-def _array(items: Iterable[Json]) -> Iterator[str]:
-    separator = "[\n  "
-    for item in items:
-        yield separator + json.dumps(item)
-        separator = ",\n  "
-    yield "[]" if separator[0] == "[" else "\n]"
-
-
 def json_report(
     results: Iterable[Result], summary: Summary, extra: JsonMap | None = None, *, show_skipped: bool = False
 ) -> Iterator[str]:
@@ -73,9 +52,16 @@ def json_report(
 def sarif_report(results: Iterable[Result], summary: Summary) -> Iterator[str]:
     errors: list[Problem] = []
     custom: dict[str, Definition] = {}
+
+    def sarif_results() -> Iterator[JsonMap]:
+        for entry in _entries(results, errors):
+            if definition := entry.finding.definition:
+                custom[definition.id] = definition
+            yield _sarif_result(entry)
+
     yield f'{{"$schema": "{_SARIF_SCHEMA}", "version": "2.1.0", "runs": [{{'
     yield '"columnKind": "unicodeCodePoints", "results": '
-    yield from _array(map(_sarif_result, _noting_custom_rules(_entries(results, errors), custom)))
+    yield from _array(sarif_results())
     tool = {"driver": {"name": "gpuwarden", "version": __version__, "rules": list(_sarif_rules(custom.values()))}}
     yield f',\n"tool": {json.dumps(tool)}'
     notifications = [
@@ -88,66 +74,6 @@ def sarif_report(results: Iterable[Result], summary: Summary) -> Iterator[str]:
     ]
     invocation = {"executionSuccessful": not errors, "toolExecutionNotifications": notifications}
     yield f',\n"invocations": [{json.dumps(invocation)}]}}]}}\n'
-
-
-def _noting_custom_rules(entries: Iterable[Entry], custom: dict[str, Definition]) -> Iterator[Entry]:
-    for entry in entries:
-        if definition := entry.finding.definition:
-            custom[definition.id] = definition
-        yield entry
-
-
-def _sarif_rules(custom: Iterable[Definition]) -> Iterator[JsonMap]:
-    for rule in RULES.values():
-        yield _sarif_rule(rule.id, rule.summary, rule.documentation, rule_page(rule))
-    yield _sarif_rule(SIZE_LIMIT, SIZE_LIMIT_SUMMARY, SIZE_LIMIT_TEXT, SIZE_LIMIT_PAGE)
-    for each in custom:
-        summary = printable(clip(each.message, _LONGEST_DESCRIPTION))
-        yield _sarif_rule(each.id, summary, custom_rule_text(each), custom_rule_page(each))
-
-
-def _sarif_rule(name: str, summary: str, documentation: str, page: str) -> JsonMap:
-    text = inspect.cleandoc(documentation)
-    first_paragraph = " ".join(text.partition("\n\n")[0].split())
-    return {
-        "id": name,
-        "shortDescription": {"text": summary},
-        "fullDescription": {"text": clip(f"{summary}. {first_paragraph}", _LONGEST_DESCRIPTION)},
-        "help": {"text": text, "markdown": page},
-    }
-
-
-def _sarif_result(entry: Entry) -> JsonMap:
-    finding, subject, place = entry.finding, entry.subject, entry.place
-    result: JsonMap = {
-        "ruleId": finding.rule,
-        "level": _SARIF_LEVELS[finding.action],
-        "message": _sarif_message(entry.message),
-        "properties": {"action": finding.action, "object": str(subject), "path": finding.path},
-    }
-    if finding.silenced:
-        result["suppressions"] = [{"kind": "inSource"}]
-    if place:
-        region = {
-            "startLine": place.line,
-            "startColumn": place.column,
-            "endLine": place.end_line,
-            "endColumn": place.end_column,
-        }
-        result["locations"] = [_sarif_location(place.file, region)]
-    return result
-
-
-def _sarif_message(text: str) -> JsonMap:
-    # SARIF reads {0} as a placeholder, and [text](target) as a link.
-    text = text.replace("{", "{{").replace("}", "}}")
-    return {"text": text.replace("[", "\\[").replace("]", "\\]") if "](" in text else text}
-
-
-def _sarif_location(file: str, region: JsonMap | None) -> JsonMap:
-    path = PurePath(file)
-    uri = path.as_uri() if path.is_absolute() else quote(path.as_posix(), errors="surrogateescape")
-    return {"physicalLocation": {"artifactLocation": {"uri": uri}, **({"region": region} if region else {})}}
 
 
 def junit_report(results: Iterable[Result], summary: Summary, *, strict: bool = False) -> Iterator[str]:
@@ -205,6 +131,80 @@ def github_report(results: Iterable[Result], summary: Summary) -> Iterator[str]:
             yield _command(_GITHUB_LEVELS[finding.action], properties, f"[{finding.rule}] {entry.message}")
         for problem in result.errors:
             yield _command("error", {"file": problem.file, "line": problem.line or 1}, problem.message)
+
+
+def _entries(results: Iterable[Result], errors: list[Problem]) -> Iterator[Entry]:
+    for result in results:
+        errors += result.errors
+        yield from result.entries
+
+
+def _noting_skipped(results: Iterable[Result], skipped: list[JsonMap]) -> Iterator[Result]:
+    for result in results:
+        if result.skip_reason:
+            skipped.append({"file": result.name, "reason": result.skip_reason})
+        yield result
+
+
+def _array(items: Iterable[Json]) -> Iterator[str]:
+    separator = "[\n  "
+    for item in items:
+        yield separator + json.dumps(item)
+        separator = ",\n  "
+    yield "[]" if separator[0] == "[" else "\n]"
+
+
+def _sarif_rules(custom: Iterable[Definition]) -> Iterator[JsonMap]:
+    for rule in RULES.values():
+        yield _sarif_rule(rule.id, rule.summary, rule.documentation, rule_page(rule))
+    yield _sarif_rule(SIZE_LIMIT, SIZE_LIMIT_SUMMARY, SIZE_LIMIT_TEXT, SIZE_LIMIT_PAGE)
+    for each in custom:
+        summary = printable(clip(each.message, _LONGEST_DESCRIPTION))
+        yield _sarif_rule(each.id, summary, custom_rule_text(each), custom_rule_page(each))
+
+
+def _sarif_rule(name: str, summary: str, documentation: str, page: str) -> JsonMap:
+    text = inspect.cleandoc(documentation)
+    first_paragraph = " ".join(text.partition("\n\n")[0].split())
+    return {
+        "id": name,
+        "shortDescription": {"text": summary},
+        "fullDescription": {"text": clip(f"{summary}. {first_paragraph}", _LONGEST_DESCRIPTION)},
+        "help": {"text": text, "markdown": page},
+    }
+
+
+def _sarif_result(entry: Entry) -> JsonMap:
+    finding, subject, place = entry.finding, entry.subject, entry.place
+    result: JsonMap = {
+        "ruleId": finding.rule,
+        "level": _SARIF_LEVELS[finding.action],
+        "message": _sarif_message(entry.message),
+        "properties": {"action": finding.action, "object": str(subject), "path": finding.path},
+    }
+    if finding.silenced:
+        result["suppressions"] = [{"kind": "inSource"}]
+    if place:
+        region = {
+            "startLine": place.line,
+            "startColumn": place.column,
+            "endLine": place.end_line,
+            "endColumn": place.end_column,
+        }
+        result["locations"] = [_sarif_location(place.file, region)]
+    return result
+
+
+def _sarif_message(text: str) -> JsonMap:
+    # SARIF reads {0} as a placeholder, and [text](target) as a link.
+    text = text.replace("{", "{{").replace("}", "}}")
+    return {"text": text.replace("[", "\\[").replace("]", "\\]") if "](" in text else text}
+
+
+def _sarif_location(file: str, region: JsonMap | None) -> JsonMap:
+    path = PurePath(file)
+    uri = path.as_uri() if path.is_absolute() else quote(path.as_posix(), errors="surrogateescape")
+    return {"physicalLocation": {"artifactLocation": {"uri": uri}, **({"region": region} if region else {})}}
 
 
 def _command(level: str, properties: JsonMap, message: str) -> str:
