@@ -10,7 +10,8 @@ from gpuwarden.json_values import MISSING, dig
 from gpuwarden.kube.kinds import BUILT_IN, CUSTOM, KnownKinds, WorkloadKind
 from gpuwarden.kube.workload import Workload
 from tests.kind_samples import SAMPLES, Sample
-from tests.support import ROOT, actions, compiled, judge
+from tests.support import ROOT, actions, compiled, judge, write
+from tests.support import run as run_command
 
 each_sample = pytest.mark.parametrize("sample", SAMPLES, ids=str)
 
@@ -139,3 +140,13 @@ def test_a_policy_that_restates_a_known_kind_changes_only_the_columns_that_it_gi
 def test_a_wrong_column_is_named(columns, message):
     with pytest.raises((InputError, ValueError), match=message):
         compiled(workloads=row(columns))
+
+
+def test_fix_writes_no_scheduling_field_where_it_would_replace_an_inherited_one(tmp_path):
+    def fixed(sample):
+        path = write(tmp_path / "w.yaml", sample.object)
+        run_command("fix", "--policy", ROOT / "policies/inventories/gke.yaml", path)
+        return "tolerations" in path.read_text()
+
+    assert fixed(Sample("grove.io/v1alpha1/PodCliqueSet", "template: {cliques: [{spec: {podSpec: PODSPEC}}]}", 0))
+    assert not fixed(Sample("serving.kserve.io/v1alpha2/LLMInferenceService", "template: PODSPEC", 1))

@@ -1,1 +1,1 @@
-"""Plain facts about Kubernetes objects; nothing here knows what a GPU is."""
+"""Kubernetes objects as they are written, and the table of kinds. Which resources are GPUs is for catalogue/."""

@@ -4,6 +4,6 @@ from gpuwarden.json_values import JsonMap, as_list, as_map, dig
 
 
 def condition_of(obj: JsonMap, of_type: str) -> JsonMap:
-    """Empty if the object has none of that type."""
+    """The object's condition of this type; empty if it has none."""
     conditions = map(as_map, as_list(dig(obj, ("status", "conditions"))))
     return next((each for each in conditions if each.get("type") == of_type), {})

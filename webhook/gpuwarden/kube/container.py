@@ -49,7 +49,7 @@ class Argv(Struct, frozen=True):
 
 
 class Image(Struct, frozen=True):
-    """The parts as written, and "" for each that is left to the container runtime's default."""
+    """An image's name in its parts, as written. A part that is left to the container runtime's default is ""."""
 
     registry: str
     repository: str
@@ -84,7 +84,7 @@ class Container:
 
     @lazy
     def env(self) -> Mapping[str, EnvVar]:
-        """As the kubelet builds it: an entry sees those before it, and the last of a name wins."""
+        """Its variables, as the kubelet builds them: an entry sees those before it, and the last of a name wins."""
         return _Environment(as_list(self.raw.get("env")), (*self.path, "env"))
 
     @lazy
@@ -121,7 +121,7 @@ class Container:
 
 
 class _Environment(Mapping[str, EnvVar]):
-    """Most rules ask for one variable that is not there, so entries are read only once a name is found."""
+    """A container's variables. Most rules ask for one that is not there, so they are read only once one is found."""
 
     def __init__(self, entries: list[Json], path: KeyPath) -> None:
         self._entries = entries

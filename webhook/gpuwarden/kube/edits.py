@@ -48,7 +48,7 @@ class Draft:
         self._removed: dict[KeyPath, list[int]] = {}
 
     def can_apply(self, edit: Edit) -> bool:
-        """False where the object has the wrong shape, such as text in the place of a map."""
+        """Whether the object has the shape that the edit needs, and not, say, text in the place of a map."""
         value: Json = self.object
         for step in edit.path:
             if value is None:
@@ -61,7 +61,7 @@ class Draft:
         return edit.op == "set" or value is None or type(value) is list
 
     def apply(self, edits: Iterable[Edit]) -> None:
-        """Every edit's list positions refer to the object before this call, so removals, which shift them, go last."""
+        """Make the edits. Their list positions refer to the object before this call, so removals go last."""
         removals = set()
         for edit in edits:
             if edit.op == "remove":

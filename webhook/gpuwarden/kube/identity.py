@@ -49,7 +49,7 @@ def controller_of(obj: JsonMap) -> JsonMap:
 
 
 def known_names(obj: JsonMap) -> set[str]:
-    """Its own name and its owners', so that an exemption that names a Deployment also covers its pods."""
+    """The names of an object and of its owners, so that an exemption for a Deployment also covers its pods."""
     metadata = as_map(obj.get("metadata"))
     stem = as_text(metadata.get("generateName"))
     names = {name_of(obj), *((stem, stem.removesuffix("-")) if stem else ())}

@@ -274,7 +274,6 @@ custom:
     asWritten: [mounts]
     patchKeys: [podSpecPatch, templateDefaults, containerSet]
     placeholders: true
-    schedulingWritable: false   # a template's affinity and tolerations replace the workflow's
     deadline: spec.activeDeadlineSeconds
     deadlineInherited: true   # from the controller's workflow defaults
     suspend: spec.suspend
@@ -297,7 +296,6 @@ custom:
     asWritten: [mounts]
     overRuntime: true
     setsServiceLinks: true   # Knative may run its pods
-    schedulingWritable: false   # its tolerations replace the runtime's
   - group: serving.kserve.io
     kind: LLMInferenceService
     podSpecs: [spec.template, spec.worker, spec.prefill.template, spec.prefill.worker]
@@ -321,7 +319,6 @@ custom:
     children: [Revision]
     asWritten: [mounts]
     setsServiceLinks: true
-    schedulingWritable: false   # Knative refuses these fields until each is switched on
 
   # NVIDIA
   - group: apps.nvidia.com

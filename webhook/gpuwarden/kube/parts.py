@@ -34,12 +34,14 @@ class Part(Struct, frozen=True):
 
 
 class Block(Struct, frozen=True):
+    """A `resources` block, and the part that it was found in."""
+
     part: Part
     location: PodLocation  # its path goes on through a string, as if the part's value stood there
 
 
 def blocks_in(obj: JsonMap, *, texts_only: bool = False) -> Iterator[Block]:
-    """Each block with an amount that nothing will fill in, unset or reinterpret. It holds only those amounts."""
+    """The `resources` blocks in an object's parts, each with only the amounts that nothing else can still change."""
     if not (kind := parts_kind_of(obj)):
         return
     search, room = _Search(kind), MAX_AMOUNTS
@@ -86,7 +88,7 @@ def _texts(obj: JsonMap, kind: PartsKind) -> Iterator[Part]:
 
 
 class _Search:
-    """Visits MAX_VALUES values at most, and a map that aliases repeat only once."""
+    """A search for blocks. It visits at most MAX_VALUES values, and visits once a map that aliases repeat."""
 
     def __init__(self, kind: PartsKind) -> None:
         self._keys = kind.keys
@@ -129,7 +131,7 @@ def _settled(amounts: JsonMap, *, bare_names: bool) -> JsonMap:
 
 
 def _is_literal(amount: Json) -> bool:
-    """Null unsets a default, and any other text may be an expression in some template language."""
+    """Whether an amount means what it says. Null unsets a default, and other text may be a template's expression."""
     if type(amount) is str and _SIZE_IN_BYTES.fullmatch(amount):
         return True
     return amount is not None and quantity_or_none(amount) is not None

@@ -32,7 +32,7 @@ _PLACEMENT_FIELDS = (("affinity",), ("nodeSelector",), ("tolerations",))
 
 
 class _GpuField(Container):
-    """Spark's {name, quantity}, which becomes a limit."""
+    """A container whose one limit is written as a resource's name and a quantity, as Spark does."""
 
     def resource_path(self, section: str, name: str) -> KeyPath:
         return (*self.path, "quantity")
@@ -57,7 +57,7 @@ class _CountedContainer(Container):
 
 
 class _PartContainer(Container):
-    """Another part may hold the limits that this one lacks, so each request stands in for its own."""
+    """A `resources` block of a part. Each request counts as a limit too, since another part may hold that."""
 
     def __init__(self, raw: JsonMap, path: KeyPath) -> None:
         super().__init__(raw, path)
@@ -195,14 +195,14 @@ class Pod:
         return [from_node_term(term) for term in as_list(as_map(required).get("nodeSelectorTerms"))]
 
     def placements(self) -> list[NodeSelectorTerm]:
-        """The nodeSelector joined to each affinity term: a node must meet one. Empty terms match nothing, so go."""
+        """The nodeSelector joined to each affinity term, of which a node must meet one. Empty terms are left out."""
         if self._placements is None:
             selector, terms = self.node_selector(), self.node_terms()
             self._placements = [selector] if terms is None else [selector + term for term in terms if term]
         return self._placements.copy()
 
     def host_paths(self) -> Mapping[str, tuple[int, str]]:
-        """By volume name: its position and its normalised host path."""
+        """The position and the normalised path of each hostPath volume, by its name."""
         return self._host_paths
 
 
@@ -212,7 +212,7 @@ def unbound(pod: JsonMap) -> JsonMap:
 
 
 def has_ended(pod: JsonMap) -> bool:
-    """Such a pod holds nothing, on its node or in a quota."""
+    """Whether a Pod has succeeded or failed, and so holds nothing on its node or in a quota."""
     return dig(pod, ("status", "phase")) in ("Succeeded", "Failed")
 
 

@@ -16,6 +16,6 @@ def read_time(raw: Json) -> datetime | None:
 
 
 def show_age(since: datetime, now: datetime) -> str:
-    """In the largest unit of which there are two: 90m, 5h, 3d."""
+    """An age, in the largest unit of which there are two: 90m, 5h, 3d."""
     seconds = max(int((now - since).total_seconds()), 0)  # our clock may be behind the cluster's
     return next((f"{seconds // size}{unit}" for unit, size in _UNITS if seconds >= 2 * size), f"{seconds}s")

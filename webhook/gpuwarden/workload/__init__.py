@@ -1,1 +1,1 @@
-"""What a pod or a workload asks for in accelerators."""
+"""What a workload is: what its pods ask for, and what they run."""

@@ -10,15 +10,14 @@ from gpuwarden.cluster.facts.devices import DEVICE_CLASSES
 from gpuwarden.cluster.facts.table import CLAIMS
 from gpuwarden.documents.typed import about
 from gpuwarden.json_values import JsonMap, KeyPath
-from gpuwarden.kube.identity import owners_of
+from gpuwarden.kube.identity import is_pod, owners_of
 from gpuwarden.kube.pod import Container
 from gpuwarden.kube.quantity import Amount, show_number
 from gpuwarden.rules.base import (
+    GPU_OR_CLAIM_PODS,
     Example,
-    MatchCondition,
     Objects,
     Options,
-    Pods,
     RuleContext,
     Trait,
     Violation,
@@ -45,7 +44,7 @@ class GpuCaps(Options, kw_only=True, frozen=True):
 @rule(
     "max-gpus",
     "More GPUs than the policy allows",
-    subject=Pods(when=[Trait.GPU, Trait.CLAIMS], sent_if=MatchCondition(pod=["has(object.spec.resourceClaims)"])),
+    subject=GPU_OR_CLAIM_PODS,
     reads=[*CLAIMS, DEVICE_CLASSES],
     default="off",
     options=GpuCaps,
@@ -103,7 +102,7 @@ def max_gpus_in_workload(workload: GpuWorkload, options: GpuCaps, context: RuleC
 @further_check("max-gpus", Objects(CLAIMS))
 def max_gpus_in_claim(claim: JsonMap, options: GpuCaps, context: RuleContext) -> Iterator[Violation]:
     requests = requests_in(claim, context.families)
-    if context.request.origin is Origin.CONTROLLER and any(owner.get("kind") == "Pod" for owner in owners_of(claim)):
+    if context.request.origin is Origin.CONTROLLER and any(map(is_pod, owners_of(claim))):
         requests = [each for each in requests if not _counted_in_pod(each, context)]
     for each in requests:
         yield from _over(
@@ -114,7 +113,7 @@ def max_gpus_in_claim(claim: JsonMap, options: GpuCaps, context: RuleContext) ->
 
 
 def _counted_in_pod(request: ClaimRequest, context: RuleContext) -> bool:
-    """For the scheduler's claim. A class can answer to a name that we do not know for a GPU's."""
+    """Whether a request of the scheduler's own claim stands for a limit that was counted when its pod was judged."""
     device_class = context.facts(DEVICE_CLASSES).get(request.device_class)
     name = device_class.extended_resource_name if device_class else ""
     return not name or context.families.find(name) is not None

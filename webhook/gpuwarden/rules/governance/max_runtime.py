@@ -11,12 +11,11 @@ from gpuwarden.kube.deadlines import FIELD, NEVER, deadline_of, may_take_deadlin
 from gpuwarden.kube.edits import Edit
 from gpuwarden.kube.identity import is_pod
 from gpuwarden.rules.base import (
+    GPU_OR_CLAIM_PODS,
     Example,
     Fix,
     FixStage,
-    MatchCondition,
     Options,
-    Pods,
     RuleContext,
     Trait,
     Violation,
@@ -96,9 +95,7 @@ def max_runtime(workload: GpuWorkload, options: RuntimeCap, context: RuleContext
     )
 
 
-@further_check(
-    "max-runtime", Pods(when=[Trait.GPU, Trait.CLAIMS], sent_if=MatchCondition(pod=["has(object.spec.resourceClaims)"]))
-)
+@further_check("max-runtime", GPU_OR_CLAIM_PODS)
 def set_deadline(pod: GpuPod, options: RuntimeCap, context: RuleContext) -> Iterator[Violation]:
     cap, origin = options.seconds, context.request.origin
     if cap is None or origin is Origin.PATCH_FILE or not _left_to_fix(pod, context):
