@@ -75,6 +75,29 @@ def scheduled_to(plane, name, where="default"):
     return eventually(decided).removeprefix("-")
 
 
+def define_kinds(plane, objects):
+    """Serve the kind of each object by a CustomResourceDefinition that takes any fields."""
+    versions = {}
+    for obj in objects:
+        group, _, version = obj["apiVersion"].partition("/")
+        versions.setdefault((group, obj["kind"]), {})[version] = None
+    schema = {"openAPIV3Schema": {"type": "object", "x-kubernetes-preserve-unknown-fields": True}}
+    for (group, kind), names in versions.items():
+        plural = kind.lower() + "s"
+        served = [{"name": name, "served": True, "storage": not at, "schema": schema} for at, name in enumerate(names)]
+        definition = {
+            "metadata": {"name": f"{plural}.{group}", "annotations": {"api-approved.kubernetes.io": "unapproved"}},
+            "spec": {
+                "group": group,
+                "scope": "Namespaced",
+                "names": {"kind": kind, "plural": plural},
+                "versions": served,
+            },
+        }
+        plane.api.call("POST", "/apis/apiextensions.k8s.io/v1/customresourcedefinitions", definition)
+    time.sleep(5)  # the API server holds each creation for two seconds while its kind is newer than this
+
+
 def must_create(plane, obj, where):
     stored, told = create(plane, obj, where)
     assert stored, told

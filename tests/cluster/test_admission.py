@@ -2,7 +2,6 @@
 
 import json
 import re
-import time
 
 import pytest
 from hypothesis import assume, given, settings
@@ -17,7 +16,7 @@ from gpuwarden.kube.quantity import quantity_or_none
 from gpuwarden.rules import RULES
 from tests import strategies
 from tests.cases import CASES, IDS, OLD_AFFINITY, known_kinds, mounting, rules_of
-from tests.live import KUBERNETES, MINOR, apply, dry_run, eventually, kubectl, namespace, scheduled_to
+from tests.live import KUBERNETES, MINOR, apply, define_kinds, dry_run, eventually, kubectl, namespace, scheduled_to
 from tests.support import (
     GPU,
     LEGACY,
@@ -221,24 +220,7 @@ def test_check_agrees_with_the_cluster_on_the_examples(plane, policy_path, path)
 def test_custom_resources_are_sent_to_us(plane):
     taught = custom("example.com/v1", "Run", {"pod": {"spec": pod({GPU: 0.5})["spec"]}})
     objects = [*known_kinds({"limits": {GPU: 0.5}}), taught]
-    for obj in objects:
-        group, plural = obj["apiVersion"].partition("/")[0], obj["kind"].lower() + "s"
-        schema = {"openAPIV3Schema": {"type": "object", "x-kubernetes-preserve-unknown-fields": True}}
-        spec = {
-            "group": group,
-            "scope": "Namespaced",
-            "names": {"kind": obj["kind"], "plural": plural},
-            "versions": [{"name": "v1", "served": True, "storage": True, "schema": schema}],
-        }
-        plane.api.call(
-            "POST",
-            "/apis/apiextensions.k8s.io/v1/customresourcedefinitions",
-            {
-                "metadata": {"name": f"{plural}.{group}", "annotations": {"api-approved.kubernetes.io": "unapproved"}},
-                "spec": spec,
-            },
-        )
-    time.sleep(5)  # the API server holds each creation for two seconds while its kind is newer than this
+    define_kinds(plane, objects)
     for obj in objects:
         stored, told = dry_run(plane, obj)
         assert (stored, rules_in(told)) == (None, {"fractional-gpu"}), obj["kind"]
