@@ -20,6 +20,7 @@ NOW = datetime(2030, 6, 1, 12, tzinfo=UTC)
 NAMESPACE = "ml"
 _POLICY = support.compiled()
 _FACT_KINDS = {(kind.group, kind.kind): kind for kind in FACT_KINDS}
+_CORE_KINDS = ("Pod", "Event", "PersistentVolume", "PersistentVolumeClaim")
 _CLUSTER_SCOPED = {"PersistentVolume", "StorageClass"}  # besides those that the table of facts knows
 
 
@@ -111,8 +112,8 @@ class MemoryApi:
     def __init__(self, objects, forbidden=()):
         self._objects, self._forbidden = objects, forbidden
         versions = {group_of(each): each["apiVersion"] for each in objects}
-        self._resources = {Resource("v1", "Pod", "pods"), Resource("v1", "Event", "events")}
-        self._resources |= set(map(_resource_of, objects))
+        always = [{"apiVersion": "v1", "kind": kind} for kind in _CORE_KINDS]
+        self._resources = set(map(_resource_of, (*always, *objects)))
         for kind in FACT_KINDS:
             if kind.group in versions or not kind.group or kind.group.endswith(".k8s.io"):
                 version = versions.get(kind.group, kind.api_versions[0])
