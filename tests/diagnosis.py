@@ -6,7 +6,7 @@ from datetime import UTC, datetime, timedelta
 
 import msgspec
 
-from gpuwarden.audit.why import explain_workloads
+from gpuwarden.audit.explain_workloads import explain_workloads
 from gpuwarden.client.api import FORBIDDEN, ApiError
 from gpuwarden.client.listing import Lister, Resource
 from gpuwarden.cluster.facts.snapshot import NO_CLUSTER

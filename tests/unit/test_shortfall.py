@@ -3,8 +3,8 @@
 import pytest
 from msgspec.structs import astuple
 
-from gpuwarden.diagnosis.refusals import Refuser, read_refusal
-from gpuwarden.diagnosis.shortfall import lacks_pods
+from gpuwarden.diagnosis.controllers import lacks_pods
+from gpuwarden.diagnosis.creation import Refuser, read_refusal
 from tests.support import GPU, compiled, pod, workload
 
 TWO = {"parallelism": 2, "completions": 4}

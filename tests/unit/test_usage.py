@@ -7,11 +7,9 @@ import pytest
 from gpuwarden.audit.usage import Usage
 from gpuwarden.cluster.facts.quotas import RESOURCE_QUOTAS
 from gpuwarden.cluster.facts.snapshot import NO_CLUSTER
-from gpuwarden.diagnosis.node_info import NodeInfos
-from gpuwarden.diagnosis.pod_info import PodInfoReader
+from gpuwarden.diagnosis.node_info import NodeInfos, PodInfoReader
 from gpuwarden.report.audit_report import AuditReport, Capacity, NodeGpus, Team
-from gpuwarden.report.html_page import audit_page
-from gpuwarden.report.node_picture import node_groups
+from gpuwarden.report.html_page import audit_page, node_groups
 from gpuwarden.report.results import Result
 from tests.support import GPU, V, compiled, node, pod
 

@@ -1,7 +1,13 @@
 """How `why` sorts objects into workloads and orders its reasons, and the reason `never-fits`."""
 
+import pkgutil
+import re
+from importlib import import_module
+
 import pytest
 
+from gpuwarden import diagnosis
+from gpuwarden.diagnosis.reason import CAUSES, Cause, Reason
 from gpuwarden.documents.problems import UserError
 from tests.diagnosis import (
     NOW,
@@ -18,7 +24,31 @@ from tests.diagnosis import (
     swept,
     thing,
 )
-from tests.support import GPU, pod
+from tests.support import GPU, ROOT, pod
+
+
+def test_a_reason_without_a_row_cannot_be_made():
+    with pytest.raises(ValueError, match="'unlucky' has no row"):
+        Reason("unlucky", "message", "remedy")
+
+
+def test_a_reason_from_a_module_that_its_row_does_not_name_is_not_dropped_quietly(monkeypatch):
+    monkeypatch.setitem(CAUSES, "busy", Cause(["devices"]))
+    with pytest.raises(ValueError, match="does not name the module 'room'"):
+        explained(pending(), gpu_node(), running(gpus=8))
+
+
+def test_each_module_that_finds_reasons_is_in_the_table():
+    names = (each.name for each in pkgutil.iter_modules(diagnosis.__path__))
+    finders = {name for name in names if hasattr(import_module(f"{diagnosis.__name__}.{name}"), "reasons")}
+    assert finders == {name for row in CAUSES.values() for name in row.found_by}
+
+
+def test_the_order_of_reasons_is_the_documented_one_and_only_an_earlier_one_hides():
+    codes = list(CAUSES)
+    table = (ROOT / "docs/why.md").read_text().partition("| Reason | Means |")[2].partition("\n\n")[0]
+    assert re.findall(r"^\| `(\S+)` ", table, re.MULTILINE) == codes
+    assert all(set(row.hidden_by) <= set(codes[:at]) for at, row in enumerate(CAUSES.values()))
 
 
 def test_a_sweep_has_each_gpu_workload_once_under_its_topmost_owner():

@@ -42,7 +42,7 @@ class ChosenPolicy(Struct, frozen=True):
 
 
 def installed_policy(api: Api) -> InstalledPolicy | None:
-    """None if there is none. Raises ApiError with status 403 if we may not look, InputError for what is no text."""
+    """The policy that the webhook serves, if any. Raises ApiError 403 if we may not look, InputError for bad text."""
     try:
         configurations = api.get(configuration_path("mutate"))["items"]
     except ApiError as error:
@@ -98,7 +98,7 @@ def _policy_configmaps(api: Api, namespace: str, charts_name: str) -> list[JsonM
 
 
 def find_deployment(api: Api, namespace: str, name: str) -> JsonMap | None:
-    """None if there is none, or we may not read it."""
+    """The webhook's Deployment. None if there is none, or we may not read it."""
     try:
         return api.find(f"/apis/apps/v1/namespaces/{namespace}/deployments/{name}")
     except ApiError as error:

@@ -38,7 +38,7 @@ class ClusterDiff:
         return PolicyDiff(changes, len(self._differences), list(dict.fromkeys(problems)), list(dict.fromkeys(notes)))
 
     def _take(self, listed: Listed) -> bool:
-        """Returns whether the old policy patches it."""
+        """Notes how the policies differ on one object, and returns whether the old one patches it."""
         cluster = self._survey.cluster
         compared = self._comparison.compare(
             listed.object, lambda obj, policy: evaluate(obj, listed.request, policy, cluster)
@@ -53,7 +53,7 @@ class ClusterDiff:
 
 
 def _that_matter(differences: list[Difference]) -> list[Difference]:
-    """If a workload is refused or cannot run, what else would happen to its pods is beside the point."""
+    """The differences worth telling. If a workload is refused or cannot run, the others are beside the point."""
     for outcome in ("refused", "unschedulable"):
         if worst := [each for each in differences if each.outcome == outcome]:
             return worst

@@ -68,7 +68,7 @@ class Survey:
         yield from sorted(map(self.listed, owned), key=lambda each: len(each.owners))
 
     def pods(self, *, ended: bool = False) -> Iterator[Listed]:
-        """In any namespace, and with `ended` those too. Their owners are known only once `workloads` has run out."""
+        """The pods, in excluded namespaces too. Their owners are known only once `workloads` has run out."""
         for pod in self._lister.objects(self._lister.find("", "Pod")):
             if ended or not has_ended(pod):
                 yield self.listed(pod)
@@ -90,7 +90,7 @@ class Survey:
                 yield from lister.objects(lister.find(fact.group, fact.kind), optional=True)
 
     def listed(self, obj: JsonMap) -> Listed:
-        """An author can write any ownerReference, so only an owner that was listed shows that a controller made it."""
+        """The object with its owners. Anyone can write an ownerReference, so only a listed owner shows who made it."""
         top, owners = self._ancestry(_known(obj))
         origin = Origin.CONTROLLER if owners else Origin.API
         last = self._known[owners[-1]].subject if owners else reference_to(obj)
@@ -112,5 +112,5 @@ class Survey:
 
 
 def _is_same(listed: ObjectReference, named: ObjectReference) -> bool:
-    """An owner is in the namespace of what it owns, or in none."""
+    """Whether a reference names this owner, which is in the namespace of what it owns, or in none."""
     return (listed.kind, listed.name) == (named.kind, named.name) and listed.namespace in (named.namespace, "")

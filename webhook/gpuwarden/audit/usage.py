@@ -9,12 +9,12 @@ from gpuwarden.cluster.facts.device_pools import UNCOUNTED
 from gpuwarden.cluster.facts.snapshot import Facts
 from gpuwarden.cluster.inventory.pool import Pool
 from gpuwarden.cluster.scheduling.quota import DEVICES_SUFFIX
-from gpuwarden.diagnosis.node_info import CORDON, NodeInfo, NodeInfos
-from gpuwarden.diagnosis.pod_info import PodInfo, in_devices
+from gpuwarden.diagnosis.node_info import CORDON, NodeInfo, NodeInfos, PodInfo
 from gpuwarden.kube.identity import ObjectReference
 from gpuwarden.kube.quantity import Amount, parse_quantity, show_amount
 from gpuwarden.kube.quota import Quota
 from gpuwarden.report.audit_report import Capacity, Holding, NodeGpus, OldHolder, Team
+from gpuwarden.workload.container_gpus import in_devices
 
 _OLDEST_SHOWN = 10
 _COMPUTE = {"cpu": "CPU", "memory": "memory"}
@@ -22,18 +22,18 @@ _COMPUTE = {"cpu": "CPU", "memory": "memory"}
 
 class Usage:
     def __init__(
-        self, families: ResourceFamilies, running: list[Pool], audited: Iterable[PodInfo], occupancy: NodeInfos | None
+        self, families: ResourceFamilies, running: list[Pool], audited: Iterable[PodInfo], node_infos: NodeInfos | None
     ) -> None:
-        """`audited` are the pods of the audited namespaces. `occupancy` has everyone's, if they may be listed."""
-        self._families, self._pools, self._occupancy = families, running, occupancy
+        """`audited` are the pods of the audited namespaces. `node_infos` has everyone's, if they may be listed."""
+        self._families, self._pools, self._node_infos = families, running, node_infos
         self._gpu_pods = [each for each in audited if each.devices or any(map(families.find, each.amounts))]
         pool_of = {node.name: pool for pool in running for node in pool.spec.nodes}
         self._held: defaultdict[tuple[str, Pool | None, str], float] = defaultdict(float)
-        for holder in self._gpu_pods:
-            for resource, amount in holder.devices.items():
-                self._held[holder.namespace, pool_of.get(holder.node), resource] += amount
-        nodes = occupancy.nodes.values() if occupancy else ()
-        everyone = [*self._gpu_pods, *(each for node in nodes for each in node.holders if each.devices)]
+        for pod in self._gpu_pods:
+            for resource, amount in pod.devices.items():
+                self._held[pod.namespace, pool_of.get(pod.node), resource] += amount
+        nodes = node_infos.nodes.values() if node_infos else ()
+        everyone = [*self._gpu_pods, *(each for node in nodes for each in node.pods if each.devices)]
         self._least = {
             name: min(filter(None, (each.amounts.get(name) for each in everyone)), default=0) for name in _COMPUTE
         }
@@ -65,7 +65,7 @@ class Usage:
         rows = []
         for (name, model, resource), pools in sorted(parts.items()):
             nodes = [node for pool, each in pools for node in self._nodes_of(pool, resource, each)]
-            held = round(sum((node.held for node in nodes), 0.0), 2) if self._occupancy else None
+            held = round(sum((node.held for node in nodes), 0.0), 2) if self._node_infos else None
             total = sum(each * len(pool.spec.nodes) for pool, each in pools)
             own_part = round(sum(own[pool, resource] for pool, _ in pools), 2) if with_own else None
             rows.append(Capacity(name, model, resource, held, total, own_part, nodes))
@@ -80,9 +80,9 @@ class Usage:
                 yield resource, devices
 
     def _nodes_of(self, pool: Pool, resource: str, devices: float) -> Iterator[NodeGpus]:
-        known = self._occupancy.nodes if self._occupancy else {}
+        known = self._node_infos.nodes if self._node_infos else {}
         for node in filter(None, (known.get(each.name) for each in pool.spec.nodes)):
-            held = sum(holder.devices.get(resource, 0) for holder in node.holders)
+            held = sum(pod.devices.get(resource, 0) for pod in node.pods)
             if (idle := round(devices - held, 2)) <= 0:
                 yield NodeGpus(node.name, held)
             elif node.passing_taints:
@@ -105,7 +105,7 @@ class Usage:
         return ""
 
     def teams(self, quotas: Facts[Quota]) -> list[Team]:
-        """Those nearest to their quota first, and then those with none."""
+        """What each namespace holds beside its quota. Those nearest to it come first, and those with none last."""
         held: defaultdict[tuple[str, str], float] = defaultdict(float)
         for (namespace, _, resource), amount in self._held.items():
             held[namespace, resource] += amount

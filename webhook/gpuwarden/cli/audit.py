@@ -58,8 +58,8 @@ def audit(
     Says who would be refused, why each waiting GPU workload waits, and who holds which GPUs. Without --policy or
     --installed-policy it uses the default rules. Exits with 1 if anything would be refused.
     """
-    from gpuwarden.audit.audit import Audit
     from gpuwarden.audit.installed_policy import choose_policy
+    from gpuwarden.audit.judge_cluster import Audit
     from gpuwarden.client.api import Api
     from gpuwarden.client.listing import Lister
 

@@ -4,9 +4,8 @@ from datetime import UTC, datetime
 
 import click
 
+from gpuwarden.audit.explain_workloads import explain_workloads, fetch, read_targets, require_namespace
 from gpuwarden.audit.installed_policy import choose_policy
-from gpuwarden.audit.naming import fetch, read_targets, require_namespace
-from gpuwarden.audit.why import explain_workloads
 from gpuwarden.cli.options import kubeconfig_options, rule_options
 from gpuwarden.cli.terminal import progress_bar, wants_colour
 from gpuwarden.client.api import Api

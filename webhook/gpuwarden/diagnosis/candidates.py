@@ -5,35 +5,32 @@ from collections.abc import Callable, Collection, Iterator
 from gpuwarden.cluster.inventory.fit import NodeFit, counts_by_allocatable
 from gpuwarden.diagnosis import volume
 from gpuwarden.diagnosis.case import scheduling_key
-from gpuwarden.diagnosis.cluster_reader import ClusterReader
-from gpuwarden.diagnosis.lookups import once_per_scene
-from gpuwarden.diagnosis.node_info import NodeInfo, NodeInfos
-from gpuwarden.diagnosis.pod_info import HostPort, PodInfo, host_ports
+from gpuwarden.diagnosis.cluster_reader import ClusterReader, once_per_cluster
+from gpuwarden.diagnosis.node_info import HostPort, NodeInfo, NodeInfos, PodInfo, host_ports
 from gpuwarden.json_values import JsonMap, as_list, dig
 from gpuwarden.kube.conditions import condition_of
 from gpuwarden.kube.identity import namespace_of
 from gpuwarden.kube.pod import REQUIRED_ANTI_AFFINITY
+from gpuwarden.kube.schedulers import DEFAULT_SCHEDULER
 from gpuwarden.kube.selectors import NodeSelectorTerm, from_expressions, from_labels, matches
 from gpuwarden.kube.taints import Taint
 from gpuwarden.lazy import lazy
 from gpuwarden.workload.gpu_pod import GpuPod
 
-DEFAULT_SCHEDULER = "default-scheduler"
-
 
 class Candidates:
     def __init__(
-        self, pod: GpuPod, volumes: list[NodeSelectorTerm], occupancy: NodeInfos, cluster: ClusterReader
+        self, pod: GpuPod, volumes: list[NodeSelectorTerm], node_infos: NodeInfos, cluster: ClusterReader
     ) -> None:
         self.pod = pod
-        self.occupancy = occupancy
+        self.node_infos = node_infos
         fit = NodeFit(pod, cluster.policy.inventory_in(cluster.facts))
         self.accelerators = fit.accelerators
         self.amounts = {**fit.amounts, "pods": 1}
         self.held_by_volumes = volumes != [()]
         self.in_service: list[NodeInfo] = []
         self.out_of_service: list[NodeInfo] = []  # cordoned, starting or unwell
-        for node in occupancy.nodes.values():
+        for node in node_infos.nodes.values():
             large_enough = all(node.allocatable.get(name, 0) >= amount for name, amount in self.amounts.items())
             selected = large_enough and all(
                 any(matches(term, node.labels) for term in terms) for terms in (fit.placements, volumes)
@@ -53,7 +50,7 @@ class Candidates:
         preempts = spec.get("schedulerName") == DEFAULT_SCHEDULER and spec.get("preemptionPolicy") != "Never"
         priority = spec.get("priority") or 0
         return any(
-            self.has_room(node, [each for each in node.holders if preempts and each.priority < priority])
+            self.has_room(node, [each for each in node.pods if preempts and each.priority < priority])
             for node in self.in_service
         )
 
@@ -61,15 +58,15 @@ class Candidates:
         """Few pods whose end would make room on the node, none of them needless. None if there are no such pods."""
         missing = node.lacks(self.amounts)
 
-        def use(holder: PodInfo) -> tuple[bool, float, float]:
-            shares = [float(holder.amounts.get(name, 0) / amount) for name, amount in missing.items()]
-            return holder.terminating, sum(min(share, 1) for share in shares), -sum(shares)
+        def use(pod: PodInfo) -> tuple[bool, float, float]:
+            shares = [float(pod.amounts.get(name, 0) / amount) for name, amount in missing.items()]
+            return pod.terminating, sum(min(share, 1) for share in shares), -sum(shares)
 
-        leaving = sorted(filter(may_leave, node.holders), key=use)
+        leaving = sorted(filter(may_leave, node.pods), key=use)
         if not self.has_room(node, leaving):
             return None
-        for holder in list(leaving):  # the least useful first
-            if self.has_room(node, others := [each for each in leaving if each is not holder]):
+        for pod in list(leaving):  # the least useful first
+            if self.has_room(node, others := [each for each in leaving if each is not pod]):
                 leaving = others
         return leaving
 
@@ -80,13 +77,13 @@ class Candidates:
         """The pods that keep it off each node, by a host port or by its own anti-affinity."""
         ports = host_ports(self.pod)
         rivals = {
-            node: [each for each in node.holders if _clash(ports, each.host_ports)] if ports else []
+            node: [each for each in node.pods if _clash(ports, each.host_ports)] if ports else []
             for node in (*self.in_service, *self.out_of_service)
         }
         for term in as_list(dig(self.pod.spec, REQUIRED_ANTI_AFFINITY)):
             by_domain: dict[str, list[PodInfo]] = {}
-            for domain, holder in self._shunned(term):
-                by_domain.setdefault(domain, []).append(holder)
+            for domain, pod in self._shunned(term):
+                by_domain.setdefault(domain, []).append(pod)
             for node, found in rivals.items():
                 if term["topologyKey"] in node.labels:
                     found += by_domain.get(node.labels[term["topologyKey"]], ())
@@ -99,10 +96,10 @@ class Candidates:
         needs = from_labels(selector.get("matchLabels")) + from_expressions(selector.get("matchExpressions"))
         own = [] if "namespaceSelector" in term else [namespace_of(self.pod.object)]
         namespaces, everywhere = term.get("namespaces") or own, term.get("namespaceSelector") == {}
-        for node in self.occupancy.nodes.values():
-            for holder in node.holders if term["topologyKey"] in node.labels else ():
-                if (everywhere or holder.namespace in namespaces) and matches(needs, holder.labels):
-                    yield node.labels[term["topologyKey"]], holder
+        for node in self.node_infos.nodes.values():
+            for pod in node.pods if term["topologyKey"] in node.labels else ():
+                if (everywhere or pod.namespace in namespaces) and matches(needs, pod.labels):
+                    yield node.labels[term["topologyKey"]], pod
 
 
 def _clash(wanted: Collection[HostPort], taken: Collection[HostPort]) -> bool:
@@ -111,28 +108,28 @@ def _clash(wanted: Collection[HostPort], taken: Collection[HostPort]) -> bool:
     )
 
 
-@once_per_scene
+@once_per_cluster
 def _searches(cluster: ClusterReader) -> dict[object, Candidates]:
-    """By shape of pod. An audit meets many workloads whose pods are alike, and each search goes through every node."""
+    """The searches so far, by shape of pod. An audit meets many pods that are alike, and a search reads every node."""
     return {}
 
 
 def candidates_of(pod: GpuPod, cluster: ClusterReader) -> Candidates | None:
-    """None where it is not room that the pod waits for, or where we cannot count the room."""
+    """The nodes that a waiting pod may use. None if it is not room that it waits for, or we cannot count the room."""
     if pod.spec.get("schedulingGates") or not pod.devices or not counts_by_allocatable(pod):
         return None
     # Another scheduler may not be running, or may be holding the pod in a queue.
     was_tried = condition_of(pod.object, "PodScheduled").get("reason") == "Unschedulable"
     if not was_tried and pod.spec.get("schedulerName") != DEFAULT_SCHEDULER:
         return None
-    if (volumes := volume.placements(pod, cluster)) is None or (occupancy := cluster.occupancy()) is None:
+    if (volumes := volume.placements(pod, cluster)) is None or (node_infos := cluster.node_infos()) is None:
         return None
-    if (namespace_of(pod.object), pod.object["metadata"]["name"]) in occupancy.bound:  # since it was read
+    if (namespace_of(pod.object), pod.object["metadata"]["name"]) in node_infos.bound:  # since it was read
         return None
     namespace = namespace_of(pod.object) if dig(pod.spec, REQUIRED_ANTI_AFFINITY) else ""
     # Claims count only by where they can be reached, or no two pods of a StatefulSet would be alike.
     shape = scheduling_key({"spec": {**pod.spec, "volumes": None}})
     key, found = (shape, namespace, *volumes), _searches(cluster)
     if key not in found:
-        found[key] = Candidates(pod, volumes, occupancy, cluster)
+        found[key] = Candidates(pod, volumes, node_infos, cluster)
     return found[key] if found[key].accelerators else None

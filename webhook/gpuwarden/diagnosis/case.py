@@ -1,52 +1,34 @@
-"""One workload with all that its controllers have made of it."""
+"""A case is one workload with all that its controllers have made of it. `Cases` sorts a stream of objects into them."""
 
 from collections import Counter
+from collections.abc import Iterator, Mapping, Sequence
 
 import msgspec
 from msgspec import Struct, field
 
-from gpuwarden.diagnosis import shortfall
-from gpuwarden.diagnosis.cluster_reader import ClusterReader
-from gpuwarden.diagnosis.pod_info import PodInfo, gpu_pod
+from gpuwarden.catalogue.misspellings import intended_name
+from gpuwarden.diagnosis.cluster_reader import ClusterReader, last_seen, once_per_cluster
+from gpuwarden.diagnosis.controllers import lacks_pods
+from gpuwarden.diagnosis.node_info import PodInfo, gpu_pod
+from gpuwarden.diagnosis.pod_status import RECENT, STARTING, has_failed, untroubled_state
 from gpuwarden.engine import Finding, Origin, Phase, Request, evaluate
-from gpuwarden.json_values import JsonMap, as_list, as_map, as_text, dig
-from gpuwarden.kube.conditions import condition_of
-from gpuwarden.kube.identity import ObjectReference
+from gpuwarden.json_values import JsonMap, as_list, as_text, dig
+from gpuwarden.kube.identity import ObjectReference, name_of, namespace_of, reference_to
+from gpuwarden.kube.kinds import group_of
 from gpuwarden.kube.pod import unbound
 from gpuwarden.lazy import lazy
+from gpuwarden.rules.context import claims_in
+from gpuwarden.wording import clip, quote
+from gpuwarden.workload.claims import may_claim_gpus
 from gpuwarden.workload.gpu_pod import GpuPod
+from gpuwarden.workload.traits import Trait
 
-STARTING = "starting"
-NO_OBSTACLE = ("", "ContainerCreating", "PodInitializing")  # why a container may be waiting
+_LONGEST_EVENT = 400
 # What the scheduler looks at, besides each container's resources and ports, and the volume claims.
 _SCHEDULING_FIELDS = (
     *("nodeSelector", "affinity", "tolerations", "topologySpreadConstraints", "resourceClaims", "resources"),
     *("overhead", "priority", "preemptionPolicy", "schedulerName", "schedulingGates"),
 )
-
-
-def untroubled_state(pod: JsonMap) -> str | None:
-    """A word for a pod that needs no explaining; None for one that waits for a node, has failed or is crashing."""
-    status = as_map(pod.get("status"))
-    if "deletionTimestamp" in pod["metadata"]:
-        return "terminating"
-    if status.get("phase") == "Succeeded":
-        return "completed"
-    if status.get("phase") == "Failed" or not dig(pod, ("spec", "nodeName")):
-        return None
-    if condition_of(pod, "Ready").get("status") == "True":
-        return "running"
-    containers = [*as_list(status.get("initContainerStatuses")), *as_list(status.get("containerStatuses"))]
-    if any(map(_is_troubled, containers)):
-        return None
-    return "running but not ready" if status.get("phase") == "Running" else STARTING
-
-
-def _is_troubled(container: JsonMap) -> bool:
-    if ended := dig(container, ("state", "terminated")):
-        return bool(ended.get("exitCode"))
-    crashed_before = dig(container, ("lastState", "terminated", "exitCode")) and not container.get("ready")
-    return bool(crashed_before) or as_text(dig(container, ("state", "waiting", "reason"))) not in NO_OBSTACLE
 
 
 class Case(Struct, dict=True):
@@ -64,7 +46,7 @@ class Case(Struct, dict=True):
 
     @property
     def top(self) -> JsonMap | None:
-        """None for a bare Pod, and where its owners could not be read."""
+        """The topmost workload. It is None for a bare Pod, and where the owners could not be read."""
         return self.family[0] if self.family else None
 
     @property
@@ -73,8 +55,7 @@ class Case(Struct, dict=True):
 
     @lazy
     def unbound_pods(self) -> list[JsonMap]:
-        waiting = (pod for pod in self.pods if not pod["spec"].get("nodeName"))
-        return [pod for pod in waiting if dig(pod, ("status", "phase")) != "Failed"]
+        return [pod for pod in self.pods if not pod["spec"].get("nodeName") and not has_failed(pod)]
 
     @lazy
     def waiting(self) -> list[GpuPod]:
@@ -88,10 +69,24 @@ class Case(Struct, dict=True):
     def unfilled(self) -> list[JsonMap]:
         """The parts that have fewer pods than they want."""
         has_pods = bool(self.pods or self.untroubled)
-        return [part for part in self.parts if shortfall.lacks_pods(part, self.cluster.policy, has_pods=has_pods)]
+        return [part for part in self.parts if lacks_pods(part, self.cluster.policy, has_pods=has_pods)]
 
-    def owns(self, holder: PodInfo) -> bool:
-        return holder.namespace == self.namespace and holder.name in self.own_pods
+    def owns(self, pod: PodInfo) -> bool:
+        return pod.namespace == self.namespace and pod.name in self.own_pods
+
+    def cannot_start(self, remedies: Mapping[str, str]) -> Iterator[tuple[str, str]]:
+        """A message and a remedy for each obstacle that keeps its pods from starting on their nodes.
+
+        Such a pod's status says only ContainerCreating. Its latest Event says more, and `remedies` is by its reason.
+        """
+        latest = _latest_events(self.cluster, self.namespace) if self.starting else {}
+        stuck: dict[str, JsonMap] = {}
+        for uid in self.starting:
+            if (event := latest.get(uid)) and event.get("reason") in remedies:
+                stuck.setdefault(event["reason"], event)
+        for word, event in stuck.items():
+            pod, said = quote(dig(event, ("involvedObject", "name"))), as_text(event.get("message"))
+            yield f"pod {pod} has a node, and cannot start ({word}): {clip(said, _LONGEST_EVENT)}", remedies[word]
 
     def findings(self, obj: JsonMap) -> list[Finding]:
         """What the default rules say of a part, or of a pod as it is, leaving out what a fix would mend."""
@@ -102,7 +97,85 @@ class Case(Struct, dict=True):
         return [finding for finding in verdict.findings if finding.action != "fix"]
 
 
+class _Kept(Struct, frozen=True):
+    """One object of a family. It is kept encoded, which takes a fifth of the memory."""
+
+    name: str
+    lineage: tuple[str, ...]  # its uid, and those of its owners
+    encoded: bytes = b""
+    state: str = ""  # of a pod that needs no explaining, and so is not kept
+
+
+class _Family(Struct):
+    """A workload and all that it owns."""
+
+    uses_gpus: bool = False
+    parts: list[_Kept] = field(default_factory=list)
+    pods: list[_Kept] = field(default_factory=list)
+
+
+class Cases:
+    def __init__(self, cluster: ClusterReader) -> None:
+        self._cluster = cluster
+        self._families: dict[ObjectReference, _Family] = {}
+
+    def add(self, obj: JsonMap, top: ObjectReference, owners: Sequence[str]) -> None:
+        """Files an object under its topmost owner. One that describes no pods is passed over."""
+        is_pod = obj["apiVersion"] == "v1" and obj["kind"] == "Pod"
+        if not is_pod and not self._cluster.policy.workloads.find(group_of(obj), obj["kind"]):
+            return
+        family = self._families.setdefault(top, _Family())
+        family.uses_gpus = family.uses_gpus or self._uses_gpus(obj)
+        lineage = (obj["metadata"]["uid"], *owners)
+        if is_pod and (state := untroubled_state(obj)):
+            family.pods.append(_Kept(name_of(obj), lineage, state=state))
+            return
+        kept = _Kept(name_of(obj), lineage, msgspec.json.encode(obj))
+        (family.pods if is_pod else family.parts).append(kept)
+
+    def of_gpu_workloads(self) -> Iterator[Case]:
+        for top, family in sorted(self._families.items(), key=lambda each: (each[0].namespace, each[0].name)):
+            if family.uses_gpus:
+                yield self._case(top, family, None)
+
+    def of_object(self, obj: JsonMap) -> Case | None:
+        """The case of one object and what it owns, if that was added."""
+        uid = obj["metadata"]["uid"]
+        for family in self._families.values():
+            if any(uid in kept.lineage for kept in (*family.parts, *family.pods)):
+                return self._case(reference_to(obj), family, uid)
+        return None
+
+    def _case(self, subject: ObjectReference, family: _Family, uid: str | None) -> Case:
+        owners_first = sorted(family.parts, key=lambda each: len(each.lineage))
+        parts = [(each, msgspec.json.decode(each.encoded)) for each in owners_first]
+        pods = [each for each in family.pods if not uid or uid in each.lineage]
+        return Case(
+            self._cluster,
+            subject,
+            named=uid is not None,
+            family=[obj for _, obj in parts],
+            own_pods=frozenset(each.name for each in family.pods),
+            parts=[obj for each, obj in parts if not uid or uid in each.lineage],
+            pods=[msgspec.json.decode(each.encoded) for each in pods if each.encoded],
+            untroubled=Counter(each.state for each in pods if each.state),
+            starting=[each.lineage[0] for each in pods if each.state == STARTING],
+        )
+
+    def _uses_gpus(self, obj: JsonMap) -> bool:
+        """Whether it asks for a GPU. A misspelt name counts too, since its author meant to."""
+        policy = self._cluster.policy
+        claims = claims_in(self._cluster.facts, namespace_of(obj))
+        return any(
+            Trait.GPU in pod.traits
+            or may_claim_gpus(pod, claims, policy.families)
+            or any(intended_name(name, policy.families) for _, name in pod.unknown_names)
+            for pod in (GpuPod(obj, location, policy.families) for location in policy.workloads.locations(obj))
+        )
+
+
 def scheduling_key(pod: JsonMap) -> bytes:
+    """A key that is the same for pods which the scheduler treats alike."""
     spec = pod["spec"]
     containers = [*as_list(spec.get("initContainers")), *spec["containers"]]
     return msgspec.json.encode(
@@ -112,3 +185,12 @@ def scheduling_key(pod: JsonMap) -> bytes:
             [each for each in as_list(spec.get("volumes")) if "persistentVolumeClaim" in each or "ephemeral" in each],
         ]
     )
+
+
+@once_per_cluster
+def _latest_events(cluster: ClusterReader, namespace: str) -> dict[str, JsonMap]:
+    """The latest recent Event of each object, by uid. Any Event after an obstacle's shows that it has gone."""
+    events = cluster.objects("", "Event", namespace) or ()
+    recent = [(when, each) for each in events if (when := last_seen(each)) and cluster.now - when < RECENT]
+    recent.sort(key=lambda pair: (pair[0], name_of(pair[1])))
+    return {as_text(dig(each, ("involvedObject", "uid"))): each for _, each in recent}

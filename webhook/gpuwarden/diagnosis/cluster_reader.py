@@ -1,31 +1,107 @@
-"""What a diagnosis may ask about the cluster as it is now."""
+"""What a diagnosis may ask about the cluster as it is now, and lookups on top of that.
 
-from collections.abc import Sequence
+A sweep explains thousands of workloads, so each list is indexed once.
+"""
+
+from collections.abc import Callable, Hashable, Iterable, Sequence
 from datetime import datetime
-from typing import Protocol
+from functools import wraps
+from typing import Concatenate, ParamSpec, Protocol, TypeVar
+from weakref import WeakKeyDictionary
 
 from gpuwarden.cluster.facts.snapshot import ClusterSnapshot
-from gpuwarden.diagnosis.node_info import NodeInfos
-from gpuwarden.diagnosis.pod_info import PodInfo
-from gpuwarden.json_values import JsonMap
+from gpuwarden.diagnosis.node_info import NodeInfos, PodInfo
+from gpuwarden.json_values import Json, JsonMap, as_map, dig
+from gpuwarden.kube.identity import name_of, owners_of
+from gpuwarden.kube.quantity import Amount, quantity_or_none
+from gpuwarden.kube.times import read_time
 from gpuwarden.policy.compiled import Policy
+
+P = ParamSpec("P")
+T = TypeVar("T")
 
 
 class ClusterReader(Protocol):
-    """Each answer is read when it is first asked for, and kept. None means that we may not read it."""
+    """Reads a cluster. Each answer is read when it is first asked for, and kept. None means that we may not read it."""
 
-    policy: Policy  # the default rules, with what the policy teaches about the hardware
+    policy: Policy  # the default rules, with what the policy says about the hardware
     facts: ClusterSnapshot
     now: datetime
 
     def objects(self, group: str, kind: str, namespace: str = "") -> Sequence[JsonMap] | None:
-        """With their status. Empty for a kind that the cluster does not serve."""
+        """The objects of a kind, with their status. There are none of a kind that the cluster does not serve."""
 
     def failed_creations(self, namespace: str) -> Sequence[JsonMap] | None:
         """The Events in which a controller says that it could not create something."""
 
-    def holders(self, namespace: str) -> Sequence[PodInfo]:
+    def pods(self, namespace: str) -> Sequence[PodInfo]:
         """The pods of a namespace that have not ended, bound or not. A quota counts them all."""
 
-    def occupancy(self) -> NodeInfos | None:
+    def node_infos(self) -> NodeInfos | None:
         """Every node, with the pods of all namespaces on it."""
+
+    def holders(self, namespace: str) -> Sequence[PodInfo]:
+        """Another name for `pods`."""
+
+    def occupancy(self) -> NodeInfos | None:
+        """Another name for `node_infos`."""
+
+
+def once_per_cluster(
+    function: Callable[Concatenate[ClusterReader, P], T],
+) -> Callable[Concatenate[ClusterReader, P], T]:
+    """Like `functools.cache`, but the answers go when the cluster does."""
+    kept: WeakKeyDictionary[ClusterReader, dict[Hashable, T]] = WeakKeyDictionary()
+
+    @wraps(function)
+    def answer(cluster: ClusterReader, /, *args: P.args, **kwargs: P.kwargs) -> T:
+        answers, key = kept.setdefault(cluster, {}), (*args, *kwargs.items())
+        if key not in answers:
+            answers[key] = function(cluster, *args, **kwargs)
+        return answers[key]
+
+    return answer
+
+
+@once_per_cluster
+def by_name(cluster: ClusterReader, group: str, kind: str, namespace: str = "") -> dict[str, JsonMap] | None:
+    """The objects of a kind by their names, or None if they may not be read."""
+    found = cluster.objects(group, kind, namespace)
+    return None if found is None else {name_of(each): each for each in found}
+
+
+@once_per_cluster
+def _by_owner(cluster: ClusterReader, group: str, kind: str, namespace: str) -> dict[str, list[JsonMap]]:
+    owned: dict[str, list[JsonMap]] = {}
+    for each in cluster.objects(group, kind, namespace) or ():
+        for owner in owners_of(each):
+            owned.setdefault(owner["uid"], []).append(each)
+    return owned
+
+
+def owned_by(cluster: ClusterReader, group: str, kind: str, namespace: str, owners: Iterable[JsonMap]) -> list[JsonMap]:
+    owned = _by_owner(cluster, group, kind, namespace)
+    return [each for owner in owners for each in owned.get(owner["metadata"]["uid"], ())]
+
+
+def everywhere(cluster: ClusterReader, group: str, kind: str, namespace: str) -> Sequence[JsonMap]:
+    """The objects of a kind in all namespaces or, failing that, in this one."""
+    found = cluster.objects(group, kind)
+    return (cluster.objects(group, kind, namespace) or ()) if found is None else found
+
+
+@once_per_cluster
+def pods_by_controller(cluster: ClusterReader, namespace: str) -> dict[str, list[PodInfo]]:
+    """The pods of a namespace that have not ended, by the uid of their controller."""
+    found: dict[str, list[PodInfo]] = {}
+    for each in cluster.pods(namespace):
+        found.setdefault(each.controller_uid, []).append(each)
+    return found
+
+
+def last_seen(event: JsonMap) -> datetime | None:
+    return read_time(dig(event, ("series", "lastObservedTime")) or event.get("lastTimestamp") or event.get("eventTime"))
+
+
+def amounts_in(written: Json) -> dict[str, Amount]:
+    return {name: amount for name, raw in as_map(written).items() if (amount := quantity_or_none(raw)) is not None}

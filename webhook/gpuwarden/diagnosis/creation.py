@@ -1,27 +1,65 @@
-"""The controllers that are trying to create something, and what they were last told."""
+"""The controllers that are trying to create something, what they were last told, and who it was that refused."""
 
 import re
 from collections.abc import Iterator
 from datetime import datetime
+from enum import Enum
 
 from msgspec import Struct
 from msgspec.structs import replace
 
 from gpuwarden.diagnosis.case import Case
-from gpuwarden.diagnosis.cluster_reader import ClusterReader
-from gpuwarden.diagnosis.lookups import holders_by_controller, last_seen, once_per_scene
-from gpuwarden.diagnosis.shortfall import failure_condition, is_built_in, is_over, pod_counts, suspended_at
+from gpuwarden.diagnosis.cluster_reader import ClusterReader, last_seen, once_per_cluster, pods_by_controller
+from gpuwarden.diagnosis.controllers import (
+    creation_failure,
+    has_no_counts,
+    is_built_in,
+    is_cron_job,
+    is_over,
+    keeps_creation_failure,
+    last_run,
+    pod_counts,
+    suspended_at,
+)
 from gpuwarden.json_values import JsonMap, as_text, dig
 from gpuwarden.kube.identity import controller_of, name_of
 from gpuwarden.kube.times import read_time, show_age
 from gpuwarden.kube.workload import Workload
+from gpuwarden.regex import regex
 from gpuwarden.wording import quote
 
-# These keep a condition for as long as they fail.
-_WITH_CONDITION = ("Deployment", "ReplicaSet", "ReplicationController")
 # Operators' reasons differ: FailedCreate, FailedCreatePod, FailedToCreateWorkerPod.
-_FAILED_TO_CREATE = re.compile(r"Failed(To)?Create")
-_STATEFUL_POD = re.compile(r"Pod (\S+) in StatefulSet")
+_FAILED_TO_CREATE = regex(r"Failed(To)?Create")
+_STATEFUL_POD = regex(r"Pod (\S+) in StatefulSet")
+
+
+class Refuser(Enum):
+    """Who can refuse an object. Each value is the pattern of its error."""
+
+    WEBHOOK = r'admission webhook "(?P<name>[^"]+)" denied the request:? ?'
+    UNREACHABLE_WEBHOOK = r'failed calling webhook "(?P<name>[^"]+)": '
+    ADMISSION_POLICY = r"ValidatingAdmissionPolicy '(?P<name>[^']+)'(?: with binding '[^']+')? denied request: "
+    POD_SECURITY = r'violates PodSecurity "(?P<name>[^"]+)": '
+    SERVICE_ACCOUNT = r'error looking up service account \S+ serviceaccount "(?P<name>[^"]+)" not found'
+    PRIORITY_CLASS = r"no PriorityClass with name (?P<name>\S+) was found"
+    RUNTIME_CLASS = r'RuntimeClass "(?P<name>[^"]+)" not found'
+    FULL_QUOTA = r"exceeded quota: (?P<name>[^\s,]+), "
+    DEMANDING_QUOTA = r"failed quota: (?P<name>[^\s:]+): "
+    UNCOUNTED_QUOTA = r"status unknown for quota: (?P<name>[^\s,]+)"
+    MISSING_QUOTA = r"(?=insufficient quota to )"
+    LIMIT_RANGE = r"(?=(?:(?:maximum|minimum) \S+ usage|\S+ max limit to request ratio) per )"
+    VALIDATION = r"is invalid: "
+
+
+OF_QUOTAS = frozenset(
+    (Refuser.FULL_QUOTA, Refuser.DEMANDING_QUOTA, Refuser.UNCOUNTED_QUOTA, Refuser.MISSING_QUOTA, Refuser.LIMIT_RANGE)
+)
+
+
+class Refusal(Struct, frozen=True):
+    by: Refuser | None  # None for an admission plugin that we do not know
+    name: str
+    words: str
 
 
 class Attempt(Struct, frozen=True):
@@ -60,9 +98,9 @@ def attempts(case: Case, cluster: ClusterReader) -> Iterator[Attempt]:
         delegates = part["metadata"]["uid"] in owners
         if not is_built_in(part):
             attempt = None if delegates else _of_operator(part, case, cluster)
-        elif part["kind"] in _WITH_CONDITION:
+        elif keeps_creation_failure(part):
             attempt = _by_condition(part, cluster, delegates=delegates)
-        elif part["kind"] == "CronJob":
+        elif is_cron_job(part):
             attempt = _of_cron_job(part, case, cluster)
         else:
             attempt = _by_events(part, case, cluster)
@@ -70,8 +108,19 @@ def attempts(case: Case, cluster: ClusterReader) -> Iterator[Attempt]:
             yield attempt
 
 
+def read_refusal(error: str) -> Refusal | None:
+    """Who refused, by the API server's error. None for an error that is no refusal, such as a timeout."""
+    found = [(match, refuser) for refuser in Refuser if (match := re.search(rf"(?<![^\s\[]){refuser.value}", error))]
+    if not found:
+        _, forbidden, words = error.partition("is forbidden: ")
+        return Refusal(None, "", words) if forbidden else None
+    # The first counts, since a webhook's own words may quote any of the others.
+    match, refuser = min(found, key=lambda each: each[0].start())
+    return Refusal(refuser, match.groupdict().get("name", ""), error[match.end() :].strip())
+
+
 def _by_condition(part: JsonMap, cluster: ClusterReader, *, delegates: bool) -> Attempt | None:
-    if not (condition := failure_condition(part)):
+    if not (condition := creation_failure(part)):
         return None
     said = as_text(condition.get("message"))
     if condition["type"] == "Progressing":
@@ -86,21 +135,18 @@ def _by_condition(part: JsonMap, cluster: ClusterReader, *, delegates: bool) -> 
 
 
 def _of_cron_job(part: JsonMap, case: Case, cluster: ClusterReader) -> Attempt | None:
-    """Only its events show that a run is overdue."""
+    """A CronJob's failure to create a Job, unless it has run since. Only its events show that a run is overdue."""
     attempt = _with_last_event(Attempt(part, 1, "Job"), cluster)
-    runs = [dig(part, ("status", field)) for field in ("lastScheduleTime", "lastSuccessfulTime")]
-    runs += [job["metadata"].get("creationTimestamp") for job in case.parts if job["kind"] == "Job"]
-    times = filter(None, map(read_time, runs))
-    return attempt if attempt.when and all(time < attempt.when for time in times) else None
+    ran = last_run(part, (job for job in case.parts if controller_of(job).get("uid") == part["metadata"]["uid"]))
+    return attempt if attempt.when and (ran is None or ran < attempt.when) else None
 
 
 def _by_events(part: JsonMap, case: Case, cluster: ClusterReader) -> Attempt | None:
     wanted, made = pod_counts(part)
-    # Older controllers write no status for a DaemonSet while they fail to create its pods.
-    uncounted = part["kind"] == "DaemonSet" and not dig(part, ("status", "observedGeneration"))
+    uncounted = has_no_counts(part)
     if made >= wanted and not uncounted:
         return None
-    own = {each.name for each in holders_by_controller(cluster, case.namespace).get(part["metadata"]["uid"], ())}
+    own = {each.name for each in pods_by_controller(cluster, case.namespace).get(part["metadata"]["uid"], ())}
     missing = (1 if uncounted else wanted) - max(made, len(own))  # a status lags behind the pods
     if missing <= 0:
         return None
@@ -138,9 +184,9 @@ def _with_last_event(attempt: Attempt, cluster: ClusterReader) -> Attempt:
     return replace(attempt, when=last[0], error=last[1]) if last else attempt
 
 
-@once_per_scene
+@once_per_cluster
 def _last_errors(cluster: ClusterReader, namespace: str, *, built_in: bool) -> dict[str, tuple[datetime, str]]:
-    """By uid, so that an earlier object of the same name is not taken for this one."""
+    """Each object's latest failure to create. It is by uid, so that an earlier one of the same name does not count."""
     events = cluster.failed_creations(namespace) if built_in else cluster.objects("", "Event", namespace)
     dated = sorted(
         # Times are in seconds. An event's name ends with the nanosecond at which it was first seen.

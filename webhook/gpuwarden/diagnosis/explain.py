@@ -1,40 +1,26 @@
 """Gathers the reasons of one case, and puts first the one to act on."""
 
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from importlib import import_module
 
-from gpuwarden.diagnosis import (
-    devices,
-    failed,
-    gated,
-    never_fits,
-    queue,
-    quota,
-    refused,
-    rollout,
-    room,
-    starting,
-    volume,
-)
 from gpuwarden.diagnosis.case import Case
+from gpuwarden.diagnosis.cluster_reader import ClusterReader
+from gpuwarden.diagnosis.controllers import has_finished, is_built_in
 from gpuwarden.diagnosis.reason import CAUSES, Explanation, Reason
-from gpuwarden.diagnosis.shortfall import has_ended, is_built_in
 from gpuwarden.json_values import as_text, dig
 from gpuwarden.kube.conditions import condition_of
 from gpuwarden.kube.times import read_time
 from gpuwarden.wording import counted, quote
 
-_SOURCES = (refused, never_fits, rollout, quota, queue, gated, volume, failed, starting)
 _MOST_OF_A_CAUSE = 3
+_FINDERS: dict[str, Callable[[Case, ClusterReader], Iterator[Reason]]] = {
+    name: import_module(f"{__package__}.{name}").reasons for row in CAUSES.values() for name in row.found_by
+}
 
 
 def explain(case: Case) -> Explanation:
-    found = [reason for source in _SOURCES for reason in source.reasons(case, case.cluster)]
-    # While a volume is in the way, no room that others make would get the pod bound. And in a stalled
-    # rollout it is the workload's own pods that hold the room.
-    if all(reason.cause not in ("volume", "rollout") for reason in found):
-        found += [*room.reasons(case, case.cluster), *devices.reasons(case, case.cluster)]
-    reasons = _in_order(found)
+    reasons = _reasons(case)
     # A controller with some pods may be making the rest in turn, as a StatefulSet does.
     has_none = any(map(is_built_in, case.unfilled)) and not (case.pods or case.untroubled)
     stuck = bool(reasons or case.unbound_pods or has_none)
@@ -50,10 +36,27 @@ def explain(case: Case) -> Explanation:
     )
 
 
-def _in_order(reasons: list[Reason]) -> list[Reason]:
-    distinct = list(dict.fromkeys(reasons))
-    by_cause = ([each for each in distinct if each.cause == cause] for cause in CAUSES)
-    return [reason for alike in by_cause for reason in alike[:_MOST_OF_A_CAUSE]]
+def _reasons(case: Case) -> list[Reason]:
+    """Goes down the table. A module that finds several kinds of reason runs once."""
+    found: dict[str, list[Reason]] = {}
+    reasons: list[Reason] = []
+    for cause, row in CAUSES.items():
+        if any(each.cause in row.hidden_by for each in reasons):
+            continue
+        for name in row.found_by:
+            if name not in found:
+                found[name] = _run(name, case)
+        distinct = dict.fromkeys(each for name in row.found_by for each in found[name] if each.cause == cause)
+        reasons += list(distinct)[:_MOST_OF_A_CAUSE]
+    return reasons
+
+
+def _run(module: str, case: Case) -> list[Reason]:
+    found = list(_FINDERS[module](case, case.cluster))
+    for each in found:
+        if module not in CAUSES[each.cause].found_by:
+            raise ValueError(f"the row of the reason {each.cause!r} does not name the module {module!r}")
+    return found
 
 
 def _state(case: Case) -> str:
@@ -63,10 +66,11 @@ def _state(case: Case) -> str:
         return next(iter(states))
     if states:
         return ", ".join(f"{counted(number, 'pod')} {state}" for state, number in states.items())
-    return "ended" if case.parts and has_ended(case.parts[0]) else "no pods"
+    return "ended" if case.parts and has_finished(case.parts[0]) else "no pods"
 
 
 def _reported(case: Case) -> Iterator[str]:
+    """What the scheduler itself says of the waiting pods."""
     for pod in case.waiting:
         if node := as_text(dig(pod.object, ("status", "nominatedNodeName"))):
             yield f"the scheduler is making room on node {quote(node)}"

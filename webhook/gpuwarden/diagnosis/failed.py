@@ -1,29 +1,48 @@
-"""Pods that the kubelet rejected, or that crash, and the rule that says why."""
+"""The reason `failed`: the kubelet rejected a pod, or it cannot start, or it crashes.
 
-from collections.abc import Collection, Iterable, Iterator
+Where a rule declares such a failure as its symptom, the rule's finding is given as the likely cause.
+"""
+
+from collections.abc import Collection, Iterable, Iterator, Sequence
 
 from gpuwarden.diagnosis.case import Case
 from gpuwarden.diagnosis.cluster_reader import ClusterReader
-from gpuwarden.diagnosis.failure_wording import facts, logs_command, plain_remedy
-from gpuwarden.diagnosis.pod_failures import RECENT, PodFailure, failures_of, has_failed, last_change
+from gpuwarden.diagnosis.controllers import current_runs, final_failure, has_finished, is_built_in, is_cron_job
+from gpuwarden.diagnosis.pod_status import RECENT, STARTING, PodFailure, failures_of, has_failed, last_change
 from gpuwarden.diagnosis.reason import Reason
-from gpuwarden.diagnosis.shortfall import has_ended, is_built_in
 from gpuwarden.engine import Finding
 from gpuwarden.json_values import JsonMap, as_text, dig
-from gpuwarden.kube.conditions import condition_of
-from gpuwarden.kube.identity import controller_of, name_of
+from gpuwarden.kube.identity import controller_of, name_of, namespace_of
 from gpuwarden.kube.pod import REQUIRED_AFFINITY
 from gpuwarden.kube.selectors import NODE_NAME, Requirement, node_term
 from gpuwarden.rules import RULES
 from gpuwarden.rules.symptom import Failure
-from gpuwarden.wording import clip, quote
+from gpuwarden.wording import clip, counted, listing, quote
 
 _OWN_EXIT = (Failure.CRASHED, Failure.KILLED)
+_LONGEST_MESSAGE = 500
+# By the reason of a starting pod's latest Event.
+_AFTER_EVENT = {
+    "FailedCreatePodSandBox": "check the pod's runtimeClassName; else tell the platform team of that node",
+    "FailedPrepareDynamicResources": "have the platform team look at the DRA driver on that node",
+}
+# By the start of the kubelet's reason.
+_AFTER_REJECTION = {
+    "UnexpectedAdmissionError": "have the platform team check the node's devices and its device plugin",
+    "OutOf": "leave the choice of node to one scheduler, without nodeName, or make room on that node",
+    "TopologyAffinityError": "ask for no more GPUs and CPUs than one NUMA node has free, or select other nodes",
+    "NodeAffinity": "make the pod's selector agree with the node's labels",
+}
 
 
 def reasons(case: Case, cluster: ClusterReader) -> Iterator[Reason]:
-    if not (case.pods or (case.named and any(map(_failure_of, case.parts)))):
-        return
+    if case.pods or (case.named and any(map(final_failure, case.parts))):
+        yield from _of_failures(case, cluster)
+    for message, remedy in case.cannot_start(_AFTER_EVENT):
+        yield Reason("failed", message, remedy)
+
+
+def _of_failures(case: Case, cluster: ClusterReader) -> Iterator[Reason]:
     owners = _Owners(case)
     groups: dict[object, list[PodFailure]] = {}
     for pod in sorted(filter(owners.still_counts, case.pods), key=last_change, reverse=True):
@@ -31,7 +50,7 @@ def reasons(case: Case, cluster: ClusterReader) -> Iterator[Reason]:
             groups.setdefault(_likeness(each), []).append(each)
     for alike in groups.values():
         yield from _of_alike(alike, owners, case)
-    if case.named and not groups and (failed := next(filter(_failure_of, owners.current.values()), None)):
+    if case.named and not groups and (failed := next(filter(final_failure, owners.current.values()), None)):
         yield from _without_pods(failed, case)
 
 
@@ -41,9 +60,9 @@ class _Owners:
     def __init__(self, case: Case) -> None:
         self._case = case
         parts = case.parts
-        if parts and parts[0]["kind"] == "CronJob":
-            parts = _latest_run(parts[0], parts[1:])
-        elif parts and has_ended(parts[0]) and not _failure_of(parts[0]):
+        if parts and is_cron_job(parts[0]):
+            parts = current_runs(parts[0], parts[1:])
+        elif parts and has_finished(parts[0]) and not final_failure(parts[0]):
             parts = []
         self.current = {part["metadata"]["uid"]: part for part in parts}
         self._unfilled = {part["metadata"]["uid"] for part in case.unfilled}
@@ -51,45 +70,30 @@ class _Owners:
 
     def failed_owner(self, pod: JsonMap) -> JsonMap | None:
         owner = self.current.get(controller_of(pod).get("uid"))
-        return owner if owner and _failure_of(owner) else None
+        return owner if owner and final_failure(owner) else None
 
     def still_counts(self, pod: JsonMap) -> bool:
         case, uid = self._case, controller_of(pod).get("uid")
         if not has_failed(pod) or not uid or case.subject.kind == "Pod" or self.failed_owner(pod):
             return True
         owner = self.current.get(uid)
-        if case.parts and (owner is None or has_ended(owner)):
+        if case.parts and (owner is None or has_finished(owner)):
             return False
         states = case.untroubled
         if owner is None or not is_built_in(owner):  # we cannot tell how many pods it wants
             return not (self._has_live_pods or states["running"] or states["completed"])
         # A new pod that has yet to get ready may well go the same way.
-        unsettled = uid in self._unfilled or states["starting"] or states["running but not ready"]
+        unsettled = uid in self._unfilled or states[STARTING] or states["running but not ready"]
         return bool(unsettled) and case.cluster.now - last_change(pod) < RECENT
 
 
-def _latest_run(cron_job: JsonMap, jobs: list[JsonMap]) -> list[JsonMap]:
-    """Its Jobs that still run, and the newest, unless a later one has succeeded."""
-    succeeded = as_text(dig(cron_job, ("status", "lastSuccessfulTime")))
-    newest = max(jobs, key=lambda job: (job["metadata"]["creationTimestamp"], name_of(job)), default=None)
-    if newest and newest["metadata"]["creationTimestamp"] < succeeded:
-        newest = None
-    return [job for job in jobs if job is newest or not has_ended(job)]
-
-
-def _failure_of(part: JsonMap) -> JsonMap:
-    """The condition by which a Job, or an operator's like of one, has failed for good. Empty if it has not."""
-    conditions = (condition_of(part, of_type) for of_type in ("Failed", "FailureTarget"))
-    return next((each for each in conditions if each.get("status") == "True"), {})
-
-
-def _has_failed(part: JsonMap) -> str:
-    reason = as_text(_failure_of(part).get("reason"))
+def _failure_in_words(part: JsonMap) -> str:
+    reason = as_text(final_failure(part).get("reason"))
     return f"{part['kind']} {quote(name_of(part))} has failed" + (f" ({clip(reason)})" if reason else "")
 
 
 def _likeness(failure: PodFailure) -> object:
-    """The kubelet's word for one fault changes as it backs off and tries again."""
+    """A key for failures that are alike. The kubelet's word for a container is left out: it changes on a retry."""
     reason = "" if failure.container_path else failure.reason
     return failure.failure, reason, failure.exit_code, failure.container.get("name"), failure.container.get("image")
 
@@ -97,22 +101,22 @@ def _likeness(failure: PodFailure) -> object:
 def _of_alike(alike: list[PodFailure], owners: _Owners, case: Case) -> Iterator[Reason]:
     first = alike[0]
     owner = owners.failed_owner(first.pod)
-    message = f"{_has_failed(owner)}: {facts(alike)}" if owner else facts(alike)
+    message = f"{_failure_in_words(owner)}: {_facts(alike)}" if owner else _facts(alike)
     anew = f"; then create the {owner['kind']} again" if owner else ""
     failures = {first.failure, Failure.KILLED} if first.when_probe_gives_up else {first.failure}
     causes = _causes(_findings_about(first, case), failures, first.message)
-    confirm = f" (check first with {logs_command(first)})" if first.failure in _OWN_EXIT else ""
+    confirm = f" (check first with {_logs_command(first)})" if first.failure in _OWN_EXIT else ""
     yield from (_blaming(finding, message, confirm + anew) for finding in causes)
     is_over = has_failed(first.pod) and (owner or not case.parts or not controller_of(first.pod))
     is_history = is_over and (first.failure in _OWN_EXIT or first.reason == "DeadlineExceeded")
     if not causes and (case.named or not is_history):
-        yield Reason("failed", message, plain_remedy(first) + anew)
+        yield Reason("failed", message, _plain_remedy(first) + anew)
 
 
 def _without_pods(part: JsonMap, case: Case) -> Iterator[Reason]:
-    """A Job deletes the pods that still run when it fails, and with them what the kubelet said."""
-    condition = _failure_of(part)
-    message = ": ".join(filter(None, (_has_failed(part), clip(as_text(condition.get("message")), 300))))
+    """Explains a failed Job by its condition. It deletes its running pods, and with them what the kubelet said."""
+    condition = final_failure(part)
+    message = ": ".join(filter(None, (_failure_in_words(part), clip(as_text(condition.get("message")), 300))))
     anew = f"then create the {part['kind']} again"
     crashed = condition.get("reason") == "BackoffLimitExceeded"
     causes = _causes(case.findings(part), {Failure.CRASHED}, "") if crashed else []
@@ -129,7 +133,7 @@ def _blaming(finding: Finding, message: str, further: str) -> Reason:
 
 
 def _findings_about(failure: PodFailure, case: Case) -> Iterator[Finding]:
-    """Those of the container that failed, and of the pod and its workload as a whole."""
+    """The findings about the container that failed, and about the pod and its workload as a whole."""
     path = failure.container_path
     is_init = path[1:2] == ("initContainers",)
     for finding in case.findings(_held_to_its_node(failure.pod, case.cluster)):
@@ -141,7 +145,7 @@ def _findings_about(failure: PodFailure, case: Case) -> Iterator[Finding]:
 
 
 def _held_to_its_node(pod: JsonMap, cluster: ClusterReader) -> JsonMap:
-    """So that the rules judge the card that it got, and not others that it might have got."""
+    """The pod with an affinity for its node, so that the rules judge the card that it got and no other."""
     name = as_text(pod["spec"].get("nodeName"))
     pools = cluster.policy.inventory_in(cluster.facts).pools
     on_it = Requirement(NODE_NAME, "In", (name,))
@@ -152,6 +156,7 @@ def _held_to_its_node(pod: JsonMap, cluster: ClusterReader) -> JsonMap:
 
 
 def _causes(findings: Iterable[Finding], failures: Collection[Failure], message: str) -> list[Finding]:
+    """The findings whose rules declare one of these failures as a symptom."""
     shown = [
         (finding, symptom.last_resort)
         for finding in findings
@@ -160,3 +165,54 @@ def _causes(findings: Iterable[Finding], failures: Collection[Failure], message:
         if finding.key and symptom.shows(finding.key, failures, message)
     ]
     return [finding for finding, last_resort in shown if not last_resort] or [finding for finding, _ in shown]
+
+
+def _facts(alike: Sequence[PodFailure]) -> str:
+    """What the kubelet says of pods that fail alike. The first speaks for all."""
+    first = alike[0]
+    pods = f"pod {quote(name_of(first.pod))}" + (f" and {len(alike) - 1} more" if alike[1:] else "")
+    details = [first.reason] if first.reason not in ("", "Error", "Failed") else []
+    if first.restarts:
+        details.append(counted(first.restarts, "restart"))
+    ending = f" ({', '.join(details)})" if details else ""
+    if first.message:
+        ending += f": {clip(' '.join(first.message.split()).rstrip('.'), _LONGEST_MESSAGE)}"
+    if not first.container_path:
+        nodes = listing(filter(None, (as_text(each.pod["spec"].get("nodeName")) for each in alike)), 3)
+        if first.failure is Failure.REJECTED:
+            return f"the kubelet of {nodes or 'its node'} rejected {pods}{ending}"
+        return f"{pods} failed{f' on {nodes}' if nodes else ''}{ending}"
+    kind = "init container" if first.container_path[1] == "initContainers" else "container"
+    return f"{kind} {quote(first.container['name'])} of {pods} {_what_happened(first)}{ending}"
+
+
+def _what_happened(failure: PodFailure) -> str:
+    if failure.failure is Failure.NO_IMAGE:
+        return f"cannot get its image {quote(failure.container.get('image'))}"
+    if failure.failure is Failure.NOT_STARTED:
+        return "cannot start"
+    if failure.failure is Failure.OUT_OF_MEMORY:
+        limit = dig(failure.container, ("resources", "limits", "memory"))
+        return f"ran out of memory, with {f'a limit of {limit}' if limit else 'no limit of its own'}"
+    return "stopped" if failure.exit_code is None else f"exited with code {failure.exit_code}"
+
+
+def _logs_command(failure: PodFailure) -> str:
+    where = f"-n {namespace_of(failure.pod)} {name_of(failure.pod)} -c {failure.container['name']}"
+    return f"`kubectl logs {where}{' --previous' * failure.previous}`"
+
+
+def _plain_remedy(failure: PodFailure) -> str:
+    """What to do when no rule knows better."""
+    events = f"see its events with `kubectl describe pod -n {namespace_of(failure.pod)} {name_of(failure.pod)}`"
+    if failure.failure is Failure.NO_IMAGE:
+        return "check the image's name and tag, and the pod's imagePullSecrets and imagePullPolicy"
+    if failure.failure is Failure.OUT_OF_MEMORY:
+        return "raise its memory request and limit (this is the node's memory, not the GPU's), or use less"
+    if failure.failure in (Failure.CRASHED, Failure.KILLED):
+        return f"read {_logs_command(failure)}"
+    if failure.failure is Failure.NOT_STARTED:
+        return f"mend what the kubelet names; {events}"
+    known = (remedy for start, remedy in _AFTER_REJECTION.items() if failure.reason.startswith(start))
+    anew = "" if controller_of(failure.pod) else "; a failed pod never restarts, so create it again"
+    return next(known, events) + anew

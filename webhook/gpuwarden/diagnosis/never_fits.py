@@ -1,14 +1,15 @@
-"""Workloads that could not run even in an empty cluster, as the rules tell."""
+"""The reason `never-fits`: a rule says that the workload could not run even in an empty cluster."""
 
 from collections.abc import Iterator
 
 from gpuwarden.diagnosis.case import Case
 from gpuwarden.diagnosis.cluster_reader import ClusterReader
 from gpuwarden.diagnosis.reason import Reason
-from gpuwarden.rules import NEVER_RUNS
+from gpuwarden.rules import NEVER_RUNS, RULE_OF_CEILING
+from gpuwarden.rules.registry import Ceiling
 
 # A queue that never admits is the `queue` reason's to tell.
-_OF_PODS = NEVER_RUNS - {"queue-never-admits"}
+_OF_PODS = NEVER_RUNS - {RULE_OF_CEILING[Ceiling.QUEUE]}
 
 
 def reasons(case: Case, cluster: ClusterReader) -> Iterator[Reason]:
@@ -17,7 +18,7 @@ def reasons(case: Case, cluster: ClusterReader) -> Iterator[Reason]:
     findings = [each for pod in case.waiting for each in case.findings(pod.object) if each.rule in _OF_PODS]
     if whole := case.top:
         # Pods that exist speak for themselves: admission may have changed them.
-        wanted = {"workload-too-large"} | (set() if case.waiting or case.untroubled else _OF_PODS)
+        wanted = {RULE_OF_CEILING[Ceiling.NODES]} | (set() if case.waiting or case.untroubled else _OF_PODS)
         findings += [each for each in case.findings(whole) if each.rule in wanted]
     for finding in findings:
         yield Reason("never-fits", finding.problem, finding.remedy, finding.rule)

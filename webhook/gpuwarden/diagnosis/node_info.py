@@ -1,19 +1,50 @@
-"""Each node as it is now, and the pods on it."""
+"""Each node as it is now, and the little that is kept of each pod: what it holds, for whom, and since when."""
 
-from collections.abc import Iterable, Mapping
+from collections import Counter
+from collections.abc import Iterable, Mapping, Sequence
+from datetime import datetime
 
 from msgspec import Struct, field
 
+from gpuwarden.cluster.facts.snapshot import ClusterSnapshot
+from gpuwarden.cluster.inventory.fit import effective_requests
 from gpuwarden.cluster.inventory.inventory import Inventory
 from gpuwarden.cluster.inventory.nodes import read_node
 from gpuwarden.cluster.inventory.pool import Pool
-from gpuwarden.diagnosis.pod_info import PodInfo
-from gpuwarden.json_values import JsonMap, as_list, dig
-from gpuwarden.kube.quantity import Amount, parse_quantity
-from gpuwarden.kube.selectors import NODE_NAME, matches
+from gpuwarden.json_values import JsonMap, as_list, as_map, as_text, dig
+from gpuwarden.kube.identity import ObjectReference, controller_of, name_of, namespace_of
+from gpuwarden.kube.quantity import Amount, parse_quantity, show_amount
+from gpuwarden.kube.selectors import NODE_NAME, NodeSelectorTerm, matches
 from gpuwarden.kube.taints import Taint
+from gpuwarden.kube.times import read_time, show_age
+from gpuwarden.policy.compiled import Policy
+from gpuwarden.rules.context import claims_in
+from gpuwarden.workload.container_gpus import devices_held
+from gpuwarden.workload.gpu_pod import GpuPod
+from gpuwarden.workload.traits import Trait
 
 CORDON = Taint(key="node.kubernetes.io/unschedulable", effect="NoSchedule")
+_HOLDERS_NAMED = 3
+HostPort = tuple[str, int, str]  # protocol, port, and the address or "" for all
+
+
+class PodInfo(Struct, frozen=True):
+    namespace: str
+    name: str
+    workload: ObjectReference
+    controller_uid: str
+    node: str  # empty until it is bound
+    amounts: dict[str, Amount]  # what the scheduler reserves for it
+    devices: dict[str, float]  # accelerators by resource or DeviceClass, where a share is a part of one
+    since: datetime | None
+    priority: int
+    terminating: bool
+    labels: JsonMap
+    host_ports: frozenset[HostPort]
+    seeks: Sequence[NodeSelectorTerm] = ()  # its node must meet one of these. Empty if it is bound or gated.
+
+    def __str__(self) -> str:
+        return f"{self.namespace}/{self.name}"
 
 
 class NodeInfo(Struct, eq=False):
@@ -23,8 +54,12 @@ class NodeInfo(Struct, eq=False):
     taints: tuple[Taint, ...]
     passing_taints: tuple[Taint, ...]  # those of a node that is cordoned, starting or unwell
     allocatable: dict[str, Amount]
-    holders: list[PodInfo] = field(default_factory=list)
+    pods: list[PodInfo] = field(default_factory=list)
     held: dict[str, Amount] = field(default_factory=dict)
+
+    @property
+    def holders(self) -> list[PodInfo]:
+        return self.pods
 
     def free(self, resource: str) -> Amount:
         # A node can hold more than it offers, as when a device has failed under a pod.
@@ -44,19 +79,21 @@ class NodeInfo(Struct, eq=False):
 
 
 class NodeInfos:
-    def __init__(self, nodes: Iterable[JsonMap], holders: Iterable[PodInfo], inventory: Inventory) -> None:
+    """All the nodes with their pods, and the pods that still wait for one."""
+
+    def __init__(self, nodes: Iterable[JsonMap], pods: Iterable[PodInfo], inventory: Inventory) -> None:
         pools = {node.name: pool for pool in inventory.pools for node in pool.spec.nodes}
-        self.nodes = {node.name: node for node in (_node_use(obj, pools) for obj in nodes)}
+        self.nodes = {node.name: node for node in (_read_node_info(obj, pools) for obj in nodes)}
         self.bound: set[tuple[str, str]] = set()  # each pod's namespace and name
         self._seeking: list[PodInfo] = []
         self._contenders: dict[tuple[str, str], int] = {}
-        for holder in holders:
-            if not holder.node:
-                self._seeking.append(holder)
-            elif node := self.nodes.get(holder.node):
-                self.bound.add((holder.namespace, holder.name))
-                node.holders.append(holder)
-                for name, amount in holder.amounts.items():
+        for pod in pods:
+            if not pod.node:
+                self._seeking.append(pod)
+            elif node := self.nodes.get(pod.node):
+                self.bound.add((pod.namespace, pod.name))
+                node.pods.append(pod)
+                for name, amount in pod.amounts.items():
                     node.held[name] = node.held.get(name, 0) + amount
 
     def contenders(self, node: NodeInfo, resource: str) -> int:
@@ -71,7 +108,80 @@ class NodeInfos:
         return self._contenders[node.name, resource]
 
 
-def _node_use(obj: JsonMap, pools: Mapping[str, Pool]) -> NodeInfo:
+class PodInfoReader:
+    """Reads pods one by one. A ResourceClaim that several of them share counts for the first."""
+
+    def __init__(self, policy: Policy, facts: ClusterSnapshot) -> None:
+        self._policy, self._facts = policy, facts
+        self._counted_claims: set[tuple[str, str]] = set()
+
+    def read(self, obj: JsonMap, workload: ObjectReference | None = None) -> PodInfo:
+        """What is kept of one pod. Without `workload`, that is told from the pod's own metadata."""
+        pod, metadata = gpu_pod(obj, self._policy), obj["metadata"]
+        node = as_text(pod.spec.get("nodeName"))
+        uses_gpus = node and not pod.traits.isdisjoint((Trait.GPU, Trait.CLAIMS))
+        claims = claims_in(self._facts, namespace_of(obj)) if uses_gpus else {}
+        return PodInfo(
+            namespace_of(obj),
+            name_of(obj),
+            workload or _workload_of(obj),
+            as_text(controller_of(obj).get("uid")),
+            node,
+            {**effective_requests(pod), "pods": 1},
+            devices_held(pod, claims, self._policy.families, self._counted_claims) if uses_gpus else {},
+            read_time(dig(obj, ("status", "startTime")) or metadata.get("creationTimestamp")),
+            pod.spec.get("priority") or 0,
+            "deletionTimestamp" in metadata,
+            pod.labels,
+            host_ports(pod),
+            [] if node or pod.spec.get("schedulingGates") else pod.placements(),
+        )
+
+
+def gpu_pod(obj: JsonMap, policy: Policy) -> GpuPod:
+    return GpuPod(obj, policy.workloads.locations(obj)[0], policy.families)
+
+
+def who_holds(pods: Iterable[PodInfo], resource: str, now: datetime) -> str:
+    """The workloads with the most of a resource: `Job ml/train (16, for 3d), ... and 2 more (3)`."""
+    totals: Counter[ObjectReference] = Counter()
+    since: dict[ObjectReference, datetime] = {}
+    for each in pods:
+        if amount := each.amounts.get(resource):
+            totals[each.workload] += amount  # type: ignore[assignment]  # a Counter adds fractions too
+            since[each.workload] = min(each.since or now, since.get(each.workload, now))
+    ranked = sorted(totals, key=lambda workload: (-totals[workload], since[workload], workload))
+    parts = [
+        f"{workload} ({show_amount(resource, totals[workload])}, for {show_age(since[workload], now)})"
+        for workload in ranked[:_HOLDERS_NAMED]
+    ]
+    if others := ranked[_HOLDERS_NAMED:]:
+        rest = show_amount(resource, sum(totals[workload] for workload in others))
+        return f"{', '.join(parts)} and {len(others)} more ({rest})"
+    return ", ".join(parts)
+
+
+def host_ports(pod: GpuPod) -> frozenset[HostPort]:
+    ports = (as_map(port) for container in pod.running() for port in as_list(container.raw.get("ports")))
+    return frozenset(
+        (port.get("protocol", "TCP"), port["hostPort"], port.get("hostIP", "").replace("0.0.0.0", ""))
+        for port in ports
+        if port.get("hostPort")
+    )
+
+
+def _workload_of(pod: JsonMap) -> ObjectReference:
+    owner, namespace = controller_of(pod), namespace_of(pod)
+    if not owner:
+        return ObjectReference("v1", "Pod", namespace, name_of(pod))
+    # A Deployment names each ReplicaSet after itself and this label.
+    suffix = "-" + as_text(dig(pod, ("metadata", "labels", "pod-template-hash")))
+    if owner["kind"] == "ReplicaSet" and owner["name"].endswith(suffix):
+        return ObjectReference("apps/v1", "Deployment", namespace, owner["name"].removesuffix(suffix))
+    return ObjectReference(owner["apiVersion"], owner["kind"], namespace, owner["name"])
+
+
+def _read_node_info(obj: JsonMap, pools: Mapping[str, Pool]) -> NodeInfo:
     node = read_node(obj)
     every_taint = [
         Taint(key=each["key"], value=each.get("value", ""), effect=each["effect"])

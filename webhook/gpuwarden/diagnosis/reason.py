@@ -1,35 +1,49 @@
-"""What a diagnosis answers."""
+"""The table of reasons, and what a diagnosis answers."""
 
+from collections.abc import Sequence
 from datetime import datetime
-from typing import Literal, get_args
 
 from msgspec import Struct
 
 from gpuwarden.kube.identity import ObjectReference
 
-# In the order in which to act on them: mending a later one achieves nothing while an earlier one holds.
-Cause = Literal[
-    "refused",
-    "never-fits",
-    "rollout",
-    "quota",
-    "queue",
-    "gated",
-    "volume",
-    "failed",
-    "stranded",
-    "fragmented",
-    "busy",
-]
-CAUSES: tuple[Cause, ...] = get_args(Cause)
+
+class Cause(Struct, frozen=True):
+    """One row of the table of reasons."""
+
+    found_by: Sequence[str]  # modules of this package, each with a function `reasons(case, cluster)`
+    hidden_by: Sequence[str] = ()  # earlier reasons. While one of them holds, this one is not looked for.
+
+
+# While a volume is in the way, no room that others make would get the pod bound. And in a stalled rollout it is the
+# workload's own pods that hold the room.
+_ROOM_IS_NO_HELP = ("volume", "rollout")
+# By code, in the order in which to act on them: mending a later one achieves nothing while an earlier one holds.
+CAUSES = {
+    "refused": Cause(["refused"]),
+    "never-fits": Cause(["never_fits"]),
+    "rollout": Cause(["rollout"]),
+    "quota": Cause(["quota"]),
+    "queue": Cause(["queue"]),
+    "gated": Cause(["gated"]),
+    "volume": Cause(["volume"]),
+    "failed": Cause(["failed"]),
+    "stranded": Cause(["room"], hidden_by=_ROOM_IS_NO_HELP),
+    "fragmented": Cause(["room", "devices"], hidden_by=_ROOM_IS_NO_HELP),
+    "busy": Cause(["room", "devices"], hidden_by=_ROOM_IS_NO_HELP),
+}
 
 
 class Reason(Struct, frozen=True):
-    cause: Cause
+    cause: str  # a code in CAUSES
     message: str
     remedy: str
     rule: str = ""  # the rule whose finding it repeats
     blockers: tuple[str, ...] = ()  # namespace/name of pods whose end, all together, would make room
+
+    def __post_init__(self) -> None:
+        if self.cause not in CAUSES:
+            raise ValueError(f"the reason {self.cause!r} has no row in {__name__}.CAUSES")
 
 
 class Explanation(Struct, frozen=True):

@@ -1,4 +1,4 @@
-"""Pods that their controller may not create."""
+"""The reason `refused`: a controller may not create its pods."""
 
 import re
 from collections.abc import Iterator
@@ -6,13 +6,13 @@ from collections.abc import Iterator
 from gpuwarden.cluster.facts.classes import PRIORITY_CLASSES, RUNTIME_CLASSES
 from gpuwarden.diagnosis.case import Case
 from gpuwarden.diagnosis.cluster_reader import ClusterReader
-from gpuwarden.diagnosis.creation import Attempt, attempts
+from gpuwarden.diagnosis.creation import OF_QUOTAS, Attempt, Refusal, Refuser, attempts, read_refusal
 from gpuwarden.diagnosis.reason import Reason
-from gpuwarden.diagnosis.refusals import OF_QUOTAS, Refusal, Refuser, read_refusal
+from gpuwarden.regex import regex
 from gpuwarden.wording import clip, quote
 
 _OUR_WEBHOOKS = ".gpuwarden.io"
-_OUR_LINE = re.compile(r"^\[(\S+)\] (.+)$", re.MULTILINE)
+_OUR_LINE = regex(r"^\[(\S+)\] (.+)$", re.MULTILINE)
 _LONGEST_WORDS = 800
 # The kind that is missing, and the pod's field that names it.
 _MISSING: dict[Refuser | None, tuple[str, str]] = {
@@ -41,7 +41,7 @@ def reasons(case: Case, cluster: ClusterReader) -> Iterator[Reason]:
 
 
 def _split(line: str, rule: str, attempt: Attempt, case: Case) -> tuple[str, str]:
-    """Our denial joins the problem and its remedy with a colon, and either may hold more colons."""
+    """Splits a line of our denial into problem and remedy. A colon joins them, and either may hold more colons."""
     known = (f": {each.remedy}" for each in case.findings(attempt.part) if each.rule == rule and each.remedy)
     joint = ": " if line.count(": ") == 1 else next((each for each in known if each in line), None)
     if joint is None:

@@ -1,21 +1,28 @@
-"""Pods for which no node has room now: `busy`, `fragmented` and `stranded`."""
+"""The reasons `stranded`, `fragmented` and `busy`: no node has room for the pod now.
+
+They are three outcomes of one count. Each says whose end would make room, and whether a new node could come.
+"""
 
 from collections.abc import Iterator
+from itertools import islice
 
+from msgspec import Struct
+
+from gpuwarden.cluster.inventory.capacity import GroupSize, Placement, Shape, group_sizes, may_grow_unseen
 from gpuwarden.diagnosis.candidates import Candidates, candidates_of
 from gpuwarden.diagnosis.case import Case
-from gpuwarden.diagnosis.cluster_reader import ClusterReader
-from gpuwarden.diagnosis.evictions import Evictions
-from gpuwarden.diagnosis.growth import prospects
-from gpuwarden.diagnosis.lookups import once_per_scene
-from gpuwarden.diagnosis.node_info import NodeInfo
-from gpuwarden.diagnosis.pod_info import PodInfo, who_holds
-from gpuwarden.diagnosis.reason import Cause, Reason
+from gpuwarden.diagnosis.cluster_reader import ClusterReader, once_per_cluster
+from gpuwarden.diagnosis.node_info import NodeInfo, PodInfo, who_holds
+from gpuwarden.diagnosis.reason import Reason
 from gpuwarden.json_values import as_list, as_map, dig
 from gpuwarden.kube.pod import REQUIRED_POD_AFFINITY
 from gpuwarden.kube.quantity import Amount, parse_quantity, show_amount
 from gpuwarden.lazy import lazy
 from gpuwarden.wording import counted, listing, quote
+from gpuwarden.workload.gpu_pod import GpuPod
+
+_NODES_COMPARED = 20
+_POOLS_SHOWN = 2
 
 
 def reasons(case: Case, cluster: ClusterReader) -> Iterator[Reason]:
@@ -26,7 +33,7 @@ def reasons(case: Case, cluster: ClusterReader) -> Iterator[Reason]:
         yield from _shortage(cluster, candidates).reasons(case)
 
 
-@once_per_scene
+@once_per_cluster
 def _shortage(cluster: ClusterReader, candidates: Candidates) -> "_Shortage | _Outage":
     return _Shortage(candidates, cluster) if candidates.in_service else _Outage(candidates, cluster)
 
@@ -35,10 +42,10 @@ class _Outage:
     """No node that suits one shape of pod is in service."""
 
     def __init__(self, candidates: Candidates, cluster: ClusterReader) -> None:
-        self._ahead = prospects(candidates.pod, cluster)
+        self._ahead = _prospects(candidates.pod, cluster)
         self._is_cordoned = bool(candidates.out_of_service)
         nodes = sorted(candidates.out_of_service, key=lambda node: (not candidates.has_room(node), node.name))
-        self._evictions = Evictions(candidates, nodes)
+        self._evictions = _Evictions(candidates, nodes)
         self._message = (
             f"no node that is in service has the {listing(candidates.accelerators)} that it needs"
             f"{_left_out(candidates)}; {self._ahead.text}"
@@ -60,16 +67,16 @@ class _Shortage:
     """What is short for one shape of pod, whichever workload it belongs to."""
 
     def __init__(self, candidates: Candidates, cluster: ClusterReader) -> None:
-        self._candidates, self._scene = candidates, cluster
+        self._candidates, self._cluster = candidates, cluster
         self._amounts = amounts = candidates.amounts
         # Those on which the least is missing come first, and GPUs weigh the most.
         self._nodes = sorted(candidates.usable or candidates.in_service, key=self._distance)
-        self._evictions = Evictions(candidates, self._nodes)
+        self._evictions = _Evictions(candidates, self._nodes)
         self._lacking = self._nodes[0].lacks(amounts)
         short = [name for name in candidates.accelerators if name in self._lacking]
         self._gpu = (short or candidates.accelerators)[0]
         self._free = sum(node.free(self._gpu) for node in self._nodes)
-        self._cause: Cause = "stranded" if not short else "fragmented" if self._is_scattered else "busy"
+        self._cause = "stranded" if not short else "fragmented" if self._is_scattered else "busy"
 
     def reasons(self, case: Case) -> Iterator[Reason]:
         options = [self._smaller_request] if self._smaller_request else []
@@ -96,7 +103,7 @@ class _Shortage:
 
     @lazy
     def _message(self) -> str:
-        ahead = prospects(self._candidates.pod, self._scene).text
+        ahead = _prospects(self._candidates.pod, self._cluster).text
         facts = self._stranded() if self._cause == "stranded" else self._gpus_held()
         return f"{facts}{_left_out(self._candidates)}; {ahead}"
 
@@ -104,7 +111,7 @@ class _Shortage:
         node = self._nodes[0]
         lacks = [
             f"{_amount(name, node.free(name))} free of the {show_amount(name, self._amounts[name])} that it needs, "
-            f"the rest being held by {who_holds(node.holders, name, self._scene.now)}"
+            f"the rest being held by {who_holds(node.pods, name, self._cluster.now)}"
             if name != "pods"
             else f"no place for another pod, with {node.held['pods']} on it"
             for name in self._lacking
@@ -122,7 +129,7 @@ class _Shortage:
         models = listing(node.pool.model_name for node in nodes if node.pool and node.pool.models())
         which = "can reach its volumes" if self._candidates.held_by_volumes else "it may use"
         gpus = f"{gpu}{f' ({models})' * bool(models)} on the {counted(len(nodes), 'node')} that {which}"
-        holders = who_holds((each for node in nodes for each in node.holders), gpu, self._scene.now)
+        holders = who_holds((each for node in nodes for each in node.pods), gpu, self._cluster.now)
         need, free, whole = (show_amount(gpu, amount) for amount in (self._amounts[gpu], self._free, total))
         if self._cause == "fragmented":
             most = show_amount(gpu, max(node.free(gpu) for node in nodes))
@@ -157,21 +164,87 @@ class _Shortage:
             caveats.append("its pod affinity or spread constraints must allow the node too")
         if len(case.unbound_pods) > 1:
             caveats.append(f"that would place one of its {len(case.unbound_pods)} waiting pods")
-        if node and (others := self._candidates.occupancy.contenders(node, self._gpu) - len(case.unbound_pods)) > 0:
+        if node and (others := self._candidates.node_infos.contenders(node, self._gpu) - len(case.unbound_pods)) > 0:
             caveats.append(f"{counted(others, 'other pod')} waiting for {self._gpu} may go first")
         return f" ({'; '.join(caveats)})" if caveats else ""
+
+
+class _Evictions:
+    """Finds the node on which the fewest pods would have to end, to make room for one shape of pod.
+
+    Thousands of workloads may share the shape, so each node is worked out once.
+    """
+
+    def __init__(self, candidates: Candidates, nodes: list[NodeInfo]) -> None:
+        """`nodes` has the most promising first."""
+        self._candidates, self._nodes = candidates, nodes
+        self._for_anyone: dict[NodeInfo, list[PodInfo] | None] = {}
+
+    def fewest(self, case: Case) -> tuple[NodeInfo | None, list[PodInfo]]:
+        found = ((node, self._blockers(node, case)) for node in self._clearable)
+        possible = islice(((node, pods) for node, pods in found if pods is not None), _NODES_COMPARED)
+        return min(possible, key=lambda each: sum(not pod.terminating for pod in each[1]), default=(None, []))
+
+    @lazy
+    def _clearable(self) -> list[NodeInfo]:
+        has_room = self._candidates.has_room
+        return [node for node in self._nodes if has_room(node, list(filter(_stays_away, node.pods)))]
+
+    def _blockers(self, node: NodeInfo, case: Case) -> list[PodInfo] | None:
+        def may_leave(pod: PodInfo) -> bool:
+            """Whether ending the pod would help. One of the workload's own would only wait in its place."""
+            return pod.terminating or (_stays_away(pod) and not case.owns(pod))
+
+        if node not in self._for_anyone:
+            self._for_anyone[node] = self._candidates.blockers(node, _stays_away)
+        usual = self._for_anyone[node]
+        return usual if all(map(may_leave, usual or ())) else self._candidates.blockers(node, may_leave)
+
+
+def _stays_away(pod: PodInfo) -> bool:
+    """Whether the pod would stay off its node once ended. A DaemonSet's would come back."""
+    return pod.terminating or pod.workload.kind != "DaemonSet"
+
+
+class _Prospects(Struct, frozen=True):
+    """Whether a new node could come for a waiting pod."""
+
+    can_grow: bool
+    text: str
+
+
+def _prospects(pod: GpuPod, cluster: ClusterReader) -> _Prospects:
+    inventory = cluster.policy.inventory_in(cluster.facts)
+    groups = group_sizes(Shape.of(Placement(pod, inventory)), inventory)
+    growing = [group for group in groups if not group.reached]
+    if told := (growing or groups)[:_POOLS_SHOWN]:
+        return _Prospects(bool(growing), ", and ".join(map(_in_words, told)))
+    if may_grow_unseen(inventory):
+        return _Prospects(False, "the nodes are in a cloud, but whether their pool can grow is not known")
+    return _Prospects(False, "no pool is known that could grow")
+
+
+def _in_words(group: GroupSize) -> str:
+    pool = f"pool {quote(group.name)}"
+    if group.reached:
+        return f"{pool} cannot grow: it is at its limit of {group.reached}"
+    if group.max_nodes is not None:
+        return f"{pool} can still grow, from {group.nodes} to {counted(group.max_nodes, 'node')}"
+    if group.autoscaled:
+        return f"{pool} can still grow"
+    return f"{pool} has {counted(group.nodes, 'node')} and no stated limit, so it may grow"
 
 
 def _amount(resource: str, amount: Amount) -> str:
     return f"{show_amount(resource, amount)} {resource}"
 
 
-def _pods(holders: list[PodInfo]) -> str:
-    return f"pod{'s' * (len(holders) > 1)} {listing(map(str, holders), 8)}"
+def _pods(pods: list[PodInfo]) -> str:
+    return f"pod{'s' * (len(pods) > 1)} {listing(map(str, pods), 8)}"
 
 
 def _left_out(candidates: Candidates) -> str:
-    """The nodes that would suit the pod, and are not counted."""
+    """A clause about the nodes that would suit the pod, and are not counted."""
     text = ""
     if nodes := candidates.out_of_service:
         text += f"; not counted, being cordoned or not ready: {listing(node.name for node in nodes)}"

@@ -1,84 +1,114 @@
-"""Pods that wait for a volume, or for a ResourceClaim that does not exist."""
+"""The reason `volume`: a pod waits for a volume, or for a ResourceClaim that does not exist.
+
+It looks at each claim, then at the nodes that can reach the volumes, as the scheduler's VolumeBinding and VolumeZone
+plugins do, and last at what the scheduler says.
+"""
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from itertools import product
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from gpuwarden.cluster.inventory.fit import NodeFit
 from gpuwarden.cluster.inventory.pool import Pool
 from gpuwarden.diagnosis.case import Case
-from gpuwarden.diagnosis.cluster_reader import ClusterReader
+from gpuwarden.diagnosis.cluster_reader import ClusterReader, by_name, once_per_cluster
 from gpuwarden.diagnosis.device_claims import missing_claims
-from gpuwarden.diagnosis.lookups import by_name
 from gpuwarden.diagnosis.reason import Reason
-from gpuwarden.diagnosis.volume_claims import ClaimUse, bound_volume, claims_used, fault_of
-from gpuwarden.diagnosis.volume_reach import affinity_terms, meeting_each, zone_labels, zone_terms
-from gpuwarden.json_values import JsonMap, as_text
+from gpuwarden.json_values import JsonMap, as_list, as_map, as_text, dig
 from gpuwarden.kube.affinity import describe
 from gpuwarden.kube.conditions import condition_of
-from gpuwarden.kube.identity import name_of, namespace_of
-from gpuwarden.kube.selectors import NodeSelectorTerm, Requirement
-from gpuwarden.wording import clip, counted, listing, quote
+from gpuwarden.kube.identity import controller_of, name_of, namespace_of
+from gpuwarden.kube.pod import has_ended
+from gpuwarden.kube.selectors import NodeSelectorTerm, Requirement, contradicts, from_expressions
+from gpuwarden.regex import regex
+from gpuwarden.wording import clip, counted, listing, near_miss, quote
 from gpuwarden.workload.gpu_pod import GpuPod
 
 # What the scheduler says of a claim before it looks at any node.
-_OF_A_CLAIM = re.compile(
+_OF_A_CLAIM = regex(
     r'persistentvolumeclaim "[^"]+" (not found|is being deleted|bound to non-existent persistentvolume "[^"]+")'
     r'|waiting for ephemeral volume controller to create the persistentvolumeclaim "[^"]+"'
 )
 _UNBOUND = "pod has unbound immediate PersistentVolumeClaims"
 # What it says of each node that passed its tests of room, in the words of old and new versions.
-_OUT_OF_REACH = re.compile(
+_OUT_OF_REACH = regex(
     r"([0-9]+) node\(s\) (?:had volume node affinity conflict|didn't match PersistentVolume's node affinity"
     r"|had no available volume zone)"
 )
-_NONE_TO_BIND = re.compile(r"([0-9]+) node\(s\) didn't find available persistent volumes to bind")
-_NO_SPACE = re.compile(r"([0-9]+) node\(s\) did not have enough free storage")
+_NONE_TO_BIND = regex(r"([0-9]+) node\(s\) didn't find available persistent volumes to bind")
+_NO_SPACE = regex(r"([0-9]+) node\(s\) did not have enough free storage")
 # And of each node that the pod itself rules out, however long it waits.
-_RULED_OUT = re.compile(
+_RULED_OUT = regex(
     r"([0-9]+) node\(s\) (?:didn't match Pod's node affinity|had untolerated taint \{(?!node\.kubernetes\.io/))"
 )
-_ALL_NODES = re.compile(r"0/([0-9]+) nodes are available")
+_ALL_NODES = regex(r"0/([0-9]+) nodes are available")
+# By the reason of a starting pod's latest Event.
+_AFTER_EVENT = dict.fromkeys(
+    ("FailedMount", "FailedAttachVolume"), "create or release what that names; the kubelet tries again by itself"
+)
 _MOVE_THE_DATA = "copy the data to a claim that those nodes can reach, or add such a node where the volume is"
+_BIND_COMPLETED = "pv.kubernetes.io/bind-completed"
+_OLD_CLASS_ANNOTATION = "volume.beta.kubernetes.io/storage-class"
+_PRESENT_LABELS = {
+    "failure-domain.beta.kubernetes.io/zone": "topology.kubernetes.io/zone",
+    "failure-domain.beta.kubernetes.io/region": "topology.kubernetes.io/region",
+}
+_TOPOLOGY_LABELS = (*_PRESENT_LABELS.values(), *_PRESENT_LABELS)
+_IN_NO_ZONE = tuple(Requirement(key, "DoesNotExist") for key in _TOPOLOGY_LABELS)
+_MOST_TERMS = 1024  # alternatives multiply with each volume
+
+
+class _ClaimUse(Struct, frozen=True):
+    name: str
+    ephemeral: bool  # a controller makes the claim for this one pod
+
+    def __str__(self) -> str:
+        return f"PersistentVolumeClaim {quote(self.name)}"
 
 
 class _Bound(Struct, frozen=True):
-    use: ClaimUse
+    """A claim with the PersistentVolume that it is bound to."""
+
+    use: _ClaimUse
     volume: JsonMap
 
     @property
     def choices(self) -> list[list[NodeSelectorTerm]]:
-        # The scheduler does not read the zone labels of an ephemeral volume.
-        return [affinity_terms(self.volume), [()] if self.use.ephemeral else zone_terms(self.volume)]
+        """A node must meet one term of each list. The scheduler does not read an ephemeral volume's zone labels."""
+        return [_affinity_terms(self.volume), [()] if self.use.ephemeral else _zone_terms(self.volume)]
 
     @property
     def needs(self) -> list[NodeSelectorTerm]:
-        """For a message."""
-        terms = [term for term in affinity_terms(self.volume) if term]
-        return terms or [term for term in [zone_labels(self.volume)] if term]
+        """What the volume needs of a node, in the form for a message."""
+        terms = [term for term in _affinity_terms(self.volume) if term]
+        return terms or [term for term in [_zone_labels(self.volume)] if term]
 
 
 def reasons(case: Case, cluster: ClusterReader) -> Iterator[Reason]:
     for pod in case.waiting:
         yield from missing_claims(pod, cluster)
-        if uses := list(dict.fromkeys(claims_used(pod.object))):
+        if uses := list(dict.fromkeys(_claims_used(pod.object))):
             yield from (
                 list(_of_claims(pod, uses, cluster))
                 or list(_out_of_reach(pod, cluster))
                 or _in_the_schedulers_words(pod, uses, cluster)
             )
+    for message, remedy in case.cannot_start(_AFTER_EVENT):
+        yield Reason("volume", message, remedy)
 
 
 def placements(pod: GpuPod, cluster: ClusterReader) -> list[NodeSelectorTerm] | None:
     """A node must meet one of these terms to reach all the pod's volumes. None if that cannot be read."""
     bound = _bound_volumes(pod, cluster)
-    return None if bound is None else meeting_each(choice for each in bound for choice in each.choices)
+    return None if bound is None else _meeting_each(choice for each in bound for choice in each.choices)
 
 
-def _claims(pod: GpuPod, cluster: ClusterReader) -> dict[ClaimUse, JsonMap] | None:
-    """Those of the pod's that exist."""
-    uses = list(claims_used(pod.object))
+def _claims(pod: GpuPod, cluster: ClusterReader) -> dict[_ClaimUse, JsonMap] | None:
+    """The pod's claims that exist, or None if claims may not be read."""
+    uses = list(_claims_used(pod.object))
     claims = by_name(cluster, "", "PersistentVolumeClaim", namespace_of(pod.object)) if uses else {}
     return None if claims is None else {use: claims[use.name] for use in uses if use.name in claims}
 
@@ -86,17 +116,104 @@ def _claims(pod: GpuPod, cluster: ClusterReader) -> dict[ClaimUse, JsonMap] | No
 def _bound_volumes(pod: GpuPod, cluster: ClusterReader) -> list[_Bound] | None:
     if (claims := _claims(pod, cluster)) is None:
         return None
-    names = {use: name for use, claim in claims.items() if (name := bound_volume(claim))}
+    names = {use: name for use, claim in claims.items() if (name := _bound_volume(claim))}
     volumes = by_name(cluster, "", "PersistentVolume") if names else {}
     if volumes is None or not all(name in volumes for name in names.values()):
         return None
     return [_Bound(use, volumes[name]) for use, name in names.items()]
 
 
-def _of_claims(pod: GpuPod, uses: Sequence[ClaimUse], cluster: ClusterReader) -> Iterator[Reason]:
+def _of_claims(pod: GpuPod, uses: Sequence[_ClaimUse], cluster: ClusterReader) -> Iterator[Reason]:
     claims = by_name(cluster, "", "PersistentVolumeClaim", namespace_of(pod.object))
     if claims is not None:
-        yield from filter(None, (fault_of(use, pod.object, claims, cluster) for use in uses))
+        yield from filter(None, (_fault_of(use, pod.object, claims, cluster) for use in uses))
+
+
+def _claims_used(pod: JsonMap) -> Iterator[_ClaimUse]:
+    for volume in as_list(pod["spec"].get("volumes")):
+        if "persistentVolumeClaim" in volume:
+            yield _ClaimUse(volume["persistentVolumeClaim"]["claimName"], ephemeral=False)
+        elif "ephemeral" in volume:
+            yield _ClaimUse(f"{name_of(pod)}-{volume['name']}", ephemeral=True)
+
+
+def _bound_volume(claim: JsonMap) -> str:
+    """The name of the claim's volume, or "" if it is unbound. A claim can name a volume before it is bound to it."""
+    is_bound = _BIND_COMPLETED in as_map(claim["metadata"].get("annotations"))
+    return as_text(claim["spec"].get("volumeName")) if is_bound else ""
+
+
+def _fault_of(use: _ClaimUse, pod: JsonMap, claims: Mapping[str, JsonMap], cluster: ClusterReader) -> Reason | None:
+    claim = claims.get(use.name)
+    if claim is None:
+        return _missing(use, pod, claims)
+    volume = quote(claim["spec"].get("volumeName"))
+    if dig(claim, ("status", "phase")) == "Lost":
+        remedy = "restore the volume, or delete the claim and create it again, without its data"
+        return Reason("volume", f"{use} is Lost: it no longer has its PersistentVolume {volume}", remedy)
+    if "deletionTimestamp" in claim["metadata"]:
+        return Reason("volume", f"{use} is being deleted", "create it again once it is gone, or use another claim")
+    if use.ephemeral and controller_of(claim).get("uid") != pod["metadata"]["uid"]:
+        message = f"{use} has the name that the pod's ephemeral volume needs, but was not made for this pod"
+        return Reason("volume", message, "rename the pod or the volume, or delete that claim if nothing needs it")
+    if not _bound_volume(claim):
+        return _unbound(use, claim, cluster)
+    if "ReadWriteOncePod" in as_list(claim["spec"].get("accessModes")) and not use.ephemeral:
+        return _in_use(use, pod, cluster)
+    return None
+
+
+def _missing(use: _ClaimUse, pod: JsonMap, claims: Mapping[str, JsonMap]) -> Reason:
+    namespace = namespace_of(pod)
+    if use.ephemeral:
+        remedy = f"if this lasts, `kubectl describe pod -n {namespace} {name_of(pod)}` shows what refuses it"
+        return Reason("volume", f"{use}, for an ephemeral volume, has not been created", remedy)
+    meant = near_miss(use.name, claims)
+    remedy = f"create it, or correct claimName{f' (there is {quote(meant)})' if meant else ''}"
+    return Reason("volume", f"{use} does not exist in namespace {quote(namespace)}", remedy)
+
+
+def _unbound(use: _ClaimUse, claim: JsonMap, cluster: ClusterReader) -> Reason | None:
+    spec = claim["spec"]
+    events = f"`kubectl describe pvc -n {namespace_of(claim)} {use.name}`"
+    if volume := spec.get("volumeName"):
+        message = f"{use} is not bound to the PersistentVolume {quote(volume)} that it names"
+        return Reason("volume", message, f"check that the volume exists, is free and suits the claim; see {events}")
+    name = as_map(claim["metadata"].get("annotations")).get(_OLD_CLASS_ANNOTATION, spec.get("storageClassName"))
+    if not name:
+        remedy = "create it again with a storageClassName, or have a PersistentVolume made that suits it"
+        return Reason("volume", f"{use} is not bound, and has no StorageClass to make it a volume", remedy)
+    classes = by_name(cluster, "storage.k8s.io", "StorageClass")
+    if classes is None:
+        return None
+    if name not in classes:
+        others = f"one of {listing(sorted(classes))}" if classes else "a class that the platform team adds"
+        message = f"{use} is not bound, and its StorageClass {quote(name)} does not exist"
+        return Reason("volume", message, f"create the claim again with {others}")
+    if classes[name].get("volumeBindingMode") == "WaitForFirstConsumer":
+        return None
+    message = f"{use} is not bound: StorageClass {quote(name)} has not given it a volume"
+    return Reason("volume", message, f"see what {classes[name]['provisioner']} says in {events}")
+
+
+def _in_use(use: _ClaimUse, pod: JsonMap, cluster: ClusterReader) -> Reason | None:
+    namespace = namespace_of(pod)
+    if (user := _users(cluster, namespace).get(use.name)) is None:
+        return None
+    workloads = {each.name: each.workload for each in cluster.pods(namespace)}
+    remedy = "wait for that pod to end, or give each pod a claim of its own"
+    if (own := workloads.get(name_of(pod))) and own.kind == "Deployment" and own == workloads.get(user):
+        remedy = "give the Deployment one replica and `strategy: {type: Recreate}`, or use another access mode"
+    message = f"{use} is ReadWriteOncePod, and pod {quote(user)} uses it"
+    return Reason("volume", message, remedy, blockers=(f"{namespace}/{user}",))
+
+
+@once_per_cluster
+def _users(cluster: ClusterReader, namespace: str) -> dict[str, str]:
+    """For each claim in use, a pod that has it on a node."""
+    pods = cluster.objects("", "Pod", namespace) or ()
+    placed = (pod for pod in pods if pod["spec"].get("nodeName") and not has_ended(pod))
+    return {use.name: name_of(pod) for pod in placed for use in _claims_used(pod)}
 
 
 def _out_of_reach(pod: GpuPod, cluster: ClusterReader) -> Iterator[Reason]:
@@ -106,7 +223,7 @@ def _out_of_reach(pod: GpuPod, cluster: ClusterReader) -> Iterator[Reason]:
         return
 
     def is_reached(volumes: list[_Bound]) -> bool:
-        terms = meeting_each([pod.placements(), *(choice for each in volumes for choice in each.choices)])
+        terms = _meeting_each([pod.placements(), *(choice for each in volumes for choice in each.choices)])
         if terms is None:
             return True
         fit = NodeFit(pod, inventory, terms)
@@ -144,14 +261,53 @@ def _where_they_are(suitable: dict[Pool, int], keys: list[str]) -> str:
     return " and ".join(str(Requirement(key, "In", found)) for key, found in known.items()) or "no such label"
 
 
-def _in_the_schedulers_words(pod: GpuPod, uses: Sequence[ClaimUse], cluster: ClusterReader) -> Iterator[Reason]:
-    """Only for what we could not see ourselves: its message stays until it next tries the pod."""
+def _affinity_terms(volume: JsonMap) -> list[NodeSelectorTerm]:
+    """The volume's node affinity. The scheduler tests it against labels alone, so matchFields has no effect."""
+    required = dig(volume, ("spec", "nodeAffinity", "required"))
+    if required is None:
+        return [()]
+    terms = as_list(required.get("nodeSelectorTerms"))
+    return [from_expressions(term.get("matchExpressions")) for term in terms if any(term.values())]
+
+
+def _zone_labels(volume: JsonMap) -> NodeSelectorTerm:
+    labels = as_map(volume["metadata"].get("labels"))
+    zones = {key: tuple(labels[key].split("__")) for key in _TOPOLOGY_LABELS if key in labels}
+    return tuple(Requirement(key, "In", values) for key, values in zones.items() if all(values))
+
+
+def _zone_terms(volume: JsonMap) -> list[NodeSelectorTerm]:
+    """The terms of which a node must meet one, by the volume's zone labels. A node in no zone may use any volume."""
+    if not (needs := _zone_labels(volume)):
+        return [()]
+    return [*(sum(ways, ()) for ways in product(*map(_ways_to_meet, needs))), _IN_NO_ZONE]
+
+
+def _ways_to_meet(need: Requirement) -> list[NodeSelectorTerm]:
+    if need.key not in _PRESENT_LABELS:
+        return [(need,)]
+    return [(need,), (Requirement(need.key, "DoesNotExist"), replace(need, key=_PRESENT_LABELS[need.key]))]
+
+
+def _meeting_each(choices: Iterable[list[NodeSelectorTerm]]) -> list[NodeSelectorTerm] | None:
+    """The terms that meet one term of each list. None if they are too many to weigh."""
+    joined: list[NodeSelectorTerm] = [()]
+    for terms in choices:
+        pairs = ((own, term) for own in joined for term in terms if not any(contradicts(own, need) for need in term))
+        joined = list(dict.fromkeys(tuple(sorted({*own, *term})) for own, term in pairs))
+        if len(joined) > _MOST_TERMS:
+            return None
+    return joined
+
+
+def _in_the_schedulers_words(pod: GpuPod, uses: Sequence[_ClaimUse], cluster: ClusterReader) -> Iterator[Reason]:
+    """Repeats the scheduler, but only on what we could not see ourselves: its message stays until its next try."""
     said = as_text(condition_of(pod.object, "PodScheduled").get("message")).partition(" preemption:")[0]
     claims, look = _claims(pod, cluster), f"see `kubectl describe pvc -n {namespace_of(pod.object)}`"
     if claims is None and (found := _OF_A_CLAIM.search(said)):
         yield Reason("volume", f"the scheduler says: {found[0]}", "create the claim, or use another")
         return
-    unbound = [use for use in uses if claims is None or not bound_volume(claims[use])]
+    unbound = [use for use in uses if claims is None or not _bound_volume(claims[use])]
     if unbound and _UNBOUND in said:
         yield Reason("volume", f"{_one_of(unbound)} is not bound; the scheduler says: {_UNBOUND}", look)
     elif unbound and (_is_all_that(_NONE_TO_BIND, said, pod, cluster) or _is_all_that(_NO_SPACE, said, pod, cluster)):
@@ -163,7 +319,7 @@ def _in_the_schedulers_words(pod: GpuPod, uses: Sequence[ClaimUse], cluster: Clu
         yield Reason("volume", f"{message}; the scheduler says: {said}", _MOVE_THE_DATA)
 
 
-def _one_of(uses: Sequence[ClaimUse]) -> str:
+def _one_of(uses: Sequence[_ClaimUse]) -> str:
     return str(uses[0]) if len(uses) == 1 else f"one of the claims {listing(use.name for use in uses)}"
 
 

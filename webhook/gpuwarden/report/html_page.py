@@ -1,18 +1,38 @@
 """An audit as one self-contained page."""
 
 from collections import Counter
+from collections.abc import Sequence
 from datetime import datetime
 from functools import partial
 from pathlib import Path
 
 import jinja2
+from msgspec import Struct
+from msgspec.structs import replace
 
 from gpuwarden.engine import Finding
 from gpuwarden.kube.identity import ObjectReference
 from gpuwarden.kube.times import show_age
-from gpuwarden.report.audit_report import STATES, AuditReport, show_count
-from gpuwarden.report.node_picture import node_groups
-from gpuwarden.wording import counted, printable
+from gpuwarden.report.audit_report import STATES, AuditReport, NodeGpus, show_count
+from gpuwarden.wording import counted, listing, printable
+
+_MOST_DRAWN_SINGLY = 28
+_MOST_GROUPS = 42
+_MOST_CELLS = 16
+
+
+class NodeGroup(Struct, frozen=True):
+    """Nodes whose GPUs are in the same state."""
+
+    example: NodeGpus
+    size: int
+    names: str
+
+    @property
+    def has_cells(self) -> bool:
+        """Whether each GPU gets a square. Fractions and many shares are drawn as a bar."""
+        amounts = self.example.states.values()
+        return sum(amounts) <= _MOST_CELLS and all(amount == int(amount) for amount in amounts)
 
 
 def audit_page(report: AuditReport, now: datetime) -> str:
@@ -42,8 +62,22 @@ def audit_page(report: AuditReport, now: datetime) -> str:
     return page.encode("ascii", "xmlcharrefreplace").decode() + "\n"
 
 
+def node_groups(nodes: Sequence[NodeGpus]) -> tuple[list[NodeGroup], int]:
+    """The tiles that draw a pool's nodes, of which there is a bounded number, and how many nodes none of them shows."""
+    if len(nodes) <= _MOST_DRAWN_SINGLY:
+        return [NodeGroup(node, 1, node.name) for node in nodes], 0
+    alike: dict[NodeGpus, list[NodeGpus]] = {}
+    for node in nodes:
+        alike.setdefault(replace(node, name=""), []).append(node)
+    groups = [NodeGroup(same[0], len(same), listing((node.name for node in same), 12)) for same in alike.values()]
+    # Where some must go, those with a problem stay, and then the largest.
+    groups.sort(key=lambda group: (not group.example.obstacle, -group.size))
+    kept = sorted(groups[:_MOST_GROUPS], key=lambda group: (group.example.obstacle, -group.example.held))
+    return kept, sum(group.size for group in groups[_MOST_GROUPS:])
+
+
 def _totals(report: AuditReport) -> dict[str, float]:
-    """Empty if what is held is unknown."""
+    """The GPUs in each state, over all pools. Empty if what is held is unknown."""
     if not report.capacity or any(pool.held is None for pool in report.capacity):
         return {}
     by_pool = [pool.states for pool in report.capacity]

@@ -45,7 +45,7 @@ def why_json(explanations: list[Explanation]) -> JsonMap:
 
 
 def explanation_lines(explanation: Explanation, now: datetime, *, colour: bool = False) -> Iterator[str]:
-    """Each is safe to print."""
+    """The lines of text for one workload, each safe to print."""
 
     def strong(text: str, hue: str | None = None) -> str:
         return click.style(printable(text), fg=hue, bold=True) if colour else printable(text)

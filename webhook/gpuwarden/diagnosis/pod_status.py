@@ -1,4 +1,4 @@
-"""Reads what went wrong out of the status that a kubelet wrote."""
+"""Reads the status that a kubelet wrote: whether a pod is well, and if not, what went wrong."""
 
 from collections.abc import Iterator
 from datetime import datetime, timedelta
@@ -6,12 +6,13 @@ from datetime import datetime, timedelta
 from msgspec import Struct
 from msgspec.structs import replace
 
-from gpuwarden.diagnosis.case import NO_OBSTACLE
 from gpuwarden.json_values import JsonMap, KeyPath, as_list, as_map, as_text, dig
 from gpuwarden.kube.conditions import condition_of
 from gpuwarden.kube.times import read_time
 from gpuwarden.rules.symptom import Failure
 
+STARTING = "starting"
+_NO_OBSTACLE = ("", "ContainerCreating", "PodInitializing")  # why a container may be waiting
 _STATUSES = {"initContainers": "initContainerStatuses", "containers": "containerStatuses"}
 _NO_IMAGE = (
     *("ErrImagePull", "ImagePullBackOff", "ErrImageNeverPull", "InvalidImageName", "ImageInspectError"),
@@ -42,16 +43,42 @@ class PodFailure(Struct, frozen=True):
         return as_map(dig(self.pod, self.container_path)) if self.container_path else {}
 
 
+def untroubled_state(pod: JsonMap) -> str | None:
+    """A word for a pod that needs no explaining; None for one that waits for a node, has failed or is crashing."""
+    status = as_map(pod.get("status"))
+    if "deletionTimestamp" in pod["metadata"]:
+        return "terminating"
+    if status.get("phase") == "Succeeded":
+        return "completed"
+    if has_failed(pod) or not dig(pod, ("spec", "nodeName")):
+        return None
+    if condition_of(pod, "Ready").get("status") == "True":
+        return "running"
+    if any(map(_is_troubled, _container_statuses(pod))):
+        return None
+    return "running but not ready" if status.get("phase") == "Running" else STARTING
+
+
+def _container_statuses(pod: JsonMap) -> Iterator[JsonMap]:
+    return (each for field in _STATUSES.values() for each in as_list(dig(pod, ("status", field))))
+
+
+def _is_troubled(container: JsonMap) -> bool:
+    if ended := dig(container, ("state", "terminated")):
+        return bool(ended.get("exitCode"))
+    crashed_before = dig(container, ("lastState", "terminated", "exitCode")) and not container.get("ready")
+    return bool(crashed_before) or as_text(dig(container, ("state", "waiting", "reason"))) not in _NO_OBSTACLE
+
+
 def has_failed(pod: JsonMap) -> bool:
     return bool(dig(pod, ("status", "phase")) == "Failed")
 
 
 def last_change(pod: JsonMap) -> datetime:
     status = as_map(pod.get("status"))
-    containers = (each for field in _STATUSES.values() for each in as_list(status.get(field)))
     times = [pod["metadata"]["creationTimestamp"], status.get("startTime")]
     times += [each.get("lastTransitionTime") for each in as_list(status.get("conditions"))]
-    times += [dig(each, ("state", "terminated", "finishedAt")) for each in containers]
+    times += [dig(each, ("state", "terminated", "finishedAt")) for each in _container_statuses(pod)]
     return max(filter(None, map(read_time, times)))
 
 
@@ -92,7 +119,7 @@ def _of_container(pod: JsonMap, path: KeyPath, status: JsonMap, now: datetime) -
         if ended.failure in (Failure.CRASHED, Failure.KILLED):
             ended = replace(ended, reason=waiting)
         yield replace(ended, restarts=restarts, previous=True)
-    elif waiting not in NO_OBSTACLE:
+    elif waiting not in _NO_OBSTACLE:
         yield PodFailure(pod, Failure.NO_IMAGE if waiting in _NO_IMAGE else Failure.NOT_STARTED, waiting, message, path)
     elif before.get("exitCode") and now - (read_time(dig(state, ("running", "startedAt"))) or now) < RECENT:
         yield replace(_ended(pod, path, before), restarts=restarts, previous=True)
@@ -112,7 +139,10 @@ def _ended(pod: JsonMap, path: KeyPath, run: JsonMap) -> PodFailure:
 
 
 def _as_probe_gives_up(pod: JsonMap, path: KeyPath, run: JsonMap) -> bool:
-    """A program may answer the kubelet's SIGTERM with any exit code, so only the time tells."""
+    """Whether a run ended when its liveness probe would have ended it.
+
+    A program may answer the kubelet's SIGTERM with any exit code, so only the time tells.
+    """
     probe = as_map(dig(pod, (*path, "livenessProbe")))
     started, finished = read_time(run.get("startedAt")), read_time(run.get("finishedAt"))
     if not (probe and started and finished):

@@ -1,12 +1,12 @@
-"""Judges what is in a cluster now. It only lists."""
+"""Judges what is in a cluster now, and gathers the report of `gpuwarden audit`. It only lists."""
 
 from collections.abc import Collection, Iterable, Sequence
 from datetime import datetime
 
 from msgspec.structs import replace
 
-from gpuwarden.audit.cluster_reader import LiveClusterReader
 from gpuwarden.audit.installed_policy import ChosenPolicy
+from gpuwarden.audit.live_reader import LiveClusterReader
 from gpuwarden.audit.survey import Listed, Survey
 from gpuwarden.audit.usage import Usage
 from gpuwarden.client.api import ApiError
@@ -17,7 +17,7 @@ from gpuwarden.cluster.facts.table import NODES
 from gpuwarden.cluster.inventory.inventory import Inventory
 from gpuwarden.cluster.inventory.pool import Pool, PoolSpec
 from gpuwarden.diagnosis.explain import explain
-from gpuwarden.diagnosis.node_info import NodeInfos
+from gpuwarden.diagnosis.node_info import NodeInfos, gpu_pod
 from gpuwarden.diagnosis.reason import Explanation
 from gpuwarden.documents.problems import Problem
 from gpuwarden.engine import ACTIONS, Finding, Phase, evaluate
@@ -28,7 +28,6 @@ from gpuwarden.report.audit_report import AuditReport, Stuck
 from gpuwarden.report.results import Entry, Result
 from gpuwarden.rules import NEVER_RUNS
 from gpuwarden.wording import listing
-from gpuwarden.workload.gpu_pod import GpuPod
 from gpuwarden.workload.traits import Trait
 
 
@@ -41,7 +40,7 @@ def _running_pools(inventory: Inventory, live: Iterable[PoolSpec]) -> list[Pool]
 
 
 def _worst_first(findings: dict[ObjectReference, list[Finding]]) -> list[Entry]:
-    """A workload's findings stand together, and its worst one decides where."""
+    """Orders the findings. Those of one workload stand together, and its worst one decides where."""
 
     def rank(finding: Finding) -> int:
         return ACTIONS.index(finding.action)
@@ -58,19 +57,19 @@ class Audit:
         self._survey = Survey(lister, chosen.cluster, (), now.date())
         self._cluster = self._survey.cluster
         self._policy, self._defaults = chosen.policy, chosen.policy.without_rules()
-        self._scene = LiveClusterReader(lister, self._policy, self._cluster, now)
+        self._reader = LiveClusterReader(lister, self._policy, self._cluster, now)
         # By the topmost workload, so that it is reported once and not once for each pod.
         self._findings: dict[ObjectReference, list[Finding]] = {}
         self._stuck: dict[ObjectReference, Stuck] = {}
 
     def run(self, namespaces: Sequence[str]) -> AuditReport:
-        """`namespaces` are those to which the lister keeps, if any."""
+        """Lists and judges everything. `namespaces` are those to which the lister keeps, if any."""
         for each in self._survey.workloads(self._policy):
-            self._scene.take(each)
+            self._reader.take(each)
             if each.request.namespace not in self._excluded:
                 self._add(each.top, evaluate(each.object, each.request, self._policy, self._cluster).findings)
         for pod in self._survey.pods(ended=True):
-            self._scene.take(pod)
+            self._reader.take(pod)
             if not has_ended(pod.object):
                 self._take_pod(pod)
         return self._report(namespaces)
@@ -78,7 +77,7 @@ class Audit:
     def _take_pod(self, listed: Listed) -> None:
         obj, request, top = listed.object, listed.request, listed.top
         spec = as_map(obj.get("spec"))
-        pod = GpuPod(obj, self._policy.workloads.locations(obj)[0], self._policy.families)
+        pod = gpu_pod(obj, self._policy)
         if spec.get("nodeName"):
             obj = unbound(obj)
         elif not pod.traits.isdisjoint((Trait.GPU, Trait.UNKNOWN_NAME)) and not spec.get("schedulingGates"):
@@ -90,7 +89,7 @@ class Audit:
             self._add(top, evaluate(obj, request, self._policy, self._cluster).findings)
 
     def _add(self, subject: ObjectReference, findings: list[Finding]) -> None:
-        """Pods repeat their workload's findings, so a rule and action that the subject already has is dropped."""
+        """Adds the findings whose rule and action are new to the subject, since pods repeat their workload's."""
         so_far = self._findings.setdefault(subject, [])
         if findings:
             spoken = {(finding.rule, finding.action) for finding in so_far}
@@ -101,14 +100,14 @@ class Audit:
     def _report(self, namespaces: Sequence[str]) -> AuditReport:
         lister = self._lister
         already_told = len(lister.unreadable)
-        waiting, occupancy = self._diagnose()
+        waiting, node_infos = self._diagnose()
         notes = list(dict.fromkeys(lister.notes))
         if unread := lister.unreadable[already_told:]:
             notes.append(f"not allowed to list {listing(unread, 40)}, so no count or reason that needs them is given")
         # What DRA adds to a node is only an upper bound, and so is no capacity to report.
         of_nodes = self._policy.inventory_in(ClusterSnapshot({NODES: self._cluster.of(NODES)}))
         pools = _running_pools(of_nodes, self._survey.live[NODES].all_seen())
-        usage = Usage(self._policy.families, pools, self._scene.surveyed_holders(), occupancy)
+        usage = Usage(self._policy.families, pools, self._reader.surveyed_pods(), node_infos)
         quotas = self._cluster.of(RESOURCE_QUOTAS)
         saw_some = lister.saw_any("Pod") and not lister.saw_all("Pod")
         return AuditReport(
@@ -129,16 +128,16 @@ class Audit:
         )
 
     def _diagnose(self) -> tuple[list[Explanation], NodeInfos | None]:
-        """A list that breaks off here is an error in the report, and loses none of the findings."""
-        waiting, occupancy = [], None
+        """Explains what waits. A list that breaks off here is an error in the report, and loses no finding."""
+        waiting, node_infos = [], None
         try:
-            occupancy = self._scene.occupancy()
-            for case in self._scene.cases.of_gpu_workloads():
+            node_infos = self._reader.node_infos()
+            for case in self._reader.cases.of_gpu_workloads():
                 if (explanation := explain(case)).stuck:
                     waiting.append(explanation)
         except ApiError as error:
             self._lister.problems.append(Problem("waiting workloads", None, f"cannot all be explained: {error}"))
-        return sorted(waiting, key=lambda each: each.since or self._now), occupancy
+        return sorted(waiting, key=lambda each: each.since or self._now), node_infos
 
     def _result(self) -> Result:
         result = Result("cluster")

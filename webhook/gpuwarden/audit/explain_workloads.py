@@ -1,16 +1,47 @@
-"""Reads KIND/NAME as kubectl does, and fetches the object."""
+"""Finds the workloads that `why` was asked about, by KIND/NAME as kubectl does, and explains them."""
 
 from collections.abc import Iterator, Sequence
+from datetime import datetime
 from urllib.parse import quote as url_quote
 
+from gpuwarden.audit.live_reader import LiveClusterReader
+from gpuwarden.audit.survey import Survey
 from gpuwarden.client.api import FORBIDDEN, Api, ApiError
 from gpuwarden.client.listing import Lister, Resource
+from gpuwarden.cluster.facts.snapshot import ClusterSnapshot
+from gpuwarden.diagnosis.explain import explain
+from gpuwarden.diagnosis.reason import Explanation
 from gpuwarden.documents.problems import UserError
 from gpuwarden.json_values import JsonMap
-from gpuwarden.kube.identity import name_of
+from gpuwarden.kube.identity import name_of, reference_to
 from gpuwarden.kube.kinds import BUILT_IN, CUSTOM
 from gpuwarden.policy.compiled import Policy
 from gpuwarden.wording import listing, near_miss, quote
+
+
+def explain_workloads(
+    lister: Lister, policy: Policy, given: ClusterSnapshot, asked: list[JsonMap], now: datetime
+) -> list[Explanation]:
+    """Explains each object that was asked about, stuck or not; with none, every GPU workload that the lister sees."""
+    survey = Survey(lister, given, (), now.date())
+    cluster = LiveClusterReader(lister, policy, survey.cluster, now)
+    for listed in survey.workloads(policy):
+        cluster.take(listed)
+    for listed in survey.pods(ended=True):
+        cluster.take(listed)
+    if not lister.saw_any("Pod") and not (asked and all(obj["kind"] == "Pod" for obj in asked)):
+        raise ApiError(FORBIDDEN, "; ".join(each.message for each in lister.problems if each.file == "pods"))
+    if not asked:
+        return [explain(case) for case in cluster.cases.of_gpu_workloads()]
+    explanations = []
+    for obj in asked:
+        if not (case := cluster.cases.of_object(obj)):  # it has ended, or may be read only by name
+            cluster.take(survey.listed(obj))
+            case = cluster.cases.of_object(obj)
+        if not case:
+            raise UserError(f"{reference_to(obj)} is no workload: it describes no pods")
+        explanations.append(explain(case))
+    return explanations
 
 
 def read_targets(words: Sequence[str]) -> list[tuple[str, str]]:
@@ -38,7 +69,7 @@ def fetch(lister: Lister, policy: Policy, namespace: str, kind: str, name: str) 
 
 
 def require_namespace(api: Api, namespace: str) -> None:
-    """A list in a namespace that does not exist is just empty, which would read as if all were well."""
+    """Fails if there is no such namespace. A list in it would just be empty, which reads as if all were well."""
     try:
         exists = namespace not in (".", "..") and api.find(f"/api/v1/namespaces/{url_quote(namespace, safe='')}")
     except ApiError as error:
@@ -63,7 +94,7 @@ def _resource(lister: Lister, policy: Policy, spelling: str) -> Resource:
 
 
 def _workload_resources(lister: Lister, policy: Policy) -> Iterator[Resource]:
-    """Built-in kinds come first, so that `job` is not Volcano's."""
+    """The kinds of workload that the cluster serves. Built-in ones come first, so that `job` is not Volcano's."""
     kinds = [("", "Pod"), *((each.group, each.kind) for each in (*BUILT_IN, *CUSTOM, *policy.workloads.custom))]
     return filter(None, (lister.find(group, kind) for group, kind in kinds))
 

@@ -6,9 +6,8 @@ from datetime import datetime
 from gpuwarden.audit.survey import LONGEST_CHAIN, Listed
 from gpuwarden.client.listing import Lister
 from gpuwarden.cluster.facts.snapshot import ClusterSnapshot
-from gpuwarden.diagnosis.cases import Cases
-from gpuwarden.diagnosis.node_info import NodeInfos
-from gpuwarden.diagnosis.pod_info import PodInfo, PodInfoReader
+from gpuwarden.diagnosis.case import Cases
+from gpuwarden.diagnosis.node_info import NodeInfos, PodInfo, PodInfoReader
 from gpuwarden.json_values import JsonMap
 from gpuwarden.kube.identity import ObjectReference, controller_of, name_of
 from gpuwarden.kube.pod import has_ended
@@ -19,14 +18,14 @@ _NOT_ENDED = "status.phase!=Succeeded,status.phase!=Failed"
 
 
 class LiveClusterReader:
-    """Give it all that a Survey lists, with `take`, before asking for its cases."""
+    """A ClusterReader over a Lister. Give it all that a Survey lists, with `take`, before asking for its cases."""
 
     def __init__(self, lister: Lister, policy: Policy, facts: ClusterSnapshot, now: datetime) -> None:
         self.policy, self.facts, self.now = policy.without_rules(), facts, now
         self.cases = Cases(self)
         self._lister = lister
-        self._reader = PodInfoReader(self.policy, facts)
-        self._holders: dict[str, list[PodInfo]] = {}
+        self._pod_reader = PodInfoReader(self.policy, facts)
+        self._pods: dict[str, list[PodInfo]] = {}
         self._links: dict[tuple[str, str, str], dict[str, tuple[str, JsonMap]]] = {}
         self._lists: dict[tuple[str, ...], list[JsonMap] | None] = {}
 
@@ -35,7 +34,7 @@ class LiveClusterReader:
         top, owners = self._whole_lineage(listed)
         self.cases.add(obj, top, owners)
         if obj["apiVersion"] == "v1" and obj["kind"] == "Pod" and not has_ended(obj):
-            self._holders.setdefault(listed.request.namespace, []).append(self._reader.read(obj, top))
+            self._pods.setdefault(listed.request.namespace, []).append(self._pod_reader.read(obj, top))
 
     def objects(self, group: str, kind: str, namespace: str = "") -> Sequence[JsonMap] | None:
         return self._list(group, kind, namespace, "")
@@ -43,31 +42,33 @@ class LiveClusterReader:
     def failed_creations(self, namespace: str) -> Sequence[JsonMap] | None:
         return self._list("", "Event", namespace, "reason=FailedCreate")
 
-    def holders(self, namespace: str) -> Sequence[PodInfo]:
-        return self._holders.get(namespace, ())
+    def pods(self, namespace: str) -> Sequence[PodInfo]:
+        return self._pods.get(namespace, ())
 
-    def surveyed_holders(self) -> Iterator[PodInfo]:
-        return (holder for holders in self._holders.values() for holder in holders)
+    def surveyed_pods(self) -> Iterator[PodInfo]:
+        return (pod for pods in self._pods.values() for pod in pods)
 
-    def occupancy(self) -> NodeInfos | None:
-        return self._occupancy
+    def node_infos(self) -> NodeInfos | None:
+        return self._node_infos
+
+    holders, occupancy = pods, node_infos
 
     @lazy
-    def _occupancy(self) -> NodeInfos | None:
+    def _node_infos(self) -> NodeInfos | None:
         lister = self._lister
         if lister.saw_all("Pod"):
-            holders: list[PodInfo] | None = list(self.surveyed_holders())
+            pods: list[PodInfo] | None = list(self.surveyed_pods())
         else:
             reader = PodInfoReader(self.policy, self.facts)
-            pods = lister.whole_list("", "Pod", fields=_NOT_ENDED)
-            holders = None if pods is None else [reader.read(pod) for pod in pods]
-        nodes = None if holders is None else lister.whole_list("", "Node")
-        if holders is None or nodes is None:
+            listed = lister.whole_list("", "Pod", fields=_NOT_ENDED)
+            pods = None if listed is None else [reader.read(pod) for pod in listed]
+        nodes = None if pods is None else lister.whole_list("", "Node")
+        if pods is None or nodes is None:
             return None
-        return NodeInfos(nodes, holders, self.policy.inventory_in(self.facts))
+        return NodeInfos(nodes, pods, self.policy.inventory_in(self.facts))
 
     def _whole_lineage(self, listed: Listed) -> tuple[ObjectReference, tuple[str, ...]]:
-        """Goes on through owners that are no workloads, such as a Knative Revision or a leader pod."""
+        """Its topmost owner and its owners' uids, also through those that are no workloads, as a Knative Revision."""
         top, owners = listed.top, listed.owners
         while listed.unlisted_owner and len(owners) < LONGEST_CHAIN and (link := self._link(top)):
             uid, owner = link
