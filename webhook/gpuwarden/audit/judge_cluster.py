@@ -21,9 +21,9 @@ from gpuwarden.diagnosis.node_info import NodeInfos, gpu_pod
 from gpuwarden.diagnosis.reason import Explanation
 from gpuwarden.documents.problems import Problem
 from gpuwarden.engine import ACTIONS, Finding, Phase, evaluate
-from gpuwarden.json_values import as_map
 from gpuwarden.kube.identity import ObjectReference
 from gpuwarden.kube.pod import has_ended, unbound
+from gpuwarden.kube.schedulers import scheduling_gates
 from gpuwarden.report.audit_report import AuditReport, Stuck
 from gpuwarden.report.results import Entry, Result
 from gpuwarden.rules import NEVER_RUNS
@@ -76,11 +76,10 @@ class Audit:
 
     def _take_pod(self, listed: Listed) -> None:
         obj, request, top = listed.object, listed.request, listed.top
-        spec = as_map(obj.get("spec"))
         pod = gpu_pod(obj, self._policy)
-        if spec.get("nodeName"):
+        if pod.spec.get("nodeName"):
             obj = unbound(obj)
-        elif not pod.traits.isdisjoint((Trait.GPU, Trait.UNKNOWN_NAME)) and not spec.get("schedulingGates"):
+        elif not pod.traits.isdisjoint((Trait.GPU, Trait.UNKNOWN_NAME)) and not scheduling_gates(pod.spec):
             findings = evaluate(obj, replace(request, phase=Phase.VALIDATE), self._defaults, self._cluster).findings
             if reasons := [f"[{each.rule}] {each.message}" for each in findings if each.rule in NEVER_RUNS]:
                 before = self._stuck.get(top, Stuck(top, 0, reasons))

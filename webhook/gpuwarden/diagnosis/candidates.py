@@ -1,19 +1,26 @@
 """The nodes that one waiting pod may use, and what stands in its way on each."""
 
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Callable, Collection
 
 from gpuwarden.cluster.inventory.fit import NodeFit, counts_by_allocatable
 from gpuwarden.diagnosis import volume
 from gpuwarden.diagnosis.case import scheduling_key
 from gpuwarden.diagnosis.cluster_reader import ClusterReader, once_per_cluster
-from gpuwarden.diagnosis.node_info import HostPort, NodeInfo, NodeInfos, PodInfo, host_ports
-from gpuwarden.json_values import JsonMap, as_list, dig
+from gpuwarden.diagnosis.node_info import NodeInfo, NodeInfos, PodInfo
+from gpuwarden.json_values import dig
 from gpuwarden.kube.conditions import condition_of
 from gpuwarden.kube.identity import namespace_of
+from gpuwarden.kube.node_filters import (
+    anti_affinity_terms,
+    fits_when_empty,
+    host_ports,
+    ports_clash,
+    selects,
+    tolerates,
+)
 from gpuwarden.kube.pod import REQUIRED_ANTI_AFFINITY
-from gpuwarden.kube.schedulers import DEFAULT_SCHEDULER
-from gpuwarden.kube.selectors import NodeSelectorTerm, from_expressions, from_labels, matches
-from gpuwarden.kube.taints import Taint
+from gpuwarden.kube.schedulers import DEFAULT_SCHEDULER, scheduling_gates
+from gpuwarden.kube.selectors import NodeSelectorTerm
 from gpuwarden.lazy import lazy
 from gpuwarden.workload.gpu_pod import GpuPod
 
@@ -31,12 +38,9 @@ class Candidates:
         self.in_service: list[NodeInfo] = []
         self.out_of_service: list[NodeInfo] = []  # cordoned, starting or unwell
         for node in node_infos.nodes.values():
-            large_enough = all(node.allocatable.get(name, 0) >= amount for name, amount in self.amounts.items())
-            selected = large_enough and all(
-                any(matches(term, node.labels) for term in terms) for terms in (fit.placements, volumes)
-            )
-            if selected and self._tolerates(node.taints):
-                (self.in_service if self._tolerates(node.passing_taints) else self.out_of_service).append(node)
+            suits = fits_when_empty(self.amounts, node.allocatable) and selects(fit.placements, node.labels)
+            if suits and selects(volumes, node.labels) and tolerates(pod, node.taints):
+                (self.in_service if tolerates(pod, node.passing_taints) else self.out_of_service).append(node)
         self.rivals = self._find_rivals()
         self.usable = [node for node in self.in_service if not self.rivals[node]]
 
@@ -70,42 +74,23 @@ class Candidates:
                 leaving = others
         return leaving
 
-    def _tolerates(self, taints: Collection[Taint]) -> bool:
-        return all(taint.tolerated_by(as_list(self.pod.spec.get("tolerations"))) for taint in taints)
-
     def _find_rivals(self) -> dict[NodeInfo, list[PodInfo]]:
         """The pods that keep it off each node, by a host port or by its own anti-affinity."""
         ports = host_ports(self.pod)
         rivals = {
-            node: [each for each in node.pods if _clash(ports, each.host_ports)] if ports else []
+            node: [each for each in node.pods if ports_clash(ports, each.host_ports)] if ports else []
             for node in (*self.in_service, *self.out_of_service)
         }
-        for term in as_list(dig(self.pod.spec, REQUIRED_ANTI_AFFINITY)):
-            by_domain: dict[str, list[PodInfo]] = {}
-            for domain, pod in self._shunned(term):
-                by_domain.setdefault(domain, []).append(pod)
+        for term in anti_affinity_terms(self.pod):
+            key, by_domain = term.topology_key, dict[str, list[PodInfo]]()
+            for node in self.node_infos.nodes.values():
+                if key in node.labels:
+                    shunned = (each for each in node.pods if term.selects(each.namespace, each.labels))
+                    by_domain.setdefault(node.labels[key], []).extend(shunned)
             for node, found in rivals.items():
-                if term["topologyKey"] in node.labels:
-                    found += by_domain.get(node.labels[term["topologyKey"]], ())
+                if key in node.labels:
+                    found += by_domain[node.labels[key]]
         return rivals
-
-    def _shunned(self, term: JsonMap) -> Iterator[tuple[str, PodInfo]]:
-        """Leaves out those that only a namespaceSelector takes in, so that no node is ruled out wrongly."""
-        if (selector := term.get("labelSelector")) is None:
-            return
-        needs = from_labels(selector.get("matchLabels")) + from_expressions(selector.get("matchExpressions"))
-        own = [] if "namespaceSelector" in term else [namespace_of(self.pod.object)]
-        namespaces, everywhere = term.get("namespaces") or own, term.get("namespaceSelector") == {}
-        for node in self.node_infos.nodes.values():
-            for pod in node.pods if term["topologyKey"] in node.labels else ():
-                if (everywhere or pod.namespace in namespaces) and matches(needs, pod.labels):
-                    yield node.labels[term["topologyKey"]], pod
-
-
-def _clash(wanted: Collection[HostPort], taken: Collection[HostPort]) -> bool:
-    return any(
-        one[:2] == other[:2] and (one[2] == other[2] or not one[2] or not other[2]) for one in wanted for other in taken
-    )
 
 
 @once_per_cluster
@@ -116,7 +101,7 @@ def _searches(cluster: ClusterReader) -> dict[object, Candidates]:
 
 def candidates_of(pod: GpuPod, cluster: ClusterReader) -> Candidates | None:
     """The nodes that a waiting pod may use. None if it is not room that it waits for, or we cannot count the room."""
-    if pod.spec.get("schedulingGates") or not pod.devices or not counts_by_allocatable(pod):
+    if scheduling_gates(pod.spec) or not pod.devices or not counts_by_allocatable(pod):
         return None
     # Another scheduler may not be running, or may be holding the pod in a queue.
     was_tried = condition_of(pod.object, "PodScheduled").get("reason") == "Unschedulable"

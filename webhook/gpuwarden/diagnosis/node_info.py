@@ -7,25 +7,26 @@ from datetime import datetime
 from msgspec import Struct, field
 
 from gpuwarden.cluster.facts.snapshot import ClusterSnapshot
-from gpuwarden.cluster.inventory.fit import effective_requests
 from gpuwarden.cluster.inventory.inventory import Inventory
 from gpuwarden.cluster.inventory.nodes import read_node
 from gpuwarden.cluster.inventory.pool import Pool
-from gpuwarden.json_values import JsonMap, as_list, as_map, as_text, dig
+from gpuwarden.json_values import JsonMap, as_list, as_text, dig
 from gpuwarden.kube.identity import ObjectReference, controller_of, name_of, namespace_of
+from gpuwarden.kube.node_filters import HostPort, fits_when_empty, host_ports, selects
 from gpuwarden.kube.quantity import Amount, parse_quantity, show_amount
-from gpuwarden.kube.selectors import NODE_NAME, NodeSelectorTerm, matches
+from gpuwarden.kube.schedulers import scheduling_gates
+from gpuwarden.kube.selectors import NODE_NAME, NodeSelectorTerm
 from gpuwarden.kube.taints import Taint
 from gpuwarden.kube.times import read_time, show_age
 from gpuwarden.policy.compiled import Policy
 from gpuwarden.rules.context import claims_in
 from gpuwarden.workload.container_gpus import devices_held
 from gpuwarden.workload.gpu_pod import GpuPod
+from gpuwarden.workload.requests import effective_requests
 from gpuwarden.workload.traits import Trait
 
 CORDON = Taint(key="node.kubernetes.io/unschedulable", effect="NoSchedule")
 _HOLDERS_NAMED = 3
-HostPort = tuple[str, int, str]  # protocol, port, and the address or "" for all
 
 
 class PodInfo(Struct, frozen=True):
@@ -101,8 +102,8 @@ class NodeInfos:
         if (node.name, resource) not in self._contenders:
             self._contenders[node.name, resource] = sum(
                 resource in each.amounts
-                and any(matches(term, node.labels) for term in each.seeks)
-                and all(node.allocatable.get(name, 0) >= amount for name, amount in each.amounts.items())
+                and selects(each.seeks, node.labels)
+                and fits_when_empty(each.amounts, node.allocatable)
                 for each in self._seeking
             )
         return self._contenders[node.name, resource]
@@ -134,7 +135,7 @@ class PodInfoReader:
             "deletionTimestamp" in metadata,
             pod.labels,
             host_ports(pod),
-            [] if node or pod.spec.get("schedulingGates") else pod.placements(),
+            [] if node or scheduling_gates(pod.spec) else pod.placements(),
         )
 
 
@@ -159,15 +160,6 @@ def who_holds(pods: Iterable[PodInfo], resource: str, now: datetime) -> str:
         rest = show_amount(resource, sum(totals[workload] for workload in others))
         return f"{', '.join(parts)} and {len(others)} more ({rest})"
     return ", ".join(parts)
-
-
-def host_ports(pod: GpuPod) -> frozenset[HostPort]:
-    ports = (as_map(port) for container in pod.running() for port in as_list(container.raw.get("ports")))
-    return frozenset(
-        (port.get("protocol", "TCP"), port["hostPort"], port.get("hostIP", "").replace("0.0.0.0", ""))
-        for port in ports
-        if port.get("hostPort")
-    )
 
 
 def _workload_of(pod: JsonMap) -> ObjectReference:

@@ -14,12 +14,13 @@ from gpuwarden.diagnosis.case import Case
 from gpuwarden.diagnosis.cluster_reader import ClusterReader, once_per_cluster
 from gpuwarden.diagnosis.node_info import NodeInfo, PodInfo, who_holds
 from gpuwarden.diagnosis.reason import Reason
-from gpuwarden.json_values import as_list, as_map, dig
+from gpuwarden.json_values import as_list, dig
 from gpuwarden.kube.pod import REQUIRED_POD_AFFINITY
-from gpuwarden.kube.quantity import Amount, parse_quantity, show_amount
+from gpuwarden.kube.quantity import Amount, show_amount
 from gpuwarden.lazy import lazy
 from gpuwarden.wording import counted, listing, quote
 from gpuwarden.workload.gpu_pod import GpuPod
+from gpuwarden.workload.requests import overhead_of
 
 _NODES_COMPARED = 20
 _POOLS_SHOWN = 2
@@ -151,8 +152,8 @@ class _Shortage:
             fit_otherwise = (node for node in self._nodes if node.lacks(self._amounts).keys() == {self._gpu})
             left = {self._gpu: max((node.free(self._gpu) for node in fit_otherwise), default=0)}
         # A RuntimeClass's overhead comes on top of what the author asks for.
-        overhead = as_map(self._candidates.pod.spec.get("overhead"))
-        left = {name: amount - parse_quantity(overhead.get(name, 0)) for name, amount in left.items()}
+        overhead = overhead_of(self._candidates.pod)
+        left = {name: amount - overhead.get(name, 0) for name, amount in left.items()}
         if min(left.values()) <= 0:
             return ""
         return f"ask for at most {' and '.join(_amount(name, amount) for name, amount in left.items())} in each pod"
