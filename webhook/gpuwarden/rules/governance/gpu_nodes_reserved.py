@@ -9,8 +9,17 @@ from gpuwarden.json_values import as_list, as_map, as_text
 from gpuwarden.kube.kinds import group_of
 from gpuwarden.kube.quantity import quantity_or_none
 from gpuwarden.regex import regex
-from gpuwarden.rules.base import Example, MatchCondition, Pods, RuleContext, Violation, certain_unless, pod_yaml, rule
-from gpuwarden.rules.isolation.stack import StackOptions
+from gpuwarden.rules.base import (
+    Example,
+    MatchCondition,
+    Pods,
+    RuleContext,
+    StackOptions,
+    Violation,
+    certain_unless,
+    pod_yaml,
+    rule,
+)
 from gpuwarden.rules.request import Origin
 from gpuwarden.wording import clip
 from gpuwarden.workload.claims import pod_claims

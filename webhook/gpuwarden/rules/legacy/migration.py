@@ -56,6 +56,7 @@ _DRIVER_PATH = regex(
     default="fix",
     subject=Pods(when=[Trait.LEGACY]),
     fix_stage=FixStage.RESOURCE_NAMES,
+    doctor_trial="repair",
     never_runs=True,
     example=Example(pod_yaml(f"{LEGACY_GPU}: 1"), pod_yaml()),
 )
@@ -149,11 +150,8 @@ def legacy_affinity(pod: GpuPod, options: Options, context: RuleContext) -> Iter
     labelled = any(need.key == LEGACY_LABEL for term in pod.placements() for need in term)
     labelled = labelled and LEGACY_LABEL not in context.inventory.gpu_label_values
     if annotated:
-        problem, path = (
-            f"the annotation {_ANNOTATION} is ignored by today's scheduler",
-            pod.annotation_path(_ANNOTATION),
-        )
-        remedy = "write it as spec.affinity"
+        problem, remedy = f"the annotation {_ANNOTATION} is ignored by today's scheduler", "write it as spec.affinity"
+        path = pod.annotation_path(_ANNOTATION)
     elif labelled:
         problem, remedy = f"the pod selects {LEGACY_LABEL}, which nodes no longer carry", "select today's model label"
         selected = LEGACY_LABEL in as_map(pod.spec.get("nodeSelector"))

@@ -181,6 +181,8 @@ def mgpu_affinity(pod: GpuPod, options: Options, context: RuleContext) -> Iterat
 
 
 class _Share(Struct, frozen=True):
+    """What one container asks of mGPU."""
+
     container: Container
     core: DeviceRequest | None
     memory: DeviceRequest | None
@@ -189,7 +191,7 @@ class _Share(Struct, frozen=True):
 
     @property
     def spread(self) -> bool:
-        # The older annotation must list every container, so its 1 says nothing.
+        """Whether an annotation spreads it over cards. The older one lists every container, so its 1 says nothing."""
         return self.annotation is not None and self.annotation != (mgpu.CARDS_LIST, "1")
 
 

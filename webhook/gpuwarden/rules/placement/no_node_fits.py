@@ -9,9 +9,10 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from gpuwarden.catalogue.families import NVIDIA_GPU
+from gpuwarden.catalogue.misspellings import intended_name
 from gpuwarden.catalogue.models import LABELS
 from gpuwarden.cluster.facts.table import NODES
-from gpuwarden.cluster.inventory.fit import NodeFit, fit_is_knowable, meeting_all, requests_of
+from gpuwarden.cluster.inventory.fit import NodeFit, fit_is_knowable, meeting_all
 from gpuwarden.cluster.inventory.inventory import Inventory
 from gpuwarden.cluster.inventory.nodes import PCI_LABELS, UNKNOWN_MEMORY, VOLCANO_CARDS
 from gpuwarden.cluster.inventory.pool import GFD_MEMORY, Pool
@@ -37,9 +38,9 @@ from gpuwarden.rules.base import (
 )
 from gpuwarden.rules.capacity.queue_tolerations import FLAVOR_FACTS, flavor_tolerations
 from gpuwarden.rules.node_choice import advisable_pools, own_placements
-from gpuwarden.rules.requests.resource_name_typo import intended_name
 from gpuwarden.wording import clip, counted, listing, nearest, quote
 from gpuwarden.workload.gpu_pod import DeviceRequest, GpuPod
+from gpuwarden.workload.requests import requests_of
 
 _POOLS_SHOWN = 2
 
@@ -343,10 +344,10 @@ def shared_cards(pod: GpuPod, options: Options, context: RuleContext) -> Iterato
     if inventory.stale or not inventory.pools:
         return
     if volcano := next((each for each in pod.devices if each.name.startswith("volcano.sh/vgpu-")), None):
-        scheme, telling = _VOLCANO, volcano
+        scheme, device = _VOLCANO, volcano
         pools = inventory.offering.get(VOLCANO_CARDS, [])
     elif hami := next((each for each in pod.devices if each.family.scheme == "hami"), None):
-        scheme, telling = _HAMI, hami
+        scheme, device = _HAMI, hami
         pools = [pool for pool in inventory.offering.get(NVIDIA_GPU, []) if _may_run_hami(pool, hami)]
     else:
         # HAMi also takes a pod that asks for nvidia.com/gpu alone, of which its nodes advertise many for each card.
@@ -357,7 +358,7 @@ def shared_cards(pod: GpuPod, options: Options, context: RuleContext) -> Iterato
     if pools:
         yield from _over_cards(pod, scheme, list(filter(NodeFit(pod, inventory).selected, pools)))
     elif not is_daemon(pod.object):
-        yield from _not_installed(pod, scheme, telling, inventory)
+        yield from _not_installed(pod, scheme, device, inventory)
 
 
 def _may_run_hami(pool: Pool, device: DeviceRequest) -> bool:
