@@ -13,10 +13,10 @@ from gpuwarden.json_values import KeyPath
 from gpuwarden.wording import listing, unknown
 
 _VOLTA = 7.0
-Allocatable = dict[str, str | int | float]
-
 # An inventory has no way to say "some GPUs". More than any node has keeps an unknown count from refusing a pod.
 _ANY_NUMBER = 128
+
+Allocatable = dict[str, str | int | float]
 
 
 class Derived(Struct, frozen=True):
@@ -82,6 +82,7 @@ def devices_of(machine: InstanceType) -> Allocatable:
 
 
 def any_devices(types: InstanceTypes, cloud: str) -> Allocatable:
+    """Plenty of every device that the cloud has, for a machine whose type is unknown."""
     return {name: _ANY_NUMBER for machine in types.of_cloud(cloud) for name in devices_of(machine)}
 
 

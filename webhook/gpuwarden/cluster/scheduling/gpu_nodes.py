@@ -15,6 +15,7 @@ from gpuwarden.kube.pod import REQUIRED_AFFINITY
 from gpuwarden.kube.selectors import NODE_NAME, Requirement, label_text
 from gpuwarden.kube.taints import Taint
 from gpuwarden.lazy import lazy
+from gpuwarden.limits import LONGEST_NAME
 from gpuwarden.regex import regex
 from gpuwarden.wording import quote
 from gpuwarden.workload.gpu_pod import GpuPod
@@ -24,7 +25,6 @@ _GPU_VALUE = regex(r"gpu", re.IGNORECASE)
 _DENIES_GPU = regex(r"^(false|no|none|off|disabled|0)$|(^|[-_./])(cpu|(no|non|not|without)[-_.]?gpu)", re.IGNORECASE)
 # Any node may have these, even if today only GPU nodes have some value.
 _GENERAL_LABEL = regex(r"/(os|arch|zone|region|capacity-?type|gke-spot|scalesetpriority)$", re.IGNORECASE)
-_LONGEST_KEY = 317
 
 
 class GpuSelector(Struct, frozen=True):
@@ -84,7 +84,7 @@ class GpuNodes:
     @staticmethod
     def _picks_a_label(need: Requirement) -> bool:
         positive = need.operator in ("In", "Exists", "Gt")
-        return positive and len(need.key) <= _LONGEST_KEY and not _GENERAL_LABEL.search(need.key)
+        return positive and len(need.key) <= LONGEST_NAME and not _GENERAL_LABEL.search(need.key)
 
     def _is_gpu_label(self, need: Requirement) -> bool:
         if need.operator == "In" and all(map(_DENIES_GPU.search, need.values)):
@@ -98,7 +98,7 @@ class GpuNodes:
     def _tolerated(self, toleration: JsonMap) -> str:
         """The GPU taint that it opens, in words; "" for none."""
         key, value = as_text(toleration.get("key")), label_text(toleration.get("value"))
-        if toleration.get("effect") == "PreferNoSchedule" or len(key) > _LONGEST_KEY:
+        if toleration.get("effect") == "PreferNoSchedule" or len(key) > LONGEST_NAME:
             return ""
         for taint, pool in self._reserving_taints.items():
             if taint.tolerated_by([toleration]):
@@ -151,7 +151,7 @@ class GpuNodes:
 
 
 def _is_gpu_key(key: str) -> bool:
-    return len(key) <= _LONGEST_KEY and bool(_GPU_KEY.search(key)) and not _DENIES_GPU.search(key.rpartition("/")[2])
+    return len(key) <= LONGEST_NAME and bool(_GPU_KEY.search(key)) and not _DENIES_GPU.search(key.rpartition("/")[2])
 
 
 def _names_gpu(value: str) -> bool:

@@ -19,6 +19,7 @@ from gpuwarden.kube.edits import Edit
 from gpuwarden.kube.quantity import quantity_or_none, show_raw
 from gpuwarden.kube.selectors import LABEL_VALUE, NodeSelectorTerm, Requirement, first_contradiction, label_text
 from gpuwarden.lazy import lazy
+from gpuwarden.limits import LONGEST_NAME
 from gpuwarden.wording import clip, listing
 from gpuwarden.workload.gpu_pod import MODEL_LABEL, GpuPod
 
@@ -26,7 +27,6 @@ MODEL_ANNOTATION = "gpuwarden.io/accelerator"
 MEMORY_ANNOTATION = "gpuwarden.io/min-gpu-memory"
 MOST_NAMES = 64
 _MIB = 1 << 20
-_LONGEST_RESOURCE_NAME = 317
 # Our requirement is repeated in every term of the pod's affinity, so it must not grow with the pod.
 _MOST_OWN_SPELLINGS = 8
 
@@ -86,7 +86,7 @@ def sized_resource(pod: GpuPod) -> str:
     """The resource whose unit must have the memory: the pod's MIG slice or replica, or else a whole card."""
     for device in pod.devices:
         if device.family.scheme in ("mig", "replica"):
-            return clip(device.name, _LONGEST_RESOURCE_NAME)
+            return clip(device.name, LONGEST_NAME)
     return NVIDIA_GPU
 
 
