@@ -6,7 +6,6 @@ from collections.abc import Iterator
 from gpuwarden.cluster.facts.table import CLAIMS, NODES
 from gpuwarden.cluster.scheduling.gpu_nodes import GpuNodes
 from gpuwarden.json_values import as_list, as_map, as_text
-from gpuwarden.kube.kinds import group_of
 from gpuwarden.kube.quantity import quantity_or_none
 from gpuwarden.regex import regex
 from gpuwarden.rules.base import (
@@ -27,8 +26,6 @@ from gpuwarden.workload.gpu_pod import GpuPod
 from gpuwarden.workload.traits import Trait
 
 _MAY_BE_A_GPU = regex(r"gpu|cuda", re.IGNORECASE)
-# Their operators add no GPU to a template. Others may, from a runtime, a patch or a field of their own.
-_TAKEN_AS_WRITTEN = ("batch.volcano.sh", "jobset.x-k8s.io", "kubeflow.org", "leaderworkerset.x-k8s.io", "ray.io")
 # A DaemonSet's pods all name their node. They are left out, so that no node agent waits for the webhook.
 _MAY_REACH_GPU_NODES = """request.userInfo.username != 'system:serviceaccount:kube-system:daemon-set-controller'
     && (@AIMS_AT_NODES@ || has(object.spec.tolerations) && object.spec.tolerations.exists(t, !has(t.key)))"""
@@ -61,8 +58,7 @@ def gpu_nodes_reserved(pod: GpuPod, options: StackOptions, context: RuleContext)
     """
     if context.request.origin in (Origin.CONTROLLER, Origin.PATCH_FILE) or options.exempts(context.namespace):
         return
-    is_daemon_set = pod.object.get("kind") == "DaemonSet" and group_of(pod.object) == "apps"
-    if is_daemon_set or not pod.has_spec or _may_get_gpu(pod, context):
+    if pod.kind.per_node or not pod.has_spec or _may_get_gpu(pod, context):
         return
     nodes = GpuNodes(pod, context.inventory, context.catalogue, context.families)
     if selector := nodes.selector():
@@ -81,7 +77,8 @@ def gpu_nodes_reserved(pod: GpuPod, options: StackOptions, context: RuleContext)
 
 
 def _may_get_gpu(pod: GpuPod, context: RuleContext) -> bool:
-    if Trait.GPU in pod.traits or (pod.partial and group_of(pod.object) not in _TAKEN_AS_WRITTEN):
+    """Whether the pod asks for a GPU, or may get one from its operator, by an unknown resource or by a claim."""
+    if Trait.GPU in pod.traits or (pod.partial and not pod.is_as_written("resources")):
         return True
     for container, name in pod.unknown_names:
         amount = quantity_or_none(container.limits.get(name, container.requests.get(name)))
