@@ -1,41 +1,21 @@
-"""The ResourceClaims of a stored pod."""
+"""Pods that name a ResourceClaim or a template which is not there."""
 
 from collections.abc import Iterator
 
-from msgspec import Struct
-
+from gpuwarden.cluster.facts.devices import DRA_GROUP
 from gpuwarden.diagnosis.cluster_reader import ClusterReader
 from gpuwarden.diagnosis.lookups import by_name
 from gpuwarden.diagnosis.reason import Reason
-from gpuwarden.json_values import as_list, as_map, dig
 from gpuwarden.kube.identity import namespace_of
 from gpuwarden.wording import near_miss, quote
+from gpuwarden.workload.claims import current_references
 from gpuwarden.workload.gpu_pod import GpuPod
-
-DRA_GROUP = "resource.k8s.io"
-
-
-class Reference(Struct, frozen=True):
-    kind: str
-    name: str
-
-
-def references(pod: GpuPod) -> Iterator[Reference]:
-    """Each claim, or its template while no claim has been made from that."""
-    statuses = as_list(dig(pod.object, ("status", "resourceClaimStatuses")))
-    made = {each["name"]: each.get("resourceClaimName") for each in statuses}
-    for entry in as_list(pod.spec.get("resourceClaims")):
-        source = as_map(entry.get("source")) or entry  # nested before Kubernetes 1.31
-        if name := source.get("resourceClaimName") or made.get(entry["name"]):
-            yield Reference("ResourceClaim", name)
-        elif entry["name"] not in made and (name := source.get("resourceClaimTemplateName")):
-            yield Reference("ResourceClaimTemplate", name)
 
 
 def missing_claims(pod: GpuPod, cluster: ClusterReader) -> Iterator[Reason]:
     namespace = namespace_of(pod.object)
-    for reference in references(pod):
-        kind, name = reference.kind, reference.name
+    for reference in current_references(pod):
+        kind, name = reference.kind, reference.target
         known = by_name(cluster, DRA_GROUP, kind, namespace)
         if known is None:
             continue

@@ -1,33 +1,39 @@
 """Pods that a ResourceQuota has no room for."""
 
-import re
 from collections.abc import Iterator, Sequence
 
 from msgspec import Struct, field
 from msgspec.structs import replace
 
 from gpuwarden.cluster.facts.quotas import LIMIT_RANGES
-from gpuwarden.cluster.scheduling.quota import POD_COUNTS, Charges, charged_resource, holds_for, pod_charges
+from gpuwarden.cluster.scheduling.quota import (
+    Charges,
+    QuotaStatus,
+    charged_resource,
+    holds_for,
+    pod_charges,
+)
 from gpuwarden.diagnosis.case import Case
 from gpuwarden.diagnosis.cluster_reader import ClusterReader
 from gpuwarden.diagnosis.creation import Attempt, attempts
-from gpuwarden.diagnosis.lookups import amounts_in, once_per_scene
+from gpuwarden.diagnosis.lookups import once_per_scene
 from gpuwarden.diagnosis.pod_info import PodInfo, gpu_pod, who_holds
 from gpuwarden.diagnosis.reason import Reason
 from gpuwarden.diagnosis.refusals import OF_QUOTAS, Refusal, Refuser, read_refusal
 from gpuwarden.diagnosis.shortfall import is_built_in
-from gpuwarden.json_values import JsonMap, dig
+from gpuwarden.json_values import JsonMap
 from gpuwarden.kube.identity import name_of, reference_to
-from gpuwarden.kube.quantity import Amount, show_amount
+from gpuwarden.kube.quantity import Amount, amounts_in, show_amount
 from gpuwarden.kube.quota import Quota, QuotaScope, read_quota
 from gpuwarden.kube.workload import GangCause, Workload
+from gpuwarden.regex import regex
 from gpuwarden.rules.base import Certainty
 from gpuwarden.wording import counted, quote
 from gpuwarden.workload.gpu_pod import GpuPod
 from gpuwarden.workload.requests import DefaultedPod
 
 _RULE = "quota-exceeded"
-_FIGURES = re.compile(r"(requested|used|limited): (\S+)")
+_FIGURES = regex(r"(requested|used|limited): (\S+)")
 
 
 class _Shortage(Struct):
@@ -41,6 +47,10 @@ class _Shortage(Struct):
     attempts: list[Attempt] = field(default_factory=list)
     lacking: Amount = 0  # what all the missing pods are charged
     is_current: bool = True  # false where the figures are those of the refusal
+
+    @property
+    def resource(self) -> str:
+        return charged_resource(self.key)[1]
 
 
 def reasons(case: Case, cluster: ClusterReader) -> Iterator[Reason]:
@@ -66,7 +76,7 @@ def reasons(case: Case, cluster: ClusterReader) -> Iterator[Reason]:
 
 
 def _figures(refusal: Refusal) -> dict[str, Charges]:
-    """From `requested: cpu=2,pods=1, used: cpu=7,pods=3, limited: cpu=8,pods=3`."""
+    """A refusal's figures by section, from `requested: cpu=2,pods=1, used: cpu=7,pods=3, limited: cpu=8,pods=3`."""
     return {
         section: amounts_in(dict(pair.partition("=")[::2] for pair in pairs.rstrip("]").split(",")))
         for section, pairs in _FIGURES.findall(refusal.words)
@@ -81,23 +91,24 @@ def _shortages(
     if quotas is None:
         quotas = [{"metadata": {"name": refuser}}] if refuser else []
     for quota in quotas:
-        hard = amounts_in(dig(quota, ("status", "hard"))) if is_current else told.get("limited", {})
-        used = amounts_in(dig(quota, ("status", "used"))) if is_current else told.get("used", {})
-        sets = list(_pod_sets(attempt, quota, cluster))
+        status = QuotaStatus.of(quota) if is_current else QuotaStatus(told.get("limited", {}), told.get("used", {}))
+        sets = list(_pod_sets(attempt.part, quota, cluster)) if attempt.creates == "pods" else []
         # The refusal knows best: admission may have added to the pod.
         requested = told.get("requested", {}) if name_of(quota) == refuser else {}
-        for key in filter(used.__contains__, hard):
-            each = requested.get(key) or max((charges.get(key, 0) for _, charges in sets), default=0)
-            if each and used[key] + each > hard[key]:
-                lacking = _lacking(attempt, each, [(count, charges.get(key, 0)) for count, charges in sets])
-                yield _Shortage(quota, key, hard[key], used[key], each, [attempt], lacking, is_current)
+        next_pod = {
+            key: requested.get(key) or max((charges.get(key, 0) for _, charges in sets), default=0)
+            for key in status.hard
+        }
+        for key in status.excess(next_pod):
+            lacking = _lacking(attempt, next_pod[key], [(count, charges.get(key, 0)) for count, charges in sets])
+            yield _Shortage(
+                quota, key, status.hard[key], status.used[key], next_pod[key], [attempt], lacking, is_current
+            )
 
 
-def _pod_sets(attempt: Attempt, quota: JsonMap, cluster: ClusterReader) -> Iterator[tuple[int, Charges]]:
+def _pod_sets(part: JsonMap, quota: JsonMap, cluster: ClusterReader) -> Iterator[tuple[int, Charges]]:
     """The number of pods in each set that the quota holds for, and what one is charged."""
-    if attempt.creates != "pods":
-        return
-    part, policy = attempt.part, cluster.policy
+    policy = cluster.policy
     limit_ranges = cluster.facts.of(LIMIT_RANGES).in_namespace(part["metadata"]["namespace"])
     for pod_set in Workload(part, policy.workloads.locations(part), policy.workloads).pod_sets:
         pod = DefaultedPod(GpuPod(part, pod_set.location, policy.families), limit_ranges)
@@ -117,20 +128,16 @@ def _lacking(attempt: Attempt, each: Amount, sets: Sequence[tuple[int, Amount]])
     return max(total, each)
 
 
-def _resource(key: str) -> str:
-    return "pods" if key in POD_COUNTS else charged_resource(key)[1]
-
-
 def _users(shortage: _Shortage, case: Case, cluster: ClusterReader) -> list[PodInfo]:
     users = _charged(cluster, case.namespace, read_quota(shortage.quota).scopes, shortage.key)
     # A quota that we may not read may have scopes. Only the sum can show that all these pods count.
-    return users if shortage.is_current or _held(users, _resource(shortage.key)) == shortage.used else []
+    return users if shortage.is_current or _held(users, shortage.resource) == shortage.used else []
 
 
 @once_per_scene
 def _charged(cluster: ClusterReader, namespace: str, scopes: tuple[QuotaScope, ...], key: str) -> list[PodInfo]:
-    resource, holders = _resource(key), cluster.holders(namespace)
-    if scopes or key.startswith("limits."):  # a holder has kept too little to tell
+    resource, holders = charged_resource(key)[1], cluster.holders(namespace)
+    if scopes or key.startswith("limits."):  # a PodInfo has kept too little to tell
         quota = Quota({}, scopes, names_namespace=True)
         pods = (DefaultedPod(gpu_pod(pod, cluster.policy), {}) for pod in cluster.objects("", "Pod", namespace) or ())
         charges = {name_of(each.pod.object): pod_charges(each).get(key, 0) for each in pods if holds_for(quota, each)}
@@ -143,7 +150,7 @@ def _held(holders: Sequence[PodInfo], resource: str) -> Amount:
 
 
 def _message(shortage: _Shortage, users: Sequence[PodInfo], cluster: ClusterReader) -> str:
-    attempt, resource = shortage.attempts[0], _resource(shortage.key)
+    attempt, resource = shortage.attempts[0], shortage.resource
     hard, used, each = (show_amount(resource, amount) for amount in (shortage.hard, shortage.used, shortage.each))
     by = f" by {who_holds(users, resource, cluster.now)}" if users else ""
     next_one = "the next pod" if attempt.creates == "pods" else f"the next {attempt.creates}"
@@ -157,7 +164,7 @@ def _message(shortage: _Shortage, users: Sequence[PodInfo], cluster: ClusterRead
 
 
 def _remedy(shortage: _Shortage, users: Sequence[PodInfo], case: Case, cluster: ClusterReader) -> str:
-    resource, hard = _resource(shortage.key), shortage.hard
+    resource, hard = shortage.resource, shortage.hard
     raise_it = f"have the quota raised to {show_amount(resource, shortage.used + shortage.lacking)}"
     if shortage.each > hard:
         smaller = f"ask for {show_amount(resource, hard)} or less in each pod" if hard else "use another namespace"

@@ -2,20 +2,21 @@
 
 from collections.abc import Iterator
 
+from gpuwarden.cluster.facts.quotas import LIMIT_RANGES
+from gpuwarden.cluster.scheduling.quota import QuotaStatus, charged_resource, pod_charges, show_charge
 from gpuwarden.diagnosis.candidates import Candidates, candidates_of
 from gpuwarden.diagnosis.case import Case
 from gpuwarden.diagnosis.cluster_reader import ClusterReader
 from gpuwarden.diagnosis.lookups import holders_by_controller
-from gpuwarden.diagnosis.pod_info import PodInfo
+from gpuwarden.diagnosis.pod_info import PodInfo, gpu_pod
 from gpuwarden.diagnosis.reason import Reason
-from gpuwarden.json_values import JsonMap, as_map, as_text, dig
+from gpuwarden.json_values import JsonMap, as_text, dig
 from gpuwarden.kube.conditions import condition_of
 from gpuwarden.kube.identity import controller_of
-from gpuwarden.kube.quantity import Amount, quantity_or_none, show_amount
+from gpuwarden.kube.quantity import show_amount
 from gpuwarden.kube.rollout import needs_a_spare_pod
 from gpuwarden.wording import counted, listing, quote
-from gpuwarden.workload.gpu_pod import GpuPod
-from gpuwarden.workload.requests import effective_requests
+from gpuwarden.workload.requests import DefaultedPod
 
 _REVISION = ("metadata", "annotations", "deployment.kubernetes.io/revision")
 _ONE_AT_A_TIME = "set maxSurge: 0 and maxUnavailable: 1 in strategy.rollingUpdate"
@@ -53,7 +54,7 @@ def _uid(obj: JsonMap) -> str:
 
 def _for_nodes(deployment: JsonMap, candidates: Candidates, old: list[PodInfo]) -> Iterator[Reason]:
     names = {str(each) for each in old}
-    # The occupancy has its own record of each pod.
+    # Each node has its own PodInfo of a pod, so they are matched by name.
     on_node = {node: [each for each in node.holders if str(each) in names] for node in candidates.in_service}
     leaving = [each for holders in on_node.values() for each in holders]
     if not any(holders and candidates.has_room(node, leaving) for node, holders in on_node.items()):
@@ -70,34 +71,23 @@ def _for_nodes(deployment: JsonMap, candidates: Candidates, old: list[PodInfo]) 
 
 
 def _for_quota(deployment: JsonMap, newest: JsonMap, old: list[PodInfo], cluster: ClusterReader) -> Iterator[Reason]:
-    policy = cluster.policy
-    needs = effective_requests(GpuPod(newest, policy.workloads.locations(newest)[0], policy.families)) | {"pods": 1}
     refusal = as_text(condition_of(newest, "ReplicaFailure").get("message"))
+    limit_ranges = cluster.facts.of(LIMIT_RANGES).in_namespace(old[0].namespace)
+    charges = pod_charges(DefaultedPod(gpu_pod(newest, cluster.policy), limit_ranges))
+    # A PodInfo keeps only requests, so what the old pods would free of a quota on limits is not known.
+    charges = {key: amount for key, amount in charges.items() if charged_resource(key)[0] == "requests"}
     for quota in cluster.objects("", "ResourceQuota", old[0].namespace) or ():
         name = quota["metadata"]["name"]
-        if f"exceeded quota: {name}," not in refusal or not (missing := _missing(quota, needs)):
+        if f"exceeded quota: {name}," not in refusal or not (excess := QuotaStatus.of(quota).excess(charges)):
             continue
-        freed = [{resource: each.amounts.get(resource, 0) for resource in missing} for each in old]
-        if all(sum(each[resource] for each in freed) >= amount for resource, amount in missing.items()):
-            resource = next(iter(missing))
-            held = show_amount(resource, sum(each[resource] for each in freed))
+        freed = {key: [each.amounts.get(charged_resource(key)[1], 0) for each in old] for key in excess}
+        if all(sum(freed[key]) >= over for key, over in excess.items()):
+            key = next(iter(excess))
             message = (
-                f"the new pod needs {show_amount(resource, needs[resource])} {resource}, and ResourceQuota "
-                f"{quote(name)} has no room for it beside {_old_pods(old)}, holding {held}"
+                f"the new pod needs {show_charge(key, charges[key])} {charged_resource(key)[1]}, and ResourceQuota "
+                f"{quote(name)} has no room for it beside {_old_pods(old)}, holding {show_charge(key, sum(freed[key]))}"
             )
-            each_enough = all(each[resource] >= amount for each in freed for resource, amount in missing.items())
-            yield _stall(deployment, message, any_one_will_do=each_enough)
-
-
-def _missing(quota: JsonMap, needs: dict[str, Amount]) -> dict[str, Amount]:
-    """By resource, how far one more pod would go over the quota's limits on requests."""
-    used, missing = as_map(dig(quota, ("status", "used"))), {}
-    for key, hard in as_map(dig(quota, ("status", "hard"))).items():
-        resource = key.removeprefix("requests.").removeprefix("count/")
-        over = needs.get(resource, 0) + (quantity_or_none(used.get(key)) or 0) - (quantity_or_none(hard) or 0)
-        if resource in needs and over > 0:
-            missing[resource] = over
-    return missing
+            yield _stall(deployment, message, any_one_will_do=all(min(freed[key]) >= excess[key] for key in excess))
 
 
 def _old_pods(old: list[PodInfo]) -> str:

@@ -4,7 +4,7 @@ import math
 from fractions import Fraction
 from functools import lru_cache
 
-from gpuwarden.json_values import Json
+from gpuwarden.json_values import Json, as_map
 from gpuwarden.limits import MAX_QUANTITY_EXPONENT, MAX_QUANTITY_LENGTH
 from gpuwarden.regex import regex
 from gpuwarden.wording import clip, quote
@@ -22,7 +22,7 @@ _TOO_LONG = f"is longer than the limit of {MAX_QUANTITY_LENGTH} characters"
 
 
 class QuantityError(ValueError):
-    """Its text completes the sentence "the value ..."."""
+    """A value that is no quantity. Its text completes the sentence "the value ..."."""
 
 
 def parse_quantity(raw: Json) -> Amount:
@@ -43,6 +43,11 @@ def quantity_or_none(raw: Json) -> Amount | None:
         return _parse(raw) if type(raw) is str and len(raw) <= MAX_QUANTITY_LENGTH else parse_quantity(raw)
     except QuantityError:
         return None
+
+
+def amounts_in(written: Json) -> dict[str, Amount]:
+    """The readable quantities of a map, such as a status's list of resources."""
+    return {name: amount for name, raw in as_map(written).items() if (amount := quantity_or_none(raw)) is not None}
 
 
 def why_unreadable(raw: Json) -> str:
@@ -90,7 +95,7 @@ def show_size(value: Amount) -> str:
 
 
 def show_amount(resource: str, value: Amount) -> str:
-    """A total or a node's amount. Only bytes read as a size: a count of devices or of MiB stays a number."""
+    """An amount for a message. Only bytes read as a size: a count of devices or of MiB stays a number."""
     return show_size(value) if resource.startswith(_MEASURED_IN_BYTES) else show_number(value)
 
 

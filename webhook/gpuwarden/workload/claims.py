@@ -28,6 +28,10 @@ class ClaimRequest(Struct, frozen=True):
     admin_access: bool
     path: KeyPath
 
+    @property
+    def is_alternative(self) -> bool:
+        return self.path[-2] == "firstAvailable"
+
 
 class ClaimReference(Struct, frozen=True):
     """One entry of a pod's `resourceClaims`."""
@@ -80,6 +84,17 @@ def claim_references(pod: Pod) -> Iterator[ClaimReference]:
         for field, kind in _REFERENCES.items():
             if target := as_text(source.get(field)):
                 yield ClaimReference(as_text(entry.get("name")), kind, target)
+
+
+def current_references(pod: Pod) -> Iterator[ClaimReference]:
+    """A stored pod's claims. A template gives way to the claim that was made from it, or goes if none was needed."""
+    statuses = as_list(dig(pod.object, ("status", "resourceClaimStatuses")))
+    made = {each["name"]: each.get("resourceClaimName") for each in statuses}
+    for each in claim_references(pod):
+        if each.kind == "ResourceClaim" or each.name not in made:
+            yield each
+        elif made[each.name]:
+            yield ClaimReference(each.name, "ResourceClaim", made[each.name])
 
 
 def pod_claims(pod: Pod, claims: Claims, families: ResourceFamilies) -> dict[str, list[ClaimRequest]]:

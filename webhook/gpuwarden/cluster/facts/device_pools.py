@@ -1,13 +1,13 @@
 """Adds to running nodes what they offer through DRA. A count may be too high, and is never too low."""
 
 from collections import Counter
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 
 from msgspec.structs import replace
 
 from gpuwarden.catalogue.families import DEVICE_CLASS_PREFIX, NVIDIA_GPU, ResourceFamilies
 from gpuwarden.catalogue.models import LABELS, names_no_card
-from gpuwarden.cluster.facts.devices import DEVICE_CLASSES, RESOURCE_SLICES, DeviceClass, ResourceSlice
+from gpuwarden.cluster.facts.devices import DEVICE_CLASSES, RESOURCE_SLICES, DeviceClass, ResourceSlice, newest_slices
 from gpuwarden.cluster.facts.snapshot import ClusterSnapshot
 from gpuwarden.cluster.inventory.nodes import PCI_LABELS
 from gpuwarden.cluster.inventory.pool import NodeSpec, PoolSpec
@@ -21,7 +21,7 @@ _NVIDIA_CLASS = DeviceClass(NVIDIA_GPU, _NVIDIA_DRIVER, "gpu")
 
 def with_dra_devices(pools: list[PoolSpec], cluster: ClusterSnapshot, families: ResourceFamilies) -> list[PoolSpec]:
     known_classes, known_slices = cluster.of(DEVICE_CLASSES), cluster.of(RESOURCE_SLICES)
-    slices = list(_newest(known_slices.all_seen()))
+    slices = [(each, awaited <= 0) for each, _, awaited in newest_slices(known_slices.all_seen(), lambda fact: fact)]
     classes = dict(known_classes.last_seen.get("", {}))
     if not known_classes.complete and any(each.driver == _NVIDIA_DRIVER for each, _ in slices):
         classes.setdefault(_NVIDIA_DRIVER, _NVIDIA_CLASS)
@@ -44,24 +44,15 @@ def with_dra_devices(pools: list[PoolSpec], cluster: ClusterSnapshot, families: 
     return [part for pool in pools for part in _split(pool, offers, taken)]
 
 
-def _newest(slices: Iterable[ResourceSlice]) -> Iterator[tuple[ResourceSlice, bool]]:
-    """Those of each resource pool's highest generation, and whether the driver has published all of them."""
-    by_pool: dict[tuple[str, str], list[ResourceSlice]] = {}
-    for each in slices:
-        by_pool.setdefault((each.driver, each.pool or each.node_name), []).append(each)
-    for members in by_pool.values():
-        generation = max(each.generation for each in members)
-        current = [each for each in members if each.generation == generation]
-        yield from ((each, len(current) >= each.slices_in_pool) for each in current)
-
-
 def _devices_by_node(device_class: DeviceClass, slices: list[tuple[ResourceSlice, bool]]) -> dict[str, int]:
-    """Devices that overlap, as those of dynamic MIG do, all count. Those of no one node are under ""."""
+    """The devices that the class may select, with those of no one node under "". Overlapping ones all count."""
     counts: Counter[str] = Counter()
     wanted = device_class.device_type
     for each, all_published in slices:
         if device_class.driver in ("", each.driver):
-            count = sum(n for of_type, n in each.devices.items() if not wanted or of_type in ("", wanted))
+            count = sum(
+                n for of_type, n in each.devices.items() if device_class.selects(each.driver, of_type or wanted)
+            )
             counts[each.node_name] += UNCOUNTED if not all_published or (count and each.shareable) else count
     return {node: count for node, count in counts.items() if count}
 
@@ -74,7 +65,7 @@ def _shows_card(pool: PoolSpec) -> bool:
 
 
 def _split(pool: PoolSpec, offers: Mapping[str, Mapping[str, int]], taken: set[str]) -> Iterator[PoolSpec]:
-    """Nodes that looked alike may differ in their devices. `taken` holds the names of all pools so far."""
+    """The pool with its devices added, split where its nodes differ in them. `taken` holds all pools' names so far."""
     groups: dict[frozenset[tuple[str, int]], list[NodeSpec]] = {}
     for node in pool.nodes:
         # Where a device plugin advertises the name, the scheduler goes by the plugin.

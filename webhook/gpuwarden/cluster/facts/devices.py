@@ -1,7 +1,8 @@
 """DeviceClasses and ResourceSlices, by which nodes offer devices through DRA."""
 
 from collections import Counter
-from typing import Any
+from collections.abc import Callable, Iterable, Iterator
+from typing import Any, TypeVar
 
 from msgspec import Struct
 
@@ -10,6 +11,8 @@ from gpuwarden.json_values import Json, JsonMap, as_list, as_map, as_text, dig
 from gpuwarden.kube.selectors import label_text
 from gpuwarden.regex import regex
 
+T = TypeVar("T")
+DRA_GROUP = "resource.k8s.io"
 _TEXT = r"""['"]([\w./-]+)['"]"""
 _DRIVER_IS = regex(rf"device\.driver\s*==\s*{_TEXT}")
 _TYPE_IS = regex(rf"device\.attributes\[{_TEXT}\]\.type\s*==\s*{_TEXT}")
@@ -21,6 +24,10 @@ class DeviceClass(Struct, frozen=True, omit_defaults=True):
     extended_resource_name: str = ""
     driver: str = ""
     device_type: str = ""
+    is_exact: bool = False  # they name a driver, and demand nothing but that and the type
+
+    def selects(self, driver: str, device_type: str) -> bool:
+        return self.driver in ("", driver) and self.device_type in ("", device_type)
 
 
 class ResourceSlice(Struct, frozen=True, omit_defaults=True):
@@ -34,41 +41,58 @@ class ResourceSlice(Struct, frozen=True, omit_defaults=True):
     shareable: bool = False  # a device can be allocated more than once
 
 
-def _read_class(obj: JsonMap) -> DeviceClass:
+def read_class(obj: JsonMap) -> DeviceClass:
     driver, types = "", {}
+    conditions: set[tuple[str, ...]] = set()  # the values in each; () for one that we do not understand
     for selector in as_list(dig(obj, ("spec", "selectors"))):
         expression = as_text(dig(selector, ("cel", "expression")))
-        if "||" in expression or "?" in expression:
-            continue
-        for condition in map(str.strip, expression.split("&&")):
+        for condition in map(str.strip, [""] if "||" in expression or "?" in expression else expression.split("&&")):
             if match := _DRIVER_IS.fullmatch(condition):
                 driver = match[1]
             elif match := _TYPE_IS.fullmatch(condition):
                 types[match[1]] = match[2]
-            else:
+            conditions.add(match.groups() if match else ())
+            if not match:
                 break  # it may open a bracket, and so change the meaning of what follows
-    return DeviceClass(as_text(dig(obj, ("spec", "extendedResourceName"))), driver, types.get(driver, ""))
+    device_type = types.get(driver, "")
+    is_exact = bool(driver) and conditions <= {(driver,), (driver, device_type)}
+    return DeviceClass(as_text(dig(obj, ("spec", "extendedResourceName"))), driver, device_type, is_exact)
 
 
-def _read_slice(obj: JsonMap) -> ResourceSlice:
-    spec = as_map(obj.get("spec"))
-    driver, pool = as_text(spec.get("driver")), as_map(spec.get("pool"))
-    # v1beta1 keeps a device's fields under `basic`.
-    devices = [as_map(device.get("basic")) or device for device in map(as_map, as_list(spec.get("devices")))]
+def read_slice(obj: JsonMap) -> ResourceSlice:
+    spec, devices = as_map(obj.get("spec")), list(devices_in(obj))
+    pool = as_map(spec.get("pool"))
     return ResourceSlice(
-        driver,
+        as_text(spec.get("driver")),
         label_text(spec.get("nodeName")),
         label_text(pool.get("name")),
         _whole(pool.get("generation")),
         _whole(pool.get("resourceSliceCount")),
-        dict(Counter(_type_of(device, driver) for device in devices)),
-        any(device.get("allowMultipleAllocations") is True for device in devices),
+        dict(Counter(device_type for _, device_type, _ in devices)),
+        any(fields.get("allowMultipleAllocations") is True for _, _, fields in devices),
     )
 
 
-def _type_of(device: JsonMap, driver: str) -> str:
-    attributes = as_map(device.get("attributes"))
-    return as_text(as_map(attributes.get("type") or attributes.get(f"{driver}/type")).get("string"))
+def devices_in(resource_slice: JsonMap) -> Iterator[tuple[str, str, JsonMap]]:
+    """Each device's name, its attribute `type`, and its fields."""
+    spec = as_map(resource_slice.get("spec"))
+    for device in map(as_map, as_list(spec.get("devices"))):
+        fields = as_map(device.get("basic")) or device  # v1beta1 keeps them under `basic`
+        attributes = as_map(fields.get("attributes"))
+        attribute = as_map(attributes.get("type") or attributes.get(f"{as_text(spec.get('driver'))}/type"))
+        yield as_text(device.get("name")), as_text(attribute.get("string")), fields
+
+
+def newest_slices(slices: Iterable[T], read: Callable[[T], ResourceSlice]) -> Iterator[tuple[T, ResourceSlice, int]]:
+    """The slices of each resource pool's highest generation, and how many of those the driver has yet to publish."""
+    by_pool: dict[tuple[str, str], list[tuple[T, ResourceSlice]]] = {}
+    for each in slices:
+        fact = read(each)
+        by_pool.setdefault((fact.driver, fact.pool or fact.node_name), []).append((each, fact))
+    for members in by_pool.values():
+        generation = max(fact.generation for _, fact in members)
+        current = [(each, fact) for each, fact in members if fact.generation == generation]
+        yield from ((each, fact, fact.slices_in_pool - len(current)) for each, fact in current)
 
 
 def _whole(value: Json) -> int:
@@ -76,25 +100,25 @@ def _whole(value: Json) -> int:
 
 
 DEVICE_CLASSES = FactKind(
-    group="resource.k8s.io",
+    group=DRA_GROUP,
     versions=("v1", "v1beta2", "v1beta1"),
     kind="DeviceClass",
     plural="deviceclasses",
     namespaced=False,
     learnt_from=LearntFrom.CLUSTER | LearntFrom.MANIFESTS,
     fields=("spec.extendedResourceName", "spec.selectors"),
-    read=_read_class,
+    read=read_class,
     shape=DeviceClass,
 )
 RESOURCE_SLICES = FactKind(
-    group="resource.k8s.io",
+    group=DRA_GROUP,
     versions=("v1", "v1beta2", "v1beta1"),
     kind="ResourceSlice",
     plural="resourceslices",
     namespaced=False,
     learnt_from=LearntFrom.CLUSTER,
     fields=("spec.driver", "spec.nodeName", "spec.pool", "spec.devices"),
-    read=_read_slice,
+    read=read_slice,
     shape=ResourceSlice,
 )
 

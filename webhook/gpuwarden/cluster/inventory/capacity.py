@@ -52,7 +52,7 @@ class Placement:
         return 0 if kept_off else nodes & fit.selected(pool)
 
     def fits_a_node(self) -> bool:
-        """If not, `no-node-fits` is the rule to say so."""
+        """Whether some empty node could hold one such pod."""
         fit = self.fit
         return any(
             fit.fits_but_for_taints(pool) and (self.pod.partial or not fit.untolerated_taints(pool))
@@ -61,7 +61,7 @@ class Placement:
 
 
 def placement_of(pod: GpuPod, inventory: Inventory) -> Placement | None:
-    """None where the nodes' amounts do not tell how many such pods fit."""
+    """Where the pod may land. None where the nodes' amounts do not tell how many such pods fit."""
     if inventory.stale or not fit_is_knowable(pod, inventory) or not pod.traits.isdisjoint((Trait.MGPU, Trait.CLAIMS)):
         return None
     placement = Placement(pod, inventory)
@@ -97,6 +97,8 @@ def _keeps_apart(pod: GpuPod) -> str:
 
 
 class Room(Struct, frozen=True):
+    """The most pods of one shape that the cluster could hold."""
+
     pods: int
     nodes: int | None  # those that hold them; None where limits, not a number of nodes, set the bound
     full_grown: tuple[str, ...]  # the pools that were counted at their greatest size
@@ -122,8 +124,8 @@ class _Sizes:
 
     def holding(self, shape: Shape, nodes: int) -> dict[float, int]:
         """By the number of pods that fit on one node, how many of these nodes hold that many."""
-        stated = {name: need for name, need in shape.amounts.items() if self.pool.most(name)}
-        most = min((self.pool.most(name) // need for name, need in stated.items()), default=math.inf)
+        stated = {name: amount for name, amount in shape.amounts.items() if self.pool.most(name)}
+        most = min((self.pool.most(name) // amount for name, amount in stated.items()), default=math.inf)
         most = 1 if shape.one_per_node else most
         found: dict[float, int] = {}
         for pods, smaller in sorted(step for name in stated for step in self._steps(name, stated[name], most)):
@@ -132,12 +134,12 @@ class _Sizes:
                 nodes &= ~smaller
         return found | {most: nodes.bit_count()} if nodes else found
 
-    def _steps(self, name: str, need: Amount, most: float) -> Iterator[tuple[int, int]]:
+    def _steps(self, name: str, amount: Amount, most: float) -> Iterator[tuple[int, int]]:
         """Each number of pods below `most` that this resource allows a node, and the nodes that hold no more."""
         amounts, up_to = self._ladder(name)
         at = 0
-        while at < len(amounts) and (pods := amounts[at] // need) < most:
-            at = bisect_left(amounts, (pods + 1) * need)
+        while at < len(amounts) and (pods := amounts[at] // amount) < most:
+            at = bisect_left(amounts, (pods + 1) * amount)
             yield pods, up_to[at - 1]
 
     def _ladder(self, name: str) -> tuple[list[Amount], list[int]]:
@@ -162,7 +164,7 @@ class _NodeGroup(Struct):
     limits: dict[str, Amount] = {}
 
     def room(self, shape: Shape) -> tuple[float, int | None] | None:
-        """Its pods and their nodes; None if no node of it suits the shape."""
+        """The most pods that the group can hold, and on how many nodes. None if no node of it suits the shape."""
         now = list(_suitable(self.running, shape))
         options = [(pool, max(held)) for pool, held in (*now, *_suitable(self.kinds, shape))]
         options = [(pool, pods) for pool, pods in options if self._allows(pool)]
@@ -177,7 +179,7 @@ class _NodeGroup(Struct):
         return (by_nodes, self.max_nodes) if by_nodes <= by_limits else (by_limits, None)
 
     def size(self, shape: Shape) -> GroupSize | None:
-        """None if no new node of it would suit the shape."""
+        """How large the group is, and what stops it growing. None if no new node of it would suit the shape."""
         if not (suitable := [sizes.pool for sizes in self.kinds if shape.nodes_of(sizes.pool)]):
             return None
         running = [(sizes.pool, sizes.counted.bit_count()) for sizes in self.running]
@@ -258,7 +260,7 @@ def _lists_its_nodes(pool: Pool) -> bool:
 
 
 def _each_node_once(pools: list[Pool]) -> Iterator[_Sizes]:
-    """An inventory may list a node that is also seen running. What is seen comes later, and counts."""
+    """The pools, with each node in only one. A node that is both listed and seen running counts as it is seen."""
     taken: set[str] = set()
     for pool in reversed(pools):
         repeated = sum(1 << at for at, node in enumerate(pool.spec.nodes) if node.name in taken)

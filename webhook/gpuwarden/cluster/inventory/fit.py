@@ -6,6 +6,7 @@ from gpuwarden.cluster.inventory.inventory import Inventory
 from gpuwarden.cluster.inventory.pool import Pool
 from gpuwarden.cluster.inventory.templates import UnknownPool
 from gpuwarden.json_values import JsonMap, as_list, as_map, as_text
+from gpuwarden.kube.schedulers import is_default, scheduler_of
 from gpuwarden.kube.selectors import NODE_NAME, NodeSelectorTerm, Requirement
 from gpuwarden.kube.taints import Taint
 from gpuwarden.workload.gpu_pod import GpuPod
@@ -22,6 +23,7 @@ def counts_by_allocatable(pod: GpuPod) -> bool:
 
 
 def fit_is_knowable(pod: GpuPod, inventory: Inventory) -> bool:
+    """Whether there are pools to compare with, and the pod asks for accelerators in amounts that a node counts."""
     sound = all(
         device.usable and device.usable.denominator == 1 and device.family.scheme != "legacy" for device in pod.devices
     )
@@ -31,7 +33,7 @@ def fit_is_knowable(pod: GpuPod, inventory: Inventory) -> bool:
 
 
 class NodeFit:
-    """What a pod requires of a node."""
+    """What a pod requires of a node, and the pools that meet it. A set of a pool's nodes is a bit mask."""
 
     def __init__(self, pod: GpuPod, inventory: Inventory, placements: list[NodeSelectorTerm] | None = None) -> None:
         self._inventory = inventory
@@ -39,7 +41,7 @@ class NodeFit:
         self.accelerators = [name for name in {device.name: None for device in pod.devices} if name in self.amounts]
         if Trait.CLAIMS in pod.traits:  # a device class may stand behind the resource
             self._forget(set(self.accelerators))
-        if pod.spec.get("schedulerName") not in (None, "", "default-scheduler"):
+        if not is_default(scheduler_of(pod.spec)):
             foreign = (name for name in self.amounts if "/" in name)
             self._forget({name for name in foreign if name not in inventory.offering} - set(self.accelerators))
         self.placements = pod.placements() if placements is None else placements
@@ -79,7 +81,7 @@ class NodeFit:
         return nodes
 
     def selected_pools(self) -> Iterator[tuple[Pool, int]]:
-        """Candidates that it selects, and its nodes in each. Of derived pools of one size, only the first."""
+        """The candidates that the pod selects, each with those nodes. Derived pools of one size count once."""
         index = self._inventory.index
         mask = index.selecting(self.placements)
         while mask:
@@ -98,7 +100,7 @@ class NodeFit:
         return nodes
 
     def short_of(self, pool: Pool, nodes: int) -> str | None:
-        """The resource for want of which none of these nodes will do."""
+        """The first resource that leaves none of these nodes large enough; None if one is."""
         for name, amount in self.amounts.items():
             nodes &= pool.holding(name, amount, accelerator=name in self.accelerators)
             if not nodes:
@@ -144,7 +146,7 @@ class NodeFit:
         return mask
 
     def unknown_pools(self, also: Sequence[NodeSelectorTerm] = ((),)) -> Iterator[UnknownPool]:
-        """Where an autoscaler may start a node that we cannot describe and that holds the pod, but for taints."""
+        """The autoscaled pools whose nodes we cannot describe, and that may hold the pod. Taints are not looked at."""
         if not self._inventory.unknown_pools:
             return
         index = self._inventory.unknown_index
@@ -160,9 +162,10 @@ class NodeFit:
 
 
 def meeting_all(pool: Pool, term: NodeSelectorTerm) -> int:
+    """The pool's nodes that meet every requirement of the term."""
     nodes = pool.everyone
-    for need in term:
-        nodes &= pool.meeting(need)
+    for requirement in term:
+        nodes &= pool.meeting(requirement)
         if not nodes:
             break
     return nodes

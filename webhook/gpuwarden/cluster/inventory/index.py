@@ -18,7 +18,7 @@ _MOST_ASKED = 32
 
 
 class PoolIndex(Generic[P]):
-    """`selecting` and `holding` may give too many pools, and never too few."""
+    """Finds pools by label, size and taint. `selecting` and `holding` may give too many, and never too few."""
 
     def __init__(self, pools: Sequence[P]) -> None:
         self._pools = pools
@@ -48,9 +48,13 @@ class PoolIndex(Generic[P]):
         found = 0
         for term in terms:
             mask = self.all
-            for need in term:
-                if len(need.key) + len(need.operator) + len(need.values) + sum(map(len, need.values)) <= _LONGEST_KEPT:
-                    mask &= self._meeting(need)
+            for requirement in term:
+                values = requirement.values
+                if (
+                    len(requirement.key) + len(requirement.operator) + len(values) + sum(map(len, values))
+                    <= _LONGEST_KEPT
+                ):
+                    mask &= self._meeting(requirement)
                 if not mask:
                     break
             found |= mask
@@ -72,8 +76,8 @@ class PoolIndex(Generic[P]):
             if pools & mask and not ((taint.key in keys or "" in keys) and taint.tolerated_by(tolerations))
         )
 
-    def _find_meeting(self, need: Requirement) -> int:
-        return self._where(lambda pool: pool.meeting(need))
+    def _find_meeting(self, requirement: Requirement) -> int:
+        return self._where(lambda pool: pool.meeting(requirement))
 
     def _find_holding(self, name: str, amount: Amount, accelerator: bool) -> int:
         return self._where(lambda pool: pool.holding(name, amount, accelerator=accelerator))

@@ -1,18 +1,23 @@
-"""What a pod and its claims are charged by a ResourceQuota, and whether the quota holds for the pod."""
+"""What a ResourceQuota charges a pod, a claim and a whole workload, and which pods it holds for."""
 
 from collections import Counter
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from typing import TypeVar
 
 from msgspec import Struct
 
+from gpuwarden.cluster.facts.snapshot import Facts
 from gpuwarden.json_values import Json, JsonMap, as_list, as_map, as_text, dig
 from gpuwarden.kube.pod import Pod
-from gpuwarden.kube.quantity import Amount, parse_quantity
+from gpuwarden.kube.quantity import Amount, amounts_in, parse_quantity, show_amount
 from gpuwarden.kube.quota import LimitRange, Quota, QuotaScope
 from gpuwarden.kube.resource_names import is_extended_resource
-from gpuwarden.workload.claims import ALL_DEVICES, device_requests
+from gpuwarden.kube.workload import PodSet
+from gpuwarden.workload.claims import ALL_DEVICES, Claims, claim_references, device_requests
+from gpuwarden.workload.gpu_workload import GpuWorkload
 from gpuwarden.workload.requests import COMPUTE, DefaultedPod, overhead_of, with_overhead
 
+T = TypeVar("T", Quota, LimitRange)
 Charges = dict[str, Amount]  # by the key in a quota's `hard`
 POD_COUNTS = ("pods", "count/pods")
 CLAIM_COUNT = "count/resourceclaims.resource.k8s.io"
@@ -21,29 +26,15 @@ _STANDARD = (*COMPUTE, "ephemeral-storage")
 _CHARGE_FOR_ALL = 32  # allocationMode All is charged as the most devices that a claim can hold
 
 
-class QuotaRoom(Struct, frozen=True, order=True):
-    pods: int
-    quota: str
-    key: str
-    hard: Amount
+def in_force(facts: Facts[T], namespace: str) -> Mapping[str, T]:
+    """The ResourceQuotas or LimitRanges that are known to be in a namespace.
 
-
-def pods_within_quota(
-    pod: Pod, quotas: Mapping[str, Quota], limit_ranges: Mapping[str, LimitRange]
-) -> QuotaRoom | None:
-    """The most such pods that an empty namespace may hold, and what sets that bound. None if nothing is known to."""
-    if not quotas:
-        return None
-    defaulted = DefaultedPod(pod, limit_ranges)
-    charges = pod_charges(defaulted)
-    rooms = (
-        QuotaRoom(max(hard // charges[key], 0), name, key, hard)
-        for name, quota in quotas.items()
-        if holds_for(quota, defaulted)
-        for key, hard in hard_limits(quota)
-        if key in charges
-    )
-    return min(rooms, default=None)
+    A checked file that names no namespace is filed under `default`, but may be meant for any, so it is left out.
+    """
+    found = facts.in_namespace(namespace)
+    if facts.listed or namespace != "default":
+        return found
+    return {name: each for name, each in found.items() if each.names_namespace}
 
 
 def hard_limits(quota: Quota) -> Iterator[tuple[str, Amount]]:
@@ -51,9 +42,20 @@ def hard_limits(quota: Quota) -> Iterator[tuple[str, Amount]]:
 
 
 def charged_resource(key: str) -> tuple[str, str]:
-    """The section of `resources` and the name in it that a key stands for."""
+    """The section of `resources` and the name in it that a quota's key stands for. Pods count as `pods`."""
     section, _, name = key.partition(".")
-    return (section, name) if section in ("requests", "limits") else ("requests", key)
+    if section in ("requests", "limits"):
+        return section, name
+    return "requests", "pods" if key in POD_COUNTS else key
+
+
+def show_charge(key: str, amount: Amount) -> str:
+    return show_amount(charged_resource(key)[1], amount)
+
+
+def devices_first(key: str) -> tuple[bool, str]:
+    """The order of a quota's keys. Only the first fault is told, and one about GPUs says the most."""
+    return "/" not in key, key
 
 
 def pod_charges(defaulted: DefaultedPod) -> Charges:
@@ -83,8 +85,125 @@ def claim_charges(spec: Json) -> Counter[str]:
     return charges
 
 
+class QuotaStatus(Struct, frozen=True):
+    """What a quota allows, and how much of that is used."""
+
+    hard: Charges
+    used: Charges
+
+    @classmethod
+    def of(cls, quota: JsonMap) -> "QuotaStatus":
+        return cls(amounts_in(dig(quota, ("status", "hard"))), amounts_in(dig(quota, ("status", "used"))))
+
+    def excess(self, charges: Mapping[str, Amount]) -> Charges:
+        """How far these further charges would go over the quota, for each key where they would."""
+        counted = (key for key in self.hard if key in self.used and charges.get(key))
+        return {key: over for key in counted if (over := self.used[key] + charges[key] - self.hard[key]) > 0}
+
+
+class QuotaRoom(Struct, frozen=True, order=True):
+    """How many pods of one kind a key of a quota allows."""
+
+    pods: int
+    quota: str
+    key: str
+    hard: Amount
+
+
+def pods_within_quota(
+    pod: Pod, quotas: Mapping[str, Quota], limit_ranges: Mapping[str, LimitRange]
+) -> QuotaRoom | None:
+    """The most such pods that an empty namespace may hold, and what sets that bound. None if nothing is known to."""
+    if not quotas:
+        return None
+    defaulted = DefaultedPod(pod, limit_ranges)
+    charges = pod_charges(defaulted)
+    rooms = (
+        QuotaRoom(max(hard // charges[key], 0), name, key, hard)
+        for name, quota in quotas.items()
+        if holds_for(quota, defaulted)
+        for key, hard in hard_limits(quota)
+        if key in charges
+    )
+    return min(rooms, default=None)
+
+
+class ChargedSet(Struct, frozen=True):
+    """A pod set, with what one of its pods and that pod's claims are charged."""
+
+    pod_set: PodSet
+    defaulted: DefaultedPod
+    of_pod: Charges
+    own_claims: list[Counter[str]]  # each pod gets these anew, from templates
+    shared_claims: dict[str, Counter[str]]  # by ResourceClaim, which is charged once
+
+    def each(self, quota: Quota) -> Charges:
+        """What one more pod adds. Claims have no scope, so a quota with any passes them over."""
+        if quota.scopes:
+            return self.of_pod if holds_for(quota, self.defaulted) else {}
+        return {**self.of_pod, **_added(self.own_claims)} if self.own_claims else self.of_pod
+
+    def alone(self, quota: Quota) -> list[tuple[str, Amount]]:
+        """What one pod is charged with all its claims, for each of the quota's keys."""
+        charges = {key: amount for key, amount in self.each(quota).items() if key in quota.hard}
+        for claim in () if quota.scopes else self.shared_claims.values():
+            charges |= {key: charges.get(key, 0) + amount for key, amount in claim.items() if key in quota.hard}
+        return [(key, charges[key]) for key in sorted(charges, key=devices_first)]
+
+
+def charged_sets(
+    workload: GpuWorkload, limit_ranges: Mapping[str, LimitRange], claims: Claims, *, is_patch: bool
+) -> Iterator[ChargedSet]:
+    """The pod sets with GPUs, and those that are sure to run beside them. A claim that is not known is free."""
+    read: dict[tuple[str, str], Counter[str]] = {}  # each claim is read once, however many pods name it
+    for pod_set, pod in zip(workload.pod_sets, workload.pods, strict=True):
+        if pod_set.most == 0 or not (pod_set.count or workload.uses_gpus(pod)):
+            continue
+        defaulted = DefaultedPod(pod, limit_ranges, is_patch=is_patch or pod_set.shares_pods)
+        charges = pod_charges(defaulted)
+        if pod_set.shares_pods:
+            charges = {key: amount for key, amount in charges.items() if key not in POD_COUNTS}
+        named = [(each.kind, each.target) for each in claim_references(pod) if each.target in claims.get(each.kind, ())]
+        read |= {(kind, name): claim_charges(claims[kind][name]) for kind, name in set(named).difference(read)}
+        own = [read[kind, name] for kind, name in named if kind != "ResourceClaim"]
+        shared = {name: read[kind, name] for kind, name in named if kind == "ResourceClaim"}
+        yield ChargedSet(pod_set, defaulted, charges, own, shared)
+
+
+class TotalCharge(Struct, frozen=True):
+    """What several pods are charged under one key."""
+
+    amount: Amount
+    pods: list[tuple[ChargedSet, int, Amount]]  # a set, how many of its pods, and the charge for each
+
+
+def total_charges(counted: Sequence[tuple[ChargedSet, int]], quota: Quota, gang_size: int) -> dict[str, TotalCharge]:
+    """What these numbers of pods are charged, by the quota's keys. A larger gang is filled with its cheapest pods."""
+    rows = [(each, count, each.each(quota)) for each, count in counted]
+    claims = {name: claim for each, count in counted if count for name, claim in each.shared_claims.items()}
+    shared = Counter[str]() if quota.scopes else _added(claims.values())
+    lacking = gang_size - sum(count for each, count in counted if not each.pod_set.shares_pods)
+    found = {}
+    for key in quota.hard.keys() & set(shared).union(*(charges for _, _, charges in rows)):
+        pods, to_fill = [], max(lacking, 0)
+        for each, count, charges in sorted(rows, key=lambda row: row[2].get(key, 0)):
+            extra = 0 if each.pod_set.shares_pods else min(to_fill, max((each.pod_set.count or 0) - count, 0))
+            to_fill -= extra
+            if count + extra and key in charges:
+                pods.append((each, count + extra, charges[key]))
+        found[key] = TotalCharge(shared[key] + sum(count * charge for _, count, charge in pods), pods)
+    return {key: found[key] for key in sorted(found, key=devices_first)}
+
+
+def _added(claims: Iterable[Counter[str]]) -> Counter[str]:
+    total: Counter[str] = Counter()
+    for claim in claims:
+        total.update(claim)
+    return total
+
+
 def holds_for(quota: Quota, defaulted: DefaultedPod) -> bool:
-    """False also where we cannot tell."""
+    """Whether the pod is sure to be in all the quota's scopes."""
     return all(_is_in_scope(scope, defaulted) for scope in quota.scopes)
 
 

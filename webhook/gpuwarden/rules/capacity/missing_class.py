@@ -1,6 +1,7 @@
 """Classes that a GPU workload names and the cluster lacks."""
 
 from collections.abc import Iterator
+from itertools import chain
 from typing import Any
 
 from msgspec.structs import replace
@@ -10,7 +11,7 @@ from gpuwarden.cluster.facts.classes import PRIORITY_CLASSES, RUNTIME_CLASSES
 from gpuwarden.cluster.facts.devices import DEVICE_CLASSES
 from gpuwarden.cluster.facts.kind import FactKind
 from gpuwarden.cluster.facts.table import CLAIMS
-from gpuwarden.json_values import JsonMap, KeyPath, as_list, as_text, dig
+from gpuwarden.json_values import JsonMap, KeyPath, as_text, dig
 from gpuwarden.kube.kinds import PodShape, claim_spec_path
 from gpuwarden.regex import regex
 from gpuwarden.rules.base import (
@@ -26,7 +27,7 @@ from gpuwarden.rules.base import (
     rule,
 )
 from gpuwarden.wording import listing, near_miss, quote
-from gpuwarden.workload.claims import pod_claims
+from gpuwarden.workload.claims import device_requests, pod_claims
 from gpuwarden.workload.gpu_pod import GpuPod
 from gpuwarden.workload.gpu_workload import GpuWorkload
 
@@ -78,8 +79,9 @@ def missing_class(workload: GpuWorkload, options: Options, context: RuleContext)
 def missing_class_in_claim(claim: JsonMap, options: Options, context: RuleContext) -> Iterator[Violation]:
     if dig(claim, ("status", "allocation")):
         return
-    for path in _device_class_paths(claim):
-        name = as_text(dig(claim, path))
+    spec = claim_spec_path(claim) or ()
+    for request in chain.from_iterable(device_requests(dig(claim, spec), spec)):
+        name, path = request.device_class, (*request.path, "deviceClassName")
         for_gpus = "gpu" in name or context.families.find(DEVICE_CLASS_PREFIX + name)
         if for_gpus and _lacks(DEVICE_CLASSES, name, context):
             yield _violation("the claim", DEVICE_CLASSES, name, path, context)
@@ -105,15 +107,6 @@ def _in_devices(pod: GpuPod, context: RuleContext) -> Iterator[Violation]:
         for name in (each.device_class for each in requests if _lacks(DEVICE_CLASSES, each.device_class, context)):
             path = (*pod.path, "resourceClaims")
             yield _violation(f"the pod's claim {quote(claim)}", DEVICE_CLASSES, name, path, context)
-
-
-def _device_class_paths(claim: JsonMap) -> Iterator[KeyPath]:
-    requests = (*(claim_spec_path(claim) or ()), "devices", "requests")
-    for at, request in enumerate(as_list(dig(claim, requests))):
-        alternatives = range(len(as_list(dig(request, ("firstAvailable",)))))
-        # v1beta1 has no "exactly" level.
-        places: list[KeyPath] = [(), ("exactly",), *(("firstAvailable", each) for each in alternatives)]
-        yield from ((*requests, at, *place, "deviceClassName") for place in places)
 
 
 def _lacks(kind: FactKind[Any], name: str, context: RuleContext) -> bool:

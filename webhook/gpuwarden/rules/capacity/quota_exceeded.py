@@ -1,16 +1,31 @@
 """Workloads that their namespace could not hold even if it were empty."""
 
 from collections.abc import Iterator, Mapping, Sequence
+from enum import Enum
 
 from msgspec.structs import replace
 
 from gpuwarden.cluster.facts.quotas import LIMIT_RANGES, RESOURCE_QUOTAS
 from gpuwarden.cluster.facts.table import CLAIMS
-from gpuwarden.cluster.scheduling.quota import POD_COUNTS, charged_resource, claim_charges, hard_limits, holds_for
+from gpuwarden.cluster.scheduling.limit_ranges import bounded, breaches, defaults_over_pod_level, invalid_by_defaults
+from gpuwarden.cluster.scheduling.quota import (
+    POD_COUNTS,
+    ChargedSet,
+    TotalCharge,
+    charged_resource,
+    charged_sets,
+    claim_charges,
+    hard_limits,
+    holds_for,
+    in_force,
+    show_charge,
+    total_charges,
+)
 from gpuwarden.json_values import JsonMap, KeyPath, dig
+from gpuwarden.kube.gang import GangCause
 from gpuwarden.kube.kinds import PodShape, claim_spec_path
-from gpuwarden.kube.quantity import Amount, parse_quantity, show_amount
-from gpuwarden.kube.quota import Quota
+from gpuwarden.kube.quantity import Amount, parse_quantity, show_amount, show_number
+from gpuwarden.kube.quota import LimitRange, Quota
 from gpuwarden.rules.base import (
     Certainty,
     Example,
@@ -25,14 +40,11 @@ from gpuwarden.rules.base import (
     pod_yaml,
     rule,
 )
-from gpuwarden.rules.capacity.quota_demand import ChargedSet, Need, Together, charged_sets, needs, why_together
-from gpuwarden.rules.capacity.quota_facts import in_force
-from gpuwarden.rules.capacity.quota_limit_range import limit_range_refusals
 from gpuwarden.rules.request import Origin, Phase
 from gpuwarden.wording import clip, counted, listing, quote
 from gpuwarden.workload.claims import requests_in
 from gpuwarden.workload.gpu_workload import GpuWorkload
-from gpuwarden.workload.requests import COMPUTE
+from gpuwarden.workload.requests import COMPUTE, DefaultedPod
 
 _EXAMPLE_QUOTA = """\
 apiVersion: v1
@@ -43,11 +55,14 @@ spec:
 """
 # A quota with one of these keys demands that value of every container.
 _DEMANDED = {key: charged_resource(key) for name in COMPUTE for key in (name, f"requests.{name}", f"limits.{name}")}
-_OUTCOMES = {
-    Together.GANG: "so they can never all start",
-    Together.QUEUED: "so Kueue would admit pods that can never all start",
-    Together.REPLICAS: "so some of its pods can never be created",
-}
+
+
+class _Together(Enum):
+    """Why pods must exist at once, and what follows if they cannot."""
+
+    GANG = "so they can never all start"  # none is of use without the others
+    QUEUED = "so Kueue would admit pods that can never all start"  # though they might then take turns
+    REPLICAS = "so some of its pods can never be created"  # those that fit do run
 
 
 @rule(
@@ -79,7 +94,8 @@ def quota_exceeded(workload: GpuWorkload, options: Options, context: RuleContext
     Quotas and LimitRanges come from the cluster, from `--cluster` and from the files being checked.
     A checked file that names no namespace counts only with `--namespace`.
     """
-    quotas, limit_ranges = in_force(RESOURCE_QUOTAS, context), in_force(LIMIT_RANGES, context)
+    quotas = in_force(context.facts(RESOURCE_QUOTAS), context.namespace)
+    limit_ranges = in_force(context.facts(LIMIT_RANGES), context.namespace)
     if not (quotas or limit_ranges) or (workload.kind == "Pod" and _is_stored(workload.object, context)):
         return
     if workload.kind.startswith("Cluster"):
@@ -91,7 +107,8 @@ def quota_exceeded(workload: GpuWorkload, options: Options, context: RuleContext
         known = _defaults_are_known(each, context)
         of_pod = [
             *_pod_over_quota(each, quotas, context),
-            *limit_range_refusals(each.defaulted, limit_ranges, defaults_known=known),
+            *_out_of_range(each.defaulted, limit_ranges, defaults_known=known),
+            *(_bad_defaults(each.defaulted) if limit_ranges and each.defaulted.is_whole else ()),
             *_unstated_values(each, quotas, context),
         ]
         role = f" for {quote(each.pod_set.name)}" if each.pod_set.name else ""
@@ -112,7 +129,7 @@ def quota_exceeded(workload: GpuWorkload, options: Options, context: RuleContext
 
 @further_check("quota-exceeded", Objects(CLAIMS))
 def claim_over_quota(claim: JsonMap, options: Options, context: RuleContext) -> Iterator[Violation]:
-    quotas, requests = in_force(RESOURCE_QUOTAS, context), requests_in(claim, context.families)
+    quotas, requests = in_force(context.facts(RESOURCE_QUOTAS), context.namespace), requests_in(claim, context.families)
     if not (quotas and requests) or (claim.get("kind") == "ResourceClaim" and _is_stored(claim, context)):
         return
     charges = claim_charges(dig(claim, claim_spec_path(claim) or ()))
@@ -128,7 +145,7 @@ def claim_over_quota(claim: JsonMap, options: Options, context: RuleContext) -> 
 
 
 def _is_stored(obj: JsonMap, context: RuleContext) -> bool:
-    """A pod or a claim is charged when it is created. A quota that is lowered later leaves it alone."""
+    """Whether the pod or claim exists already. It was charged then, and a quota that is lowered leaves it alone."""
     request = context.request
     return request.old is not None or (request.from_api and bool(dig(obj, ("metadata", "resourceVersion"))))
 
@@ -138,6 +155,7 @@ def _is_certain(violation: Violation) -> bool:
 
 
 def _defaults_are_known(each: ChargedSet, context: RuleContext) -> bool:
+    """Whether we see every LimitRange and webhook that may supply a missing value."""
     pod, request = each.defaulted.pod, context.request
     if request.from_api and pod.shape is PodShape.POD:
         return request.phase is Phase.VALIDATE  # until then, another webhook may add values
@@ -161,9 +179,9 @@ def _pod_over_quota(each: ChargedSet, quotas: Mapping[str, Quota], context: Rule
     for name, quota in quotas.items():
         for key, charge in each.alone(quota):
             if charge > (hard := parse_quantity(quota.hard[key])):
-                amount = _shown(key, charge)
+                amount = show_charge(key, charge)
                 can_shrink = hard > 0 and key not in POD_COUNTS
-                way_out = f"ask for {_shown(key, hard)} or less" if can_shrink else "use another namespace"
+                way_out = f"ask for {show_charge(key, hard)} or less" if can_shrink else "use another namespace"
                 # A default that we do not see would take the pod out of this scope.
                 in_doubt = any(scope.name == "BestEffort" for scope in quota.scopes)
                 yield Violation(
@@ -174,6 +192,70 @@ def _pod_over_quota(each: ChargedSet, quotas: Mapping[str, Quota], context: Rule
                     key=f"{name} {key}",
                     excess=charge - hard,
                 )
+
+
+def _out_of_range(
+    pod: DefaultedPod, limit_ranges: Mapping[str, LimitRange], *, defaults_known: bool
+) -> Iterator[Violation]:
+    for range_name, limit, container, resources in bounded(pod, limit_ranges):
+        for breach in breaches(limit, resources, is_whole=pod.is_whole):
+            who, base = (str(container), container.resources_path) if container else ("the pod", pod.pod.path)
+            source, per = f"LimitRange {quote(range_name)}", f"per {limit.type.lower()}"
+            name, field = breach.resource, f"{breach.section}.{clip(breach.resource)}"
+            amount, bound = show_amount(name, breach.amount), show_amount(name, breach.bound)
+            path, key = (*base, breach.section, name), f"{source} {who} {breach.of} {name}"
+            # A default for another container would add to a pod's totals.
+            certainty = certain_unless(not container and not defaults_known)
+            match breach.of:
+                case "max":
+                    problem = f"{who} asks for {amount} {clip(name)}, and {source} allows at most {bound} {per}"
+                    remedy = f"ask for {bound} or less, or have the LimitRange's max raised"
+                    yield Violation(problem, remedy, path, key=key, excess=breach.amount - breach.bound)
+                case "min":
+                    problem = f"{who} has {amount} in {field}, and {source} demands at least {bound} {per}"
+                    remedy, excess = f"ask for {bound} or more", breach.bound - breach.amount
+                    yield Violation(problem, remedy, path, certainty=certainty, key=key, excess=excess)
+                case "ratio":
+                    its_limit = show_amount(name, resources.limits[name] or 0)
+                    problem = (
+                        f"{who} has a request of {amount} and a limit of {its_limit} "
+                        f"for {clip(name)}, and {source} allows a ratio of at most {show_number(breach.bound)}"
+                    )
+                    yield Violation(
+                        problem, "set both above zero, and closer together", path, certainty=certainty, key=key
+                    )
+                case "unstated":
+                    zero_will_do = "/" in name and name not in limit.min and name not in limit.ratio
+                    yield Violation(
+                        f"{who} has no {field}, which {source} bounds {per} and so demands",
+                        f"set resources.{field}{', to 0 if it needs none' * zero_will_do}",
+                        base,
+                        certainty=certain_unless(not defaults_known),
+                        key=f"{source} {who} {breach.section} {name}",
+                    )
+
+
+def _bad_defaults(pod: DefaultedPod) -> Iterator[Violation]:
+    for container, name, request, limit in invalid_by_defaults(pod):
+        problem = "no limit, since a LimitRange gives it only the request"
+        if limit is not None:
+            problem = f"gets a default limit of {show_amount(name, limit)} from a LimitRange"
+        yield Violation(
+            f"{container} has a request of {show_amount(name, request)} {clip(name)} and {problem}, which is invalid",
+            f"set resources.limits.{clip(name)} to {show_amount(name, request)}",
+            container.resource_path("requests", name),
+            key=f"default {container} {name}",
+        )
+    for breach in defaults_over_pod_level(pod):
+        section, name = breach.section, breach.resource
+        yield Violation(
+            f"with a LimitRange's defaults its containers have {show_amount(name, breach.amount)} in "
+            f"{section}.{name}, over the pod's own {show_amount(name, breach.bound)}, which is invalid",
+            f"set {name} on each container, or raise the pod's resources.{section}.{name}",
+            (*pod.pod.path, "resources", section, name),
+            certainty=Certainty.POSSIBLE,  # Kubernetes versions differ in how they default the pod's own
+            key=f"pod-level {section} {name}",
+        )
 
 
 def _unstated_values(each: ChargedSet, quotas: Mapping[str, Quota], context: RuleContext) -> Iterator[Violation]:
@@ -201,61 +283,67 @@ def _unstated_values(each: ChargedSet, quotas: Mapping[str, Quota], context: Rul
             )
 
 
+def _why_together(workload: GpuWorkload) -> _Together | None:
+    """Why the workload's pods must exist at once. None where they can take turns, or we cannot tell."""
+    gang = workload.gang
+    if gang and (gang.interdependent or gang.cause is GangCause.SCHEDULER):
+        return _Together.GANG
+    if gang and workload.queue_name and gang.size and workload.runs_to_completion:
+        return _Together.QUEUED
+    return _Together.REPLICAS if workload.is_service or workload.group == "ray.io" else None
+
+
 def _pods_over_quota(
     workload: GpuWorkload, sets: Sequence[ChargedSet], quotas: Mapping[str, Quota]
 ) -> Iterator[Violation]:
-    if not (quotas and (together := why_together(workload))):
+    if not (quotas and (together := _why_together(workload))):
         return
     first = [each for each in sets if not workload.runs_later(each.pod_set)]
     fewest = [(each, each.pod_set.least or 0) for each in first]
     gang_size = (workload.gang.size or 0) if workload.gang and len(first) == len(sets) else 0
     stages = [([(each, each.pod_set.least or 0)], 0) for each in sets if workload.runs_later(each.pod_set)]
     # Ray's autoscaler may shrink a group to its minimum. Other services keep asking for all their replicas.
-    if together is not Together.REPLICAS or workload.group == "ray.io":
+    if together is not _Together.REPLICAS or workload.group == "ray.io":
         for pods, size in [(fewest, gang_size), *stages]:
             yield from _over_together(workload, together, pods, quotas, size)
     if workload.is_service and workload.group != "ray.io":
         replicas = [(each, each.pod_set.count or 0) for each in first]
-        yield from _over_together(workload, Together.REPLICAS, replicas, quotas, 0)
+        yield from _over_together(workload, _Together.REPLICAS, replicas, quotas, 0)
 
 
 def _over_together(
     workload: GpuWorkload,
-    together: Together,
+    together: _Together,
     pods: Sequence[tuple[ChargedSet, int]],
     quotas: Mapping[str, Quota],
     gang_size: int,
 ) -> Iterator[Violation]:
     for name, quota in quotas.items():
-        for key, need in needs(pods, quota, gang_size).items():
-            if need.pods and need.amount > (hard := parse_quantity(quota.hard[key])):
-                largest, count, charge = max(need.pods, key=lambda row: row[1] * row[2])
-                fitting = (hard - (need.amount - count * charge)) // charge
+        for key, total in total_charges(pods, quota, gang_size).items():
+            if total.pods and total.amount > (hard := parse_quantity(quota.hard[key])):
+                largest, count, charge = max(total.pods, key=lambda row: row[1] * row[2])
+                fitting = (hard - (total.amount - count * charge)) // charge
                 role = f" in {clip(largest.pod_set.name)}" if largest.pod_set.name else ""
                 fewer = f"run at most {counted(fitting, 'pod')}{role}" if fitting > 0 else "run fewer or smaller pods"
-                amount = _shown(key, need.amount)
+                amount = show_charge(key, total.amount)
                 yield Violation(
-                    f"{workload} needs {amount} {clip(key)} at once{_sum_shown(key, need)}, "
-                    f"and {_allows(name, key, hard)}, {_OUTCOMES[together]}",
+                    f"{workload} needs {amount} {clip(key)} at once{_sum_shown(key, total)}, "
+                    f"and {_allows(name, key, hard)}, {together.value}",
                     f"{fewer}, or have the quota raised to {amount}",
                     largest.pod_set.count_path,
-                    certainty=certain_unless(together is not Together.GANG or bool(quota.scopes)),
+                    certainty=certain_unless(together is not _Together.GANG or bool(quota.scopes)),
                     key=f"together {name} {key}",
-                    excess=need.amount - hard,
+                    excess=total.amount - hard,
                 )
 
 
-def _sum_shown(key: str, need: Need) -> str:
-    parts = [f"{counted(count, 'pod')} of {_shown(key, charge)}" for _, count, charge in need.pods[:4]]
-    return "" if key in POD_COUNTS else f" ({' + '.join(parts)}{' + ...' * (len(need.pods) > 4)})"
+def _sum_shown(key: str, total: TotalCharge) -> str:
+    parts = [f"{counted(count, 'pod')} of {show_charge(key, charge)}" for _, count, charge in total.pods[:4]]
+    return "" if key in POD_COUNTS else f" ({' + '.join(parts)}{' + ...' * (len(total.pods) > 4)})"
 
 
 def _allows(quota: str, key: str, hard: Amount) -> str:
-    return f"ResourceQuota {quote(quota)} allows the whole namespace {_shown(key, hard)}"
-
-
-def _shown(key: str, amount: Amount) -> str:
-    return show_amount(charged_resource(key)[1], amount)
+    return f"ResourceQuota {quote(quota)} allows the whole namespace {show_charge(key, hard)}"
 
 
 def _how(each: ChargedSet, key: str) -> str:

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from gpuwarden.catalogue.families import DEVICE_CLASS_PREFIX, LEGACY_GPU, NVIDIA_GPU
 from gpuwarden.cluster.facts.quotas import LIMIT_RANGES, RESOURCE_QUOTAS
 from gpuwarden.cluster.facts.table import NODES
-from gpuwarden.cluster.scheduling.quota import DEVICES_SUFFIX
+from gpuwarden.cluster.scheduling.quota import DEVICES_SUFFIX, in_force
 from gpuwarden.json_values import JsonMap, KeyPath, as_map, dig
 from gpuwarden.kube.quantity import parse_quantity, show_number
 from gpuwarden.kube.quota import Limit, Quota, read_limit_range, read_quota
@@ -20,7 +20,6 @@ from gpuwarden.rules.base import (
     further_check,
     rule,
 )
-from gpuwarden.rules.capacity.quota_facts import in_force
 from gpuwarden.rules.request import Origin
 from gpuwarden.rules.requests.resource_name_typo import intended_name
 from gpuwarden.wording import clip, quote
@@ -94,7 +93,7 @@ def limit_range_mistake(obj: JsonMap, options: Options, context: RuleContext) ->
     if context.request.origin is Origin.PATCH_FILE:
         return  # the other object may hold a default of 0
     own = read_limit_range(obj)
-    in_namespace = (own, *in_force(LIMIT_RANGES, context).values())
+    in_namespace = (own, *in_force(context.facts(LIMIT_RANGES), context.namespace).values())
     defaulted = {name for each in in_namespace for limit in each.limits for name in limit.default}
     for at, limit in enumerate(own.limits):
         path = ("spec", "limits", at)

@@ -5,10 +5,10 @@ from collections.abc import Iterator
 from gpuwarden.cluster.facts.quotas import LIMIT_RANGES, RESOURCE_QUOTAS
 from gpuwarden.cluster.facts.table import NODES
 from gpuwarden.cluster.inventory.capacity import Room, Shape, placement_of, room_below
-from gpuwarden.cluster.scheduling.quota import pods_within_quota
+from gpuwarden.cluster.scheduling.quota import in_force, pods_within_quota, show_charge
 from gpuwarden.json_values import KeyPath, dig, existing_part
 from gpuwarden.kube.pod_counts import read_count
-from gpuwarden.kube.quantity import show_amount, show_number
+from gpuwarden.kube.quantity import show_number
 from gpuwarden.kube.rollout import ROLLING_UPDATE, STRATEGY, needs_a_spare_pod
 from gpuwarden.rules.base import (
     Example,
@@ -21,7 +21,6 @@ from gpuwarden.rules.base import (
     pod_yaml,
     rule,
 )
-from gpuwarden.rules.capacity.quota_facts import in_force
 from gpuwarden.wording import clip, counted, listing, quote
 from gpuwarden.workload.gpu_pod import GpuPod
 from gpuwarden.workload.gpu_workload import GpuWorkload
@@ -74,8 +73,9 @@ def rollout_stalls(workload: GpuWorkload, options: Options, context: RuleContext
 
 
 def _what_is_filled(pod: GpuPod, replicas: int, context: RuleContext) -> str:
-    """Empty if there is room to spare, and if the replicas do not fit: no strategy would mend that."""
-    in_quota = pods_within_quota(pod, in_force(RESOURCE_QUOTAS, context), in_force(LIMIT_RANGES, context))
+    """The quota or the nodes that the replicas fill exactly. If they do not even fit, no strategy would mend that."""
+    quotas = in_force(context.facts(RESOURCE_QUOTAS), context.namespace)
+    in_quota = pods_within_quota(pod, quotas, in_force(context.facts(LIMIT_RANGES), context.namespace))
     if in_quota and in_quota.pods < replicas:
         return ""
     if placement := placement_of(pod, context.inventory):
@@ -83,7 +83,7 @@ def _what_is_filled(pod: GpuPod, replicas: int, context: RuleContext) -> str:
         if (room := room_below(replicas + 1, shape, context.inventory)) and placement.fits_a_node():
             return _all_nodes(room, shape) if room.pods == replicas else ""
     if in_quota and in_quota.pods == replicas:
-        hard = show_amount(in_quota.key.removeprefix("requests.").removeprefix("limits."), in_quota.hard)
+        hard = show_charge(in_quota.key, in_quota.hard)
         return f"ResourceQuota {quote(in_quota.quota)} ({clip(in_quota.key)}: {hard})"
     return ""
 

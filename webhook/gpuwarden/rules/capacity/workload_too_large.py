@@ -87,7 +87,7 @@ def workload_too_large(workload: GpuWorkload, options: Options, context: RuleCon
 
 
 def _manager(workload: GpuWorkload) -> str:
-    """MultiKueue runs a job in another cluster."""
+    """The controller that the job is handed to. MultiKueue runs it in another cluster."""
     spec = workload.object.get("spec")
     return as_text(dig(spec, ("managedBy",)) or dig(spec, ("runPolicy", "managedBy")))
 
@@ -118,16 +118,16 @@ def _each_alone(workload: GpuWorkload, sets: list[_Pods], demand: _Demand, inven
             role = f" for {quote(pods.member.pod_set.name)}" if pods.member.pod_set.name else ""
             apart = f" (its {shape.one_per_node} allows one on each)" if shape.one_per_node else ""
             return Violation(
-                f"{workload} needs {pods.number} pods of {gpus_of(pods.placement)} at once{role}, "
-                f"but {nodes_of(room)} can hold only {room.pods}{apart}; {demand.outcome}",
-                f"run {room.pods} or fewer at once, or {more_room(room)}",
+                f"{workload} needs {pods.number} pods of {_gpus_of(pods.placement)} at once{role}, "
+                f"but {_nodes_of(room)} can hold only {room.pods}{apart}; {demand.outcome}",
+                f"run {room.pods} or fewer at once, or {_more_room(room)}",
                 pods.member.pod_set.count_path or pods.member.pod.anchor,
             )
     return None
 
 
 def _together(workload: GpuWorkload, sets: list[_Pods], demand: _Demand, inventory: Inventory) -> Violation | None:
-    """Unlike pods are counted in blocks of one size: the largest pod's GPUs, and then the smallest one's."""
+    """Judges unlike pods together, in blocks of one size: the largest pod's GPUs, and then the smallest one's."""
     by_resource: dict[str, list[_Pods]] = {}
     for each in sets:
         for name in () if workload.runs_later(each.member.pod_set) else each.placement.fit.accelerators:
@@ -144,22 +144,22 @@ def _together(workload: GpuWorkload, sets: list[_Pods], demand: _Demand, invento
                 return Violation(
                     f"{workload} needs {show_number(total)} {clip(name)} at once "
                     f"({' + '.join(parts)}{' + ...' * (len(large) > 4)}), "
-                    f"but {nodes_of(room)} can give such pods only {most}; {demand.outcome}",
-                    f"ask for {most} or fewer in all, or {more_room(room)}",
+                    f"but {_nodes_of(room)} can give such pods only {most}; {demand.outcome}",
+                    f"ask for {most} or fewer in all, or {_more_room(room)}",
                     largest.member.pod_set.count_path or largest.member.pod.anchor,
                 )
     return None
 
 
-def gpus_of(placement: Placement) -> str:
+def _gpus_of(placement: Placement) -> str:
     return listing(f"{show_number(placement.fit.amounts[name])} {name}" for name in placement.fit.accelerators)
 
 
-def nodes_of(room: Room) -> str:
+def _nodes_of(room: Room) -> str:
     nodes = "the nodes" if room.nodes is None else f"the {counted(room.nodes, 'node')}"
     grown = f", with {listing(map(quote, room.full_grown), 2)} at full size," if room.full_grown else ""
     return f"{nodes} that it may use{grown}"
 
 
-def more_room(room: Room) -> str:
+def _more_room(room: Room) -> str:
     return f"let {quote(room.full_grown[0])} grow larger" if room.full_grown else "add nodes"
