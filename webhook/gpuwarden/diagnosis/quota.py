@@ -27,12 +27,13 @@ from gpuwarden.kube.quantity import Amount, amounts_in, show_amount
 from gpuwarden.kube.quota import Quota, QuotaScope, read_quota
 from gpuwarden.kube.workload import GangCause, Workload
 from gpuwarden.regex import regex
-from gpuwarden.rules.base import Certainty
+from gpuwarden.rules import RULE_OF_CEILING
+from gpuwarden.rules.base import Ceiling, Certainty
 from gpuwarden.wording import counted, quote
 from gpuwarden.workload.gpu_pod import GpuPod
 from gpuwarden.workload.requests import DefaultedPod
 
-_RULE = "quota-exceeded"
+_RULE = RULE_OF_CEILING[Ceiling.QUOTA]
 _FIGURES = regex(r"(requested|used|limited): (\S+)")
 
 

@@ -12,8 +12,8 @@ from msgspec import Struct
 
 from gpuwarden.cluster.inventory.fit import NodeFit, fit_is_knowable
 from gpuwarden.cluster.inventory.inventory import Inventory
-from gpuwarden.cluster.inventory.pool import Pool
-from gpuwarden.cluster.inventory.templates import TemplatePool, UnknownPool
+from gpuwarden.cluster.inventory.pool import HOSTNAME, KARPENTER_POOL, Pool
+from gpuwarden.cluster.inventory.templates import INSTANCE_TYPE, TemplatePool, UnknownPool, present_key
 from gpuwarden.json_values import dig
 from gpuwarden.kube.gang import QUEUE_LABEL
 from gpuwarden.kube.node_filters import anti_affinity_terms, host_ports
@@ -23,9 +23,7 @@ from gpuwarden.wording import counted
 from gpuwarden.workload.gpu_pod import GpuPod
 from gpuwarden.workload.traits import Trait
 
-_NODE_POOL = "karpenter.sh/nodepool"
 # A cloud's controller labels each node with its instance type and region. k3s and RKE2 write their own name there.
-_INSTANCE_TYPES = ("node.kubernetes.io/instance-type", "beta.kubernetes.io/instance-type")
 _NO_CLOUD = ("k3s", "rke2")
 _CLOUD_LABELS = ("topology.kubernetes.io/region", "cloud.google.com/", "cluster.x-k8s.io/", "kops.k8s.io/")
 
@@ -90,7 +88,7 @@ def _keeps_apart(pod: GpuPod) -> str:
     """What stops two such pods from sharing a node; empty if nothing is sure to."""
     for term in anti_affinity_terms(pod):
         on_its_labels = any(each.operator == "In" for each in term.selector) and matches(term.selector, pod.labels)
-        if on_its_labels and term.is_plain and term.topology_key == "kubernetes.io/hostname":
+        if on_its_labels and term.is_plain and term.topology_key == HOSTNAME:
             return "pod anti-affinity"
     # A custom resource's controller may give each pod a port of its own, and older schedulers pass over a sidecar's.
     return "host port" if not pod.partial and host_ports(pod, of_sidecars=False) else ""
@@ -243,13 +241,15 @@ class _Cluster:
                 group.limits[resource] = max(parse_quantity(raw), group.limits.get(resource, 0))
             if pool.declared:
                 owners["name", spec.name] = group
-            if _NODE_POOL in spec.labels:
-                owners[_NODE_POOL, spec.labels[_NODE_POOL]] = group
+            if KARPENTER_POOL in spec.labels:
+                owners[KARPENTER_POOL, spec.labels[KARPENTER_POOL]] = group
         for sizes in running:
             pool = sizes.pool
             # Running nodes take the name of the declared pool that they match.
             named = owners.get(("name", pool.name)) if pool.declared else None
-            (named or owners.get((_NODE_POOL, pool.labels.get(_NODE_POOL, ""))) or self.loose).running.append(sizes)
+            (named or owners.get((KARPENTER_POOL, pool.labels.get(KARPENTER_POOL, ""))) or self.loose).running.append(
+                sizes
+            )
         self.groups = [self.loose, *groups.values()]
 
 
@@ -269,7 +269,8 @@ def _each_node_once(pools: list[Pool]) -> Iterator[_Sizes]:
 
 
 def _is_in_a_cloud(pool: Pool) -> bool:
-    typed = any(value not in _NO_CLOUD for key in _INSTANCE_TYPES for value in pool.values_of(key))
+    keys = (key for key in pool.label_keys if present_key(key) == INSTANCE_TYPE)
+    typed = any(value not in _NO_CLOUD for key in keys for value in pool.values_of(key))
     return pool.spec.in_cloud or typed or any(key.startswith(_CLOUD_LABELS) for key in pool.label_keys)
 
 

@@ -27,6 +27,7 @@ from gpuwarden.kube.kinds import PodShape, claim_spec_path
 from gpuwarden.kube.quantity import Amount, parse_quantity, show_amount, show_number
 from gpuwarden.kube.quota import LimitRange, Quota
 from gpuwarden.rules.base import (
+    Ceiling,
     Certainty,
     Example,
     Objects,
@@ -71,6 +72,7 @@ class _Together(Enum):
     subject=Workloads(),
     reads=[RESOURCE_QUOTAS, LIMIT_RANGES],
     default="warn",
+    ceiling=Ceiling.QUOTA,
     example=Example(job_yaml(pod=pod_yaml("nvidia.com/gpu: 4")), job_yaml(), cluster=_EXAMPLE_QUOTA),
 )
 def quota_exceeded(workload: GpuWorkload, options: Options, context: RuleContext) -> Iterator[Violation]:

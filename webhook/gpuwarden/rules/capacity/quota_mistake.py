@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 
 from gpuwarden.catalogue.families import DEVICE_CLASS_PREFIX, LEGACY_GPU, NVIDIA_GPU
+from gpuwarden.catalogue.misspellings import intended_name
 from gpuwarden.cluster.facts.quotas import LIMIT_RANGES, RESOURCE_QUOTAS
 from gpuwarden.cluster.facts.table import NODES
 from gpuwarden.cluster.scheduling.quota import DEVICES_SUFFIX, in_force
@@ -21,7 +22,6 @@ from gpuwarden.rules.base import (
     rule,
 )
 from gpuwarden.rules.request import Origin
-from gpuwarden.rules.requests.resource_name_typo import intended_name
 from gpuwarden.wording import clip, quote
 
 _EXAMPLE = "apiVersion: v1\nkind: ResourceQuota\nmetadata:\n  name: example\nspec:\n  hard:\n    {}: 8\n"

@@ -12,6 +12,7 @@ from gpuwarden.json_values import as_text, dig
 from gpuwarden.kube.gang import GangCause
 from gpuwarden.kube.quantity import show_number
 from gpuwarden.rules.base import (
+    Ceiling,
     Certainty,
     Example,
     Options,
@@ -53,6 +54,7 @@ class _Pods(Struct, frozen=True):
     subject=Workloads(),
     reads=[NODES],
     default="warn",
+    ceiling=Ceiling.NODES,
     example=Example(
         deployment_yaml("replicas: 4", pod=_WHOLE_NODE),
         deployment_yaml("replicas: 2", pod=_WHOLE_NODE),
