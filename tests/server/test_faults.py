@@ -113,7 +113,7 @@ def test_a_self_managed_secret_from_the_future_is_renewed():
 def test_a_log_that_nobody_reads_loses_lines_and_nothing_else(tmp_path):
     write_certificates(tmp_path, ["127.0.0.1"])
     port, metrics_port, reviews, lines = free_port(), free_port(), 600, []
-    program = "from gpuwarden.report import log_queue; log_queue._MOST_LINES = 50; import gpuwarden.__main__"
+    program = "from gpuwarden.report import log; log._MOST_LINES = 50; import gpuwarden.__main__"
     command = [sys.executable, "-c", program, "serve", "--host=127.0.0.1", f"--port={port}", "--workers=1"]
     command += [f"--metrics-port={metrics_port}", "--tls-cert=tls.crt", "--tls-key=tls.key"]
     environment = {**os.environ, "TMPDIR": str(tmp_path)}

@@ -8,9 +8,8 @@ import msgspec
 from gpuwarden.client.api import FORBIDDEN, Api, ApiError
 from gpuwarden.client.listing import Lister, Resource
 from gpuwarden.cluster.facts.kind import FactKind
-from gpuwarden.cluster.facts.rbac import REQUIRED_KINDS
 from gpuwarden.cluster.facts.snapshot import Facts, key_of
-from gpuwarden.cluster.facts.table import FACT_KINDS, NAMESPACES, WATCHED_KINDS
+from gpuwarden.cluster.facts.table import FACT_KINDS, NAMESPACES, REQUIRED_KINDS, WATCHED_KINDS
 from gpuwarden.json_values import JsonMap, as_list, as_map
 
 

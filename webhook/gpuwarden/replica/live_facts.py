@@ -6,8 +6,8 @@ from typing import Any
 import msgspec
 
 from gpuwarden.cluster.facts.kind import FactKind
-from gpuwarden.cluster.facts.rbac import REQUIRED_KINDS
 from gpuwarden.cluster.facts.snapshot import Facts
+from gpuwarden.cluster.facts.table import REQUIRED_KINDS
 from gpuwarden.replica.state import StateFolder, Unavailable, is_recent, signature_of
 from gpuwarden.report.log import log_rarely
 

@@ -19,6 +19,7 @@ from gpuwarden.install.registration import missing_coverage
 from gpuwarden.json_values import JsonMap, as_list, as_map, as_text, dig
 from gpuwarden.kube.well_known import CONFIGURATION_KINDS, SECRET_ANNOTATION
 from gpuwarden.policy.digests import meaning_by_part
+from gpuwarden.rules import RULE_OF_DOCTOR_TRIAL
 from gpuwarden.rules.request import Origin
 from gpuwarden.wording import counted, listing
 
@@ -175,18 +176,19 @@ def reachability(installation: Installation) -> CheckResult:
 
 def refusal(installation: Installation) -> CheckResult:
     """Whether a dry-run pod with a mistake is refused."""
+    rule_id = RULE_OF_DOCTOR_TRIAL["refusal"]
     pod = trial_pod({NVIDIA_GPU: "1Gi"})  # Kubernetes itself accepts it, so only we can refuse it
 
     def admitted() -> Reply | None:
         try:
             return dry_run(installation.api, installation.namespace, pod)
         except ApiError as error:
-            if "[invalid-quantity]" not in str(error):
+            if f"[{rule_id}]" not in str(error):
                 raise
             return None
 
     if reply := next(filter(None, sampled(admitted)), None):
-        return _not_enforced(installation, pod, "invalid-quantity", "a pod that asks for 1Gi GPUs is admitted", reply)
+        return _not_enforced(installation, pod, rule_id, "a pod that asks for 1Gi GPUs is admitted", reply)
     return CheckResult("ok", "a pod that asks for 1Gi GPUs is refused")
 
 
@@ -203,7 +205,7 @@ def repair(installation: Installation) -> CheckResult:
         )
     if NVIDIA_GPU in reply.body["spec"]["containers"][0]["resources"]["limits"]:
         return CheckResult("ok", f"a legacy pod is rewritten to {NVIDIA_GPU}")
-    return _not_enforced(installation, pod, "legacy-resource", "a legacy pod is not rewritten", reply)
+    return _not_enforced(installation, pod, RULE_OF_DOCTOR_TRIAL["repair"], "a legacy pod is not rewritten", reply)
 
 
 def inventory(installation: Installation) -> list[CheckResult]:
