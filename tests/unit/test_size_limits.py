@@ -8,7 +8,7 @@ from gpuwarden.admission.policy_configmap import configmap_errors
 from gpuwarden.catalogue.families import ResourceFamilies
 from gpuwarden.documents.source import Source
 from gpuwarden.engine import Request, evaluate
-from gpuwarden.engine.size import TooLargeError, check_patch
+from gpuwarden.engine.oversized import TooLargeError, check_patch
 from gpuwarden.kube.edits import Step
 from gpuwarden.kube.well_known import POLICY_LABEL
 from gpuwarden.policy.loading import compile_policy

@@ -3,24 +3,145 @@
 import re
 from collections.abc import Sequence
 
+import msgspec
 from msgspec.structs import replace
 
+from gpuwarden import limits
 from gpuwarden.catalogue.families import BUILT_IN
-from gpuwarden.engine.size import TooLargeError, as_json, authored
+from gpuwarden.catalogue.mgpu import CARDS_LIST
 from gpuwarden.engine.verdict import Finding
-from gpuwarden.json_values import Json, JsonMap, as_map
+from gpuwarden.json_values import Json, JsonMap, as_list, as_map, as_text
+from gpuwarden.kube.edits import Step
+from gpuwarden.kube.kinds import PodLocation
+from gpuwarden.kube.pod import REQUIRED_AFFINITY, Pod
 from gpuwarden.policy.compiled import Policy
 from gpuwarden.policy.settings import Scope
 from gpuwarden.regex import regex
 from gpuwarden.rules.request import Request
 from gpuwarden.workload.traits import Trait
 
+_encode = msgspec.json.Encoder(enc_hook=str).encode
+_FEW_STEPS, _MOST_GROWTH = 8, 8
 # Not a rule: a policy that could switch it off would switch every `deny` off with it.
 SIZE_LIMIT = "size-limit"
 _GPU_WORDS = ("gpu", "nvidia", "resourceclaim", "deviceclass")
 _EXTENDED_RESOURCE = regex(rb'"(?:limits|requests)":\{[^{}/]*+/')
 _POD_COUNT = regex(r"replicas$|^parallelism$|^size$|^instances$|^numNodes$", re.IGNORECASE)
 _DEEPEST_COUNT = 10
+
+
+class TooLargeError(Exception):
+    def __init__(self, what: str, limit: int) -> None:
+        super().__init__(f"it is past the limit of {limit:,} {what}")
+
+
+def at_most(limit: int, count: int, what: str) -> None:
+    if count > limit:
+        raise TooLargeError(what, limit)
+
+
+def as_json(value: Json) -> bytes:
+    try:
+        return _encode(value)
+    except (ValueError, TypeError, OverflowError, RecursionError):  # a file can hold what JSON cannot
+        return b""
+
+
+def authored(obj: JsonMap) -> JsonMap:
+    """Without what controllers and the API server write, which may be large and which no rule reads."""
+    metadata = {key: value for key, value in as_map(obj.get("metadata")).items() if key != "managedFields"}
+    return {**obj, "metadata": metadata, "status": None}
+
+
+def check_object(obj: JsonMap, locations: Sequence[PodLocation], json_bytes: int | None = None) -> None:
+    at_most(limits.MAX_POD_TEMPLATES, len(locations), "pod templates")
+    for location in locations:
+        if len(location.path) > 1:
+            at_most(limits.MAX_TEMPLATE_PATH, len(repr(location.path)), "characters in the path to a pod template")
+    metadata = as_map(obj.get("metadata"))
+    identity = as_json([metadata.get("name"), metadata.get("generateName"), metadata.get("ownerReferences")])
+    at_most(limits.MAX_IDENTITY_BYTES, len(identity), "bytes in its name and owner references")
+    # A value takes two bytes or more, so a short object needs no counting.
+    if not 0 < (json_bytes or len(as_json(obj))) < 2 * limits.MAX_VALUES:
+        _check_values(authored(obj))
+
+
+def _check_values(obj: JsonMap) -> None:
+    waiting: list[Json] = [obj]
+    count = 0
+    while waiting:
+        value = waiting.pop()
+        count += len(value)
+        at_most(limits.MAX_VALUES, count, "values")
+        waiting += [item for item in (value.values() if type(value) is dict else value) if type(item) in (dict, list)]
+
+
+def _check_shared_text(text: Json, what: str) -> None:
+    """Text that is written once, but read for each container, mount or term."""
+    at_most(limits.MAX_SHARED_TEXT, len(as_text(text)), f"characters in {what}")
+
+
+class Tally:
+    """Totals over all the pods of one object, so that many templates cannot multiply a limit."""
+
+    __slots__ = ("claims", "conditions", "containers", "resource_names", "resources", "terms", "tolerations")
+
+    def __init__(self) -> None:
+        self.claims = self.conditions = self.containers = self.resources = self.terms = self.tolerations = 0
+        self.resource_names: set[str] = set()
+
+    def add(self, pod: Pod) -> None:
+        spec = pod.spec
+        self.containers += len(pod.containers)
+        at_most(limits.MAX_CONTAINERS, self.containers, "containers")
+        for container in pod.containers:
+            self.resources += len(container.limits) + len(container.requests)
+            self.resource_names.update(container.limits, container.requests)
+            if "claims" in container.resources:
+                self.claims += len(as_list(container.resources["claims"]))
+        at_most(limits.MAX_RESOURCES, self.resources, "limits and requests")
+        at_most(limits.MAX_RESOURCE_NAMES, len(self.resource_names), "different resource names")
+        if self.claims or "resourceClaims" in spec:
+            self.claims += len(as_list(spec.get("resourceClaims")))
+            at_most(limits.MAX_CLAIM_REFERENCES, self.claims, "references to claims")
+        self.tolerations += len(as_list(spec.get("tolerations")))
+        at_most(limits.MAX_TOLERATIONS, self.tolerations, "tolerations")
+        for volume in as_list(spec.get("volumes")) if pod.host_paths() else ():
+            if type(volume) is dict and "hostPath" in volume:
+                _check_shared_text(as_map(volume["hostPath"]).get("path"), "a host path")
+        if CARDS_LIST in pod.annotations:
+            _check_shared_text(pod.annotations[CARDS_LIST], CARDS_LIST)
+        if "affinity" in spec or "nodeSelector" in spec:
+            self._add_placement(spec)
+
+    def _add_placement(self, spec: JsonMap) -> None:
+        entries = [f"{key}{as_text(value)}" for key, value in as_map(spec.get("nodeSelector")).items()]
+        _check_shared_text(max(entries, key=len, default=""), "a node selector's entry")
+        required = spec
+        for key in REQUIRED_AFFINITY:
+            required = as_map(required.get(key))
+        terms = as_list(required.get("nodeSelectorTerms"))
+        self.terms += len(terms)
+        at_most(limits.MAX_AFFINITY_TERMS, self.terms, "node affinity terms")
+        # A node must meet the selector along with a term, so the selector is tested once for each.
+        self.conditions += len(as_map(spec.get("nodeSelector"))) * max(len(terms), 1)
+        for term in map(as_map, terms):
+            for need in (*as_list(term.get("matchExpressions")), *as_list(term.get("matchFields"))):
+                self.conditions += max(len(as_list(as_map(need).get("values"))), 1)
+        at_most(limits.MAX_NODE_CONDITIONS, self.conditions, "node selector and affinity values")
+
+
+def check_patch(obj: JsonMap, steps: Sequence[Step]) -> None:
+    """Step by step, since steps may share one large value."""
+    # Written as a patch, a few steps grow less than this, so small ones need not be.
+    if len(steps) <= _FEW_STEPS and 0 < len(as_json(steps)) * _MOST_GROWTH <= limits.FREE_PATCH_BYTES:
+        return
+    size, limit = 0, limits.FREE_PATCH_BYTES
+    for step in steps:
+        size += len(as_json(step.to_json_patch()))
+        if size > limit == limits.FREE_PATCH_BYTES:
+            limit += limits.MAX_PATCH_GROWTH * len(as_json(obj))
+        at_most(limit, size, "bytes of fixes for an object of its size")
 
 
 def too_large(error: TooLargeError, obj: JsonMap, request: Request, policy: Policy, scopes: Sequence[Scope]) -> Finding:

@@ -8,10 +8,16 @@ from msgspec.structs import replace
 
 from gpuwarden.cluster.facts.snapshot import NO_CLUSTER, ClusterSnapshot
 from gpuwarden.cluster.facts.table import NAMESPACES, fact_kind_of
-from gpuwarden.engine.blame import blame
-from gpuwarden.engine.oversized import only_winds_down, too_large
+from gpuwarden.engine.oversized import (
+    Tally,
+    TooLargeError,
+    at_most,
+    check_object,
+    check_patch,
+    only_winds_down,
+    too_large,
+)
 from gpuwarden.engine.silence import silence
-from gpuwarden.engine.size import Tally, TooLargeError, at_most, check_object, check_patch
 from gpuwarden.engine.updates import spare_old_violations, stable_key
 from gpuwarden.engine.verdict import ACTIONS, Action, Finding, Verdict
 from gpuwarden.json_values import JsonMap, KeyPath, as_map, as_text, dig, existing_part
@@ -36,6 +42,8 @@ _NO_POD = PodLocation(PodShape.NOTHING, ())
 _LONGEST_MESSAGE = 2000
 # Rules for these traits judge a name or an amount by itself, so no other part of the pod could mend what they find.
 _TRAITS_OF_PARTS = frozenset((Trait.ODD_VALUE, Trait.ODD_OTHER, Trait.UNKNOWN_NAME))
+_NOBODY = Setter("", "", {})
+_MOST_RETRIES = 4
 
 
 def evaluate(obj: JsonMap, request: Request, policy: Policy, cluster: ClusterSnapshot = NO_CLUSTER) -> Verdict:
@@ -336,3 +344,33 @@ def _finding(
         help=help_text and printable(clip(help_text, _LONGEST_MESSAGE)),
         definition=setting.rule.definition,
     )
+
+
+def blame(
+    violations: list[Violation], setting: Setting, check: CheckFunction, subject: object, context: RuleContext
+) -> list[tuple[Violation, Setter]]:
+    """Each with the highest policy without whose options the rule would not have found it."""
+    if not setting.setters or setting.mode == "warn":  # what is refused even so, no policy asked for
+        return [(each, _NOBODY) for each in violations]
+    highest, *lower = reversed(setting.setters[-1 - _MOST_RETRIES :])
+    causes = [highest] * len(violations)
+    unsettled = list(range(len(violations)))
+    for setter in lower if setting.mode == "deny" else ():
+        found = _found_under(setter, check, subject, context)
+        unsettled = [at for at in unsettled if (violations[at].problem, violations[at].path) in found]
+        if not unsettled:
+            break
+        for at in unsettled:
+            causes[at] = setter
+    return list(zip(violations, causes, strict=True))
+
+
+def _found_under(
+    setter: Setter, check: CheckFunction, subject: object, context: RuleContext
+) -> set[tuple[str, KeyPath]]:
+    try:
+        options = context.rule.options(**setter.options)
+        found = islice(check(subject, options, context.supposing(options)), MAX_FINDINGS)
+        return {(each.problem, each.path) for each in found}
+    except Exception:  # the rule cannot run without an option that a higher policy gives
+        return set()

@@ -1,24 +1,34 @@
 """A team's own rule: a CEL expression that must be true of each workload. Importing this module loads CEL."""
 
-from collections.abc import Iterator
+import math
+from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
+from gpuwarden.catalogue.instance_types import InstanceTypes
+from gpuwarden.catalogue.models import Model
 from gpuwarden.cluster.facts.kind import FactKind
 from gpuwarden.cluster.facts.table import CLAIMS, NAMESPACES, NODES
+from gpuwarden.cluster.inventory.fit import NodeFit, counts_by_allocatable
+from gpuwarden.cluster.inventory.templates import INSTANCE_TYPE, listed_values, present_key
+from gpuwarden.json_values import Json, JsonMap, as_map, dig
+from gpuwarden.kube.container import APP
+from gpuwarden.kube.selectors import NodeSelectorTerm
 from gpuwarden.rules.context import RuleContext
 from gpuwarden.rules.custom.expression import Expression, ExpressionError
-from gpuwarden.rules.custom.variables import unknown_fact, value_of
 from gpuwarden.rules.examples import Example
 from gpuwarden.rules.registry import Check, Definition, Options, Rule
 from gpuwarden.rules.request import Origin
 from gpuwarden.rules.subjects import Workloads
 from gpuwarden.rules.violation import Violation, certain_unless
 from gpuwarden.wording import clip
-from gpuwarden.workload.gpu_workload import GpuWorkload
+from gpuwarden.workload.gpu_pod import GpuPod
+from gpuwarden.workload.gpu_workload import GpuWorkload, Member
 
 _FACTS_BEHIND: dict[str, FactKind[Any]] = {"models": NODES, "namespaceLabels": NAMESPACES}
 # A longer message would push the note that follows it out of a refusal.
 _LONGEST_BEFORE_A_NOTE = 150
+_LARGEST_INT = 2**63 - 1  # in CEL
+_INSTANCE_TYPES = InstanceTypes()
 
 
 def custom_rule(definition: Definition, expression: Expression) -> Rule:
@@ -50,3 +60,95 @@ def custom_rule(definition: Definition, expression: Expression) -> Rule:
         default=definition.mode,
         definition=definition,
     )
+
+
+def value_of(name: str, workload: GpuWorkload, context: RuleContext) -> Json:
+    if name not in context.variables:
+        value = _VARIABLES[name](workload, context)
+        context.variables[name] = value if context.request.from_api else _without_nulls(value)
+    return context.variables[name]
+
+
+def _without_nulls(value: Json) -> Json:
+    """The API server drops a field that a file leaves empty, as in `volumes:`, so the webhook never sees one."""
+    if type(value) is dict:
+        return {key: _without_nulls(item) for key, item in value.items() if item is not None}
+    return [_without_nulls(item) for item in value] if type(value) is list else value
+
+
+def unknown_fact(values: Mapping[str, Json], context: RuleContext) -> str:
+    """Why these values may not be the true ones. Empty if they can be trusted."""
+    if "namespaceLabels" in values and context.namespace_labels is None:
+        return "not certain, as the namespace's labels are unknown"
+    if "models" in values and not values["models"] and context.inventory.stale:
+        return "not certain, as the cluster's nodes are unknown"
+    return ""
+
+
+def _pods(workload: GpuWorkload, context: RuleContext) -> list[JsonMap]:
+    return [_pod_set(member) for member in workload.members]
+
+
+def _pod_set(member: Member) -> JsonMap:
+    pod, count = member.pod, member.pod_set.count
+    metadata_path, spec = pod.location.metadata_path, pod.spec
+    if pod.partial:  # a custom resource may keep its containers anywhere, or have only their resources
+        spec = {**spec, "containers": [each.raw for each in pod.containers if each.role is APP]}
+    return {
+        "metadata": {} if metadata_path is None else as_map(dig(pod.object, metadata_path)),
+        "spec": spec,
+        "count": 1 if count is None else min(count, _LARGEST_INT),
+        "gpus": min(math.ceil(member.gpus), _LARGEST_INT),
+    }
+
+
+def _total_gpus(workload: GpuWorkload, context: RuleContext) -> int:
+    total: int = sum(each["count"] * each["gpus"] for each in value_of("pods", workload, context))
+    return min(total, _LARGEST_INT)
+
+
+def _namespace_labels(workload: GpuWorkload, context: RuleContext) -> dict[str, str]:
+    return {**(context.namespace_labels or {}), "kubernetes.io/metadata.name": context.namespace}
+
+
+def _models(workload: GpuWorkload, context: RuleContext) -> list[str]:
+    pods = (member.pod for member in workload.gpu_members)
+    return sorted({model.name for pod in pods for model in _models_of(pod, context)})
+
+
+def _models_of(pod: GpuPod, context: RuleContext) -> set[Model]:
+    """Those of the pools that it can land in. Where they do not tell, those that it selects by name."""
+    inventory, label = context.inventory, context.settings["accelerator-affinity"].options.node_label
+    found: set[Model] = set()
+    if not inventory.stale:
+        fit = NodeFit(pod, inventory)
+        pools = fit.landing_pools() if counts_by_allocatable(pod) else [pool for pool, _ in fit.selected_pools()]
+        found = {model for pool in pools for model in pool.models(label)}
+        if found and not any(fit.unknown_pools()):
+            return found
+    for term in pod.placements():
+        if named := list(_models_by_label(term, label, context)):
+            found |= set.intersection(*named)
+    return found
+
+
+def _models_by_label(term: NodeSelectorTerm, label: str | None, context: RuleContext) -> Iterator[set[Model]]:
+    """For each label by which the term asks for models, those that it allows."""
+    naming = {INSTANCE_TYPE, *context.builder.labels(label)}
+    for key in naming.intersection(present_key(need.key) for need in term):
+        values = listed_values([need for need in term if present_key(need.key) == key]) or []
+        if key == INSTANCE_TYPE:
+            types = (_INSTANCE_TYPES.find(cloud, value) for value in values for cloud in ("aws", "azure", "gcp"))
+            values = [each.model for each in types if each]
+        if models := {model for value in values for model in context.catalogue.identify(value, key)}:
+            yield models
+
+
+_VARIABLES: dict[str, Callable[[GpuWorkload, RuleContext], Json]] = {
+    "object": lambda workload, context: context.original,
+    "pods": _pods,
+    "totalGpus": _total_gpus,
+    "models": _models,
+    "namespaceName": lambda workload, context: context.namespace,
+    "namespaceLabels": _namespace_labels,
+}

@@ -16,21 +16,19 @@ from gpuwarden.rules.base import (
     MatchCondition,
     Pods,
     RuleContext,
+    StackOptions,
     Trait,
     Violation,
     pod_yaml,
     rule,
 )
-from gpuwarden.rules.isolation.routes import VARIABLE
-from gpuwarden.rules.isolation.schedulers import served_by_kai, skips_scheduler
-from gpuwarden.rules.isolation.stack import StackOptions
 from gpuwarden.rules.request import Phase
 from gpuwarden.workload.claims import pod_claims
+from gpuwarden.workload.gpu_access import VISIBLE_DEVICES, asks_hived_for_gpus, served_by_kai
 from gpuwarden.workload.gpu_pod import GpuPod
 
 # A plugin that we do not know may set the variable, and the pod's own value would win over it.
 _MAY_BE_A_GPU = regex(r"gpu|cuda|nvidia", re.IGNORECASE)
-_HIVED_SPEC = "hivedscheduler.microsoft.com/pod-scheduling-spec"
 
 
 @rule(
@@ -41,7 +39,7 @@ _HIVED_SPEC = "hivedscheduler.microsoft.com/pod-scheduling-spec"
     options=StackOptions,
     reads=[NODES, *CLAIMS],
     fix_stage=FixStage.ENVIRONMENT,
-    example=Example(pod_yaml(""), pod_yaml("", container=f"env:\n  - {{name: {VARIABLE}, value: void}}")),
+    example=Example(pod_yaml(""), pod_yaml("", container=f"env:\n  - {{name: {VISIBLE_DEVICES}, value: void}}")),
 )
 def hide_unrequested_gpus(pod: GpuPod, options: StackOptions, context: RuleContext) -> Iterator[Violation]:
     """CUDA images set `NVIDIA_VISIBLE_DEVICES=all` themselves, where admission cannot see it. Switch this
@@ -56,13 +54,13 @@ def hide_unrequested_gpus(pod: GpuPod, options: StackOptions, context: RuleConte
         return
     served = _served(pod, context)
     for container in _still_open(pod, context):
-        if container in served or VARIABLE in container.env:
+        if container in served or VISIBLE_DEVICES in container.env:
             continue
-        remedy = f"set {VARIABLE}=void"
-        fix: Fix | None = Fix([Edit("append", (*container.path, "env"), {"name": VARIABLE, "value": "void"})])
+        remedy = f"set {VISIBLE_DEVICES}=void"
+        fix: Fix | None = Fix([Edit("append", (*container.path, "env"), {"name": VISIBLE_DEVICES, "value": "void"})])
         if container.role is EPHEMERAL and context.request.phase is Phase.VALIDATE:
             # A fix that comes too late only warns, and would let the container in.
-            remedy, fix = f"give kubectl debug --env={VARIABLE}=void", None
+            remedy, fix = f"give kubectl debug --env={VISIBLE_DEVICES}=void", None
         problem = f"{container} asks for no GPU, but its image may show it all"
         yield Violation(problem, remedy, container.path, container, fix=fix)
 
@@ -78,12 +76,11 @@ def _still_open(pod: GpuPod, context: RuleContext) -> list[Container]:
 
 def _served(pod: GpuPod, context: RuleContext) -> set[Container]:
     """The containers that something may give a GPU."""
-    pinned = skips_scheduler(pod, context)
-    by_hived = "hived" in as_text(pod.spec.get("schedulerName")) and as_text(pod.annotations.get(_HIVED_SPEC)).strip()
-    if by_hived and not pinned:
+    pinned = context.skips_scheduler(pod)
+    if asks_hived_for_gpus(pod) and not pinned:
         return {each for each in pod.containers if each.role is not EPHEMERAL}
     served = set(pod.devices_of)
-    if kai_container := served_by_kai(pod, context):
+    if not pinned and (kai_container := served_by_kai(pod)):
         served.add(kai_container)
     for container, name in pod.unknown_names:
         amount = quantity_or_none(container.limits.get(name, container.requests.get(name)))

@@ -1,30 +1,36 @@
 """Requests and limits that cannot work, for an accelerator or any other extended resource."""
 
 import math
+import re
 from collections.abc import Iterator
 
 from gpuwarden.catalogue import mgpu
-from gpuwarden.catalogue.families import LEGACY_GPU, NO_ACCELERATOR, NVIDIA_GPU
+from gpuwarden.catalogue.families import LEGACY_GPU, NO_ACCELERATOR, NVIDIA_GPU, SMALLEST_SIZE
 from gpuwarden.cluster.facts.table import NODES
-from gpuwarden.json_values import MISSING, dig
+from gpuwarden.json_values import MISSING, Json, KeyPath, dig
 from gpuwarden.kube.edits import Edit
 from gpuwarden.kube.kinds import PodShape
-from gpuwarden.kube.quantity import Amount
+from gpuwarden.kube.quantity import Amount, quantity_or_none, show_raw, why_unreadable
+from gpuwarden.regex import regex
 from gpuwarden.rules.base import (
     Applies,
+    Certainty,
     Example,
     Fix,
     FixStage,
+    MatchCondition,
     Options,
+    Pods,
     RuleContext,
+    Trait,
     Violation,
     certain_unless,
     pod_yaml,
     rule,
 )
-from gpuwarden.rules.requests.entries import ODD_AMOUNTS, asking, certain_in, shown
-from gpuwarden.wording import quote
-from gpuwarden.workload.gpu_pod import DeviceRequest, GpuPod
+from gpuwarden.rules.request import Origin
+from gpuwarden.wording import clip, listing, quote
+from gpuwarden.workload.gpu_pod import SUSPECT_COUNT, DeviceRequest, GpuPod
 
 _WAYS_TO_SHARE = {
     "nvidia.com/gpu.shared": "1 nvidia.com/gpu.shared",
@@ -33,6 +39,23 @@ _WAYS_TO_SHARE = {
     "volcano.sh/vgpu-number": "1 volcano.sh/vgpu-number with MiB as volcano.sh/vgpu-memory",
     "aliyun.com/gpu-mem": "GiB as aliyun.com/gpu-mem",
 }
+UNUSUAL_RESOURCE = MatchCondition(
+    container=[
+        """@AMOUNTS@.exists(m, m.exists(k, !(k in ['cpu', 'memory', 'ephemeral-storage'])
+        && !k.startsWith('hugepages-') && (string(m[k]) != '0' || !k.contains('/'))))"""
+    ]
+)
+ODD_AMOUNTS = Pods(when=[Trait.ODD_VALUE, Trait.ODD_OTHER], sent_if=UNUSUAL_RESOURCE)
+_PLACEHOLDER = regex(
+    r"""[$<{] | [%@][\w(] | \(\( | \[\[       # a template language's marks; 50% is a mistake, not one of them
+    | ^(?!(ALL|NONE|ONE|TWO)$)[A-Z][-A-Z0-9]*$  # GPUS
+    | ^(?=[A-Za-z_])[A-Za-z0-9]*_\w*$          # NUM_GPUS, __N__
+    | ^[a-z]+[A-Z][A-Za-z]*$                   # gpuCount
+    """,
+    re.VERBOSE,
+)
+# Argo, Tekton and kro fill these in at run time.
+_RUN_TIME_PLACEHOLDER = regex(r"\{\{|\$\(|\$\{[a-z]+\.")
 
 
 @rule(
@@ -142,3 +165,104 @@ def _way_to_share(device: DeviceRequest, value: Amount, context: RuleContext) ->
     if mig := next((name for name in inventory.accelerators if "/mig-" in name), None):
         return f", or take a slice of a card here with 1 {mig}"
     return ""
+
+
+def shown(raw: Json, context: RuleContext) -> str:
+    """An amount as its author wrote it. The API server respells 0.5 as 500m, so from there we give the value."""
+    if raw is None or quantity_or_none(raw) is None:
+        return quote(raw)
+    return show_raw(raw) if context.request.from_api else str(raw).strip()
+
+
+def asking(device: DeviceRequest, raw: Json, context: RuleContext) -> str:
+    return f"{device.container} asks for {shown(raw, context)} {clip(device.name)}"
+
+
+def certain_in(pod: GpuPod, device: DeviceRequest, unless: bool = False) -> Certainty:
+    """Outside a container, a name that we do not know may never become a pod's resource."""
+    return certain_unless(unless or (pod.shape is PodShape.BLOCK and device.family is NO_ACCELERATOR))
+
+
+@rule(
+    "invalid-quantity",
+    "A value that is no quantity, is empty or negative, or is a size where a count belongs",
+    subject=ODD_AMOUNTS,
+    never_runs=True,
+    doctor_trial="refusal",
+    example=Example(pod_yaml("nvidia.com/gpu: 16Gi"), pod_yaml()),
+)
+def invalid_quantity(pod: GpuPod, options: Options, context: RuleContext) -> Iterator[Violation]:
+    """Kubernetes takes `nvidia.com/gpu: 16Gi` as 17 billion GPUs, and the pod stays Pending.
+
+    A count of a million or more is refused as a size, however it is spelt; one from 1024 up only
+    warns, as does an empty count, which gives no GPU. An unreadable or negative value is refused for
+    any extended resource.
+
+    A placeholder such as `$GPUS` is refused in a file that is named or piped. In a folder the file is
+    probably filled in before it is applied, so each pod gets one warning for all its placeholders. One
+    that a custom resource's controller may fill in only warns too.
+    """
+    unfilled: list[tuple[DeviceRequest, Json, KeyPath]] = []
+    for device in (*pod.devices, *pod.odd_others):
+        for path, raw, value in device.entries():
+            if value is None and context.request.in_folder and _is_placeholder(raw):
+                if not context.is_exempt(pod, device.container):
+                    unfilled.append((device, raw, path))
+            elif value is None:
+                yield _unreadable(pod, device, raw, path)
+            elif raw is None:
+                yield from _empty(pod, device, path, context)
+            elif value < 0:
+                problem = f"{asking(device, raw, context)}, which is negative"
+                yield Violation(problem, "ask for 1 or more", path, device.container, certainty=certain_in(pod, device))
+            elif value >= SUSPECT_COUNT and device.family.unit == "device":
+                yield Violation(
+                    f"{asking(device, raw, context)}, which looks like a size, but this resource counts devices",
+                    "ask for a number of devices, such as 1",
+                    path,
+                    device.container,
+                    certainty=certain_unless(value < SMALLEST_SIZE),
+                )
+    if unfilled:
+        yield _unfilled(unfilled)
+
+
+def _is_placeholder(raw: Json) -> bool:
+    if isinstance(raw, dict):  # YAML reads an unquoted {gpus} as a map
+        return list(raw.values()) == [None]
+    return isinstance(raw, str) and _PLACEHOLDER.search(raw) is not None
+
+
+def _unfilled(entries: list[tuple[DeviceRequest, Json, KeyPath]]) -> Violation:
+    first, raw, path = entries[0]
+    problem = f"{first.container} asks for {quote(raw)} {clip(first.name)}, which is an unrendered placeholder"
+    if others := listing(quote(other) for _, other, _ in entries if other != raw):
+        problem += f" (the pod also has {others})"
+    remedy = "fill it in before applying, and check the rendered file"
+    return Violation(problem, remedy, path, first.container, certainty=Certainty.POSSIBLE)
+
+
+def _unreadable(pod: GpuPod, device: DeviceRequest, raw: Json, path: KeyPath) -> Violation:
+    reason = "is an unrendered placeholder" if _is_placeholder(raw) else why_unreadable(raw)
+    filled_later = pod.location.substitutes and isinstance(raw, str) and bool(_RUN_TIME_PLACEHOLDER.search(raw))
+    return Violation(
+        f"{device.container} asks for {quote(raw)} {clip(device.name)}, which {reason}",
+        "write a whole number, such as 1",
+        path,
+        device.container,
+        certainty=certain_in(pod, device, unless=filled_later),
+    )
+
+
+def _empty(pod: GpuPod, device: DeviceRequest, path: KeyPath, context: RuleContext) -> Iterator[Violation]:
+    # In a patch or a chart's values, null removes the entry that lies underneath.
+    removes = context.request.origin is Origin.PATCH_FILE or pod.shape in (PodShape.BLOCK, PodShape.GPU_FIELD)
+    # Beside a count, it is a request that differs from its limit.
+    if not (removes or device.family is NO_ACCELERATOR or device.limit or device.request):
+        yield Violation(
+            f"{device.container} has an empty count for {clip(device.name)}, so it gets none",
+            "write a whole number, such as 1, or drop the entry",
+            path,
+            device.container,
+            certainty=Certainty.POSSIBLE,
+        )

@@ -7,6 +7,7 @@ from gpuwarden.json_values import Json, JsonMap, KeyPath, as_map, as_text, dig, 
 from gpuwarden.kube.kinds import PodShape
 from gpuwarden.kube.pod import Container
 from gpuwarden.kube.quantity import quantity_or_none
+from gpuwarden.kube.schedulers import is_default, is_runai, scheduler_of
 from gpuwarden.rules.base import (
     Example,
     MatchCondition,
@@ -19,7 +20,7 @@ from gpuwarden.rules.base import (
     pod_yaml,
     rule,
 )
-from gpuwarden.rules.requests.entries import shown
+from gpuwarden.rules.requests.amounts import shown
 from gpuwarden.wording import clip, nearest, quote
 from gpuwarden.workload.gpu_pod import GpuPod
 
@@ -87,7 +88,7 @@ def misplaced_resource(pod: GpuPod, options: Options, context: RuleContext) -> I
 
 
 def _lost_containers(pod: GpuPod, context: RuleContext) -> Violation | None:
-    """A pod with no containers, whose request lies under a wrong key on the way to them."""
+    """Finds the request of a pod with no containers, under a wrong key on the way to them."""
     proper = (*pod.path, "containers")
     for depth, expected in enumerate(proper):
         above = proper[:depth]
@@ -106,7 +107,7 @@ def _lost_containers(pod: GpuPod, context: RuleContext) -> Violation | None:
 
 
 def _run_together(pod: GpuPod, context: RuleContext) -> Iterator[Violation]:
-    """Without a plain space after its colon, YAML reads an entry as one piece of text."""
+    """Finds entries with no plain space after their colon, which YAML reads as one piece of text."""
     for container in pod.containers:
         for section in _SECTIONS:
             value = container.resources.get(section)
@@ -120,12 +121,13 @@ def _run_together(pod: GpuPod, context: RuleContext) -> Iterator[Violation]:
 
 
 def _strays(pod: GpuPod, context: RuleContext) -> Iterator[tuple[KeyPath, Container | None, bool]]:
+    """Each GPU entry that is out of place: its path, its container, and whether nothing else could read it there."""
     families = context.families
-    scheduler = as_text(pod.spec.get("schedulerName"))
+    scheduler = scheduler_of(pod.spec)
     for key, value in pod.annotations.items():
         family = families.find(key)
-        if family and quantity_or_none(value) and not (family.scheme == "mig" and "runai" in scheduler):
-            yield pod.annotation_path(key), None, not pod.partial and scheduler in ("", "default-scheduler")
+        if family and quantity_or_none(value) and not (family.scheme == "mig" and is_runai(scheduler)):
+            yield pod.annotation_path(key), None, not pod.partial and is_default(scheduler)
     # What the API server sends has no unknown fields.
     if context.request.from_api and not pod.partial:
         if "resources" in pod.spec:

@@ -17,7 +17,7 @@ from gpuwarden.rules.base import (
     pod_yaml,
     rule,
 )
-from gpuwarden.rules.requests.entries import UNUSUAL_RESOURCE, shown
+from gpuwarden.rules.requests.amounts import UNUSUAL_RESOURCE, shown
 from gpuwarden.wording import quote
 from gpuwarden.workload.gpu_pod import GpuPod
 

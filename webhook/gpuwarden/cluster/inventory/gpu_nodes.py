@@ -1,0 +1,79 @@
+"""Whether a pod singles out GPU nodes, and whether it holds all the GPUs of its node."""
+
+import re
+from collections.abc import Sequence
+from itertools import chain
+
+from gpuwarden.catalogue.models import Catalogue
+from gpuwarden.cluster.inventory.fit import meeting_all
+from gpuwarden.cluster.inventory.inventory import Inventory
+from gpuwarden.kube.quantity import Amount
+from gpuwarden.kube.selectors import NODE_NAME, NodeSelectorTerm, Requirement
+from gpuwarden.regex import regex
+from gpuwarden.workload.gpu_pod import GpuPod
+
+_GPU_LABEL = regex(
+    r"nvidia\.com/|.*pci-([0-9]+_)?10de\.present|karpenter\.k8s\.aws/instance-gpu|.*[./-]gpu[.-]|.*/accelerator$"
+)
+_CARD_COUNT_LABELS = (
+    "nvidia.com/gpu.count",
+    "karpenter.k8s.aws/instance-gpu-count",
+    "eks.amazonaws.com/instance-gpu-count",
+    "cloud.google.com/gke-accelerator-count",
+)
+# The cards of a node that is not known. Few have more than eight, and those built for RDMA have four or eight.
+_FULL_NODE, _FULL_RDMA_NODE = 8, 4
+_RDMA = regex(r"rdma|infiniband|roce(?!s)|mlnx|mellanox|hostdev|/(efa|ib)\b", re.IGNORECASE)
+
+
+def requires_gpu_label(requirement: Requirement, catalogue: Catalogue) -> bool:
+    if requirement.operator not in ("In", "Exists", "Gt", "Lt") or requirement.values == ("false",):
+        return False
+    return requirement.key in catalogue.labels or bool(_GPU_LABEL.match(requirement.key))
+
+
+def singles_out_gpu_nodes(
+    selector: NodeSelectorTerm, choices: Sequence[Sequence[NodeSelectorTerm]], inventory: Inventory
+) -> bool:
+    """Whether, with the selector, the terms of any one choice leave out some nodes, and keep only those with GPUs."""
+    if inventory.stale:
+        return False
+    selected = [(pool, meeting_all(pool, selector), pool in inventory.gpu_pools) for pool in inventory.pools]
+    for terms in choices:
+        narrowed = any(each.key == NODE_NAME for each in chain(selector[:1], *terms))
+        with_gpus = set()
+        for pool, nodes, has_gpus in selected:
+            if any(nodes & meeting_all(pool, term) for term in terms):
+                with_gpus.add(has_gpus)
+            else:
+                narrowed = True
+        if narrowed and with_gpus == {True}:
+            return True
+    return False
+
+
+def holds_whole_node(pod: GpuPod, inventory: Inventory) -> bool:
+    """Whether the pod leaves no GPU of its node to others."""
+    if any(device.family.scheme not in ("", "legacy") for device in pod.devices):
+        return False  # a slice or a share leaves the rest of its card to others
+    if any(device.amount is None for device in pod.devices):
+        return True  # a placeholder may stand for all of them
+    return any(_fills_node(pod, name, held, inventory) for name, held in pod.total_cards().items() if held)
+
+
+def _fills_node(pod: GpuPod, resource: str, held: Amount, inventory: Inventory) -> bool:
+    terms = pod.placements()
+    if sizes := [
+        pool.most(resource)
+        for pool in (() if inventory.stale else inventory.offering.get(resource, ()))
+        if any(meeting_all(pool, term) for term in terms)
+    ]:
+        return held >= max(sizes)
+    if any(each.key in _CARD_COUNT_LABELS and each.values == (str(held),) for each in pod.node_selector()):
+        return True
+    return held >= (_FULL_RDMA_NODE if _uses_rdma(pod) else _FULL_NODE)
+
+
+def _uses_rdma(pod: GpuPod) -> bool:
+    names = [name for _, name in pod.unknown_names] + [path for _, path in pod.host_paths().values()]
+    return any(map(_RDMA.search, names))
