@@ -83,6 +83,15 @@ def test_a_large_object_is_neither_refused_for_a_plain_rule_nor_let_in_by_a_smal
     assert holds(costly, many=[1, 2])
 
 
+def test_the_cost_of_nested_loops_is_multiplied():
+    """8,100 turns are within the library's own limit, so only our estimate can stop them."""
+    obj = {"few": list(range(90)), "many": list(range(2000))}
+    assert holds("object.few.all(a, object.many == object.many)", **obj)
+    assert holds("object.few.all(a, object.few.all(b, true))", **obj)
+    with pytest.raises(ExpressionError, match="steps on an object of this size"):
+        holds("object.few.all(a, object.few.all(b, object.many == object.many))", **obj)
+
+
 def test_values_that_the_library_cannot_hold():
     assert holds("object.a.endsWith('b') && size(object.a) == 3", a="a\0b")
     assert holds("object.a == {'1': 'a\\ufffd'}", a={1: "a\ud800"})

@@ -8,6 +8,7 @@ import jsonschema
 import pytest
 
 from gpuwarden.admission.decision import Loaded
+from gpuwarden.cluster.facts.files import load_cluster
 from gpuwarden.documents.problems import InputError
 from gpuwarden.documents.source import Source
 from gpuwarden.engine import Finding, Origin, Request, evaluate
@@ -76,6 +77,38 @@ def said(obj, *files, nodes=None, **request):
 def test_the_variables(obj, expression):
     assert said(obj, house(expression)) == []
     assert said(obj, house(f"!({expression})")) == ["deny"]
+
+
+def test_models_come_from_the_instance_types_that_the_policy_adds_too():
+    added = {"instanceTypes": [{"cloud": "aws", "name": "p9.48xlarge", "gpus": 8, "model": "h100"}]}
+    no_h100 = house("!models.exists(m, m.startsWith('h100'))", spec=added)
+    for name, expected in [("p5.48xlarge", ["deny"]), ("p9.48xlarge", ["deny"]), ("g4dn.xlarge", [])]:
+        assert said(pod({GPU: 1}, nodeSelector={"node.kubernetes.io/instance-type": name}), no_h100) == expected
+
+
+@pytest.mark.parametrize(
+    ("kind", "field", "total"),
+    [("ResourceClaim", "resourceClaimName", 1), ("ResourceClaimTemplate", "resourceClaimTemplateName", 8)],
+)
+def test_the_total_counts_a_claim_once_if_the_pods_share_it(tmp_path, kind, field, total):
+    spec = {"devices": {"requests": [{"name": "g", "exactly": {"deviceClassName": "gpu.nvidia.com"}}]}}
+    claim = {
+        "apiVersion": "resource.k8s.io/v1",
+        "kind": kind,
+        "metadata": {"name": "one", "namespace": "default"},
+        "spec": spec if kind == "ResourceClaim" else {"spec": spec},
+    }
+    cluster = load_cluster(write(tmp_path / "claim.yaml", claim))
+    eight = workload(pod(resourceClaims=[{"name": "g", field: "one"}]), replicas=8)
+    assert said(eight, house(f"totalGpus == {total} && pods[0].gpus == 1"), cluster=cluster) == []
+    assert said(eight, house(f"totalGpus != {total}"), cluster=cluster) == ["deny"]
+
+
+def test_the_total_does_not_add_up_templates_that_may_take_turns():
+    steps = [{"name": f"step-{gpus}", "container": pod({GPU: gpus})["spec"]["containers"][0]} for gpus in (2, 3)]
+    flow = custom("argoproj.io/v1alpha1", "Workflow", {"templates": steps})
+    assert said(flow, house("totalGpus == 3 && size(pods) == 2")) == []
+    assert said(flow, house("totalGpus != 3")) == ["deny"]
 
 
 def test_models_are_those_of_the_nodes_that_fit_and_stale_ones_refuse_nothing():

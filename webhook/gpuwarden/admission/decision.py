@@ -36,6 +36,8 @@ _EPOCH = date(1970, 1, 1).toordinal()
 
 
 class Loaded(Struct, frozen=True):
+    """The policy and the cluster's facts that a replica judges by."""
+
     policy: Policy
     digest: str = "defaults"
     cluster: ClusterSnapshot = NO_CLUSTER
@@ -100,7 +102,7 @@ def _decide(phase: Phase, request: AdmissionRequest, loaded: Loaded, body_bytes:
 
 
 def _keep_fixes_to_debug_containers(verdict: Verdict) -> None:
-    """The rest of a stored pod cannot change."""
+    """Drops every fix but those to debug containers, since the rest of a stored pod cannot change."""
     verdict.steps = [step for step in verdict.steps if step.path[:2] == _DEBUG_CONTAINERS]
     verdict.findings = [
         each for each in verdict.findings if each.action != "fix" or each.location[:2] == _DEBUG_CONTAINERS
@@ -147,7 +149,7 @@ def _decide_configmap(response: Response, obj: JsonMap, old: JsonMap | None, nam
 def _log(
     phase: Phase, request: AdmissionRequest, obj: JsonMap, namespace: str, outcome: Outcome, findings: Sequence[Finding]
 ) -> None:
-    """Names and rule ids only: messages quote the object, and its values may be secret."""
+    """Logs names and rule ids only: messages quote the object, and its values may be secret."""
     distinct = {(finding.rule, finding.action): None for finding in findings}
     log(
         "decision",

@@ -14,7 +14,7 @@ class BadReviewError(ValueError):
     """The body is no AdmissionReview."""
 
 
-class Kind(Struct):
+class GroupVersionKind(Struct):
     group: str = ""
     version: str = "v1"
     kind: str = ""
@@ -27,7 +27,7 @@ class UserInfo(Struct):
 class AdmissionRequest(Struct, rename="camel"):
     uid: str
     operation: str = "CREATE"
-    kind: Kind | None = None
+    kind: GroupVersionKind | None = None
     namespace: str | None = None
     sub_resource: str | None = None
     dry_run: bool | None = None
@@ -43,7 +43,7 @@ class AdmissionRequest(Struct, rename="camel"):
         return {**found, "kind": self.kind.kind, "apiVersion": f"{self.kind.group}/{self.kind.version}".lstrip("/")}
 
 
-class _Review(Struct, rename="camel"):
+class _AdmissionReview(Struct, rename="camel"):
     api_version: Literal["admission.k8s.io/v1"]
     kind: Literal["AdmissionReview"]
     request: AdmissionRequest
@@ -65,7 +65,7 @@ class Response(Struct, rename="camel", omit_defaults=True):
     audit_annotations: dict[str, str] = {}
 
 
-_decode = msgspec.json.Decoder(_Review).decode
+_decode = msgspec.json.Decoder(_AdmissionReview).decode
 _encode = msgspec.json.Encoder().encode
 
 

@@ -13,6 +13,7 @@ _BY_HAND = "kubectl"
 
 
 def configmap_errors(configmap: JsonMap) -> str:
+    """Why the policy in this ConfigMap would not load. Empty if it would, or if it holds none."""
     if dig(configmap, ("metadata", "labels", POLICY_LABEL)) is None:
         return ""
     try:
@@ -27,7 +28,7 @@ def configmap_errors(configmap: JsonMap) -> str:
 
 
 def hand_edit_warnings(configmap: JsonMap, old: JsonMap | None) -> list[str]:
-    """For a change with kubectl to a file of a ConfigMap that belongs to a Helm release."""
+    """Warns of a change by kubectl to a file of a ConfigMap that belongs to a Helm release."""
     if old is None or not dig(old, ("metadata", "annotations", "meta.helm.sh/release-name")):
         return []
     before = as_map(old.get("data"))

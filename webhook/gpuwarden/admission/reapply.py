@@ -32,13 +32,13 @@ def patch_for_reapply(
 
 
 def _adds_no_toleration(pod: JsonMap, fixed: JsonMap, stored: JsonMap) -> bool:
-    """Tolerations may grow on an update, so the comparison of specs does not cover them."""
+    """Whether the fixes bring no new toleration. Those may grow on an update, so `_immutable` leaves them out."""
     given, wanted, had = (as_list(dig(each, ("spec", "tolerations"))) for each in (pod, fixed, stored))
     return all(each in given or each in had for each in wanted)
 
 
 def _immutable(value: Json) -> Json:
-    """Without what an update may change, and without empty values, which the API server drops."""
+    """The value without what an update may change, and without empty values, which the API server drops."""
     if type(value) is list:
         return [_immutable(item) for item in value]
     if type(value) is not dict:

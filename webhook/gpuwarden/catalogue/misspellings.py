@@ -4,16 +4,16 @@ import re
 from functools import lru_cache
 
 from gpuwarden.catalogue.families import LEGACY_GPU, NEIGHBOUR, NVIDIA_GPU, ResourceFamilies
+from gpuwarden.limits import LONGEST_NAME
 from gpuwarden.regex import regex
 
 _PUNCTUATION = regex(r"[^a-z0-9]")
 _BARE = {"gpu": NVIDIA_GPU, "tpu": "google.com/tpu"}
-_LONGEST_NAME = 317
 
 
 def intended_name(name: str, families: ResourceFamilies) -> str | None:
     """The known resource that this unknown name is a near miss of. A real neighbour of one is no miss."""
-    return None if len(name) > _LONGEST_NAME else _intended_name(name, families)
+    return None if len(name) > LONGEST_NAME else _intended_name(name, families)
 
 
 @lru_cache(maxsize=1024)

@@ -46,7 +46,7 @@ class Comparison:
 
     @property
     def policies(self) -> tuple[Policy, ...]:
-        """All that objects are judged by, so that the caller can load the facts that they read."""
+        """The policies that objects are judged by, so that the caller can load the facts that they read."""
         return self.old, self.new, self._new_obstacles
 
     def compare(self, obj: JsonMap, judge: Judge) -> Compared:
@@ -126,7 +126,7 @@ def _changed_fixes(before: Verdict, after: Verdict) -> Iterator[Difference]:
 
 
 def _new_warnings(before: Verdict, after: Verdict) -> Iterator[Difference]:
-    """A warning that becomes a trial of a refusal is news. One that used to be a refusal is not."""
+    """The warnings that are news. One that becomes a trial of a refusal is; one that was a refusal is not."""
     denials, warnings = _by_key(before, "deny"), _by_key(before, "warn")
     for key, finding in _by_key(after, "warn").items():
         if key not in denials and (key not in warnings or finding.would not in (None, warnings[key].would)):

@@ -1,4 +1,7 @@
-"""What becomes of an object that is too large to judge."""
+"""Objects that are too large to judge: the limits on the work of a review, and the verdict past them.
+
+Counts are taken before any rule runs, and the size of the patch after.
+"""
 
 import re
 from collections.abc import Sequence
@@ -20,14 +23,14 @@ from gpuwarden.regex import regex
 from gpuwarden.rules.request import Request
 from gpuwarden.workload.traits import Trait
 
-_encode = msgspec.json.Encoder(enc_hook=str).encode
-_FEW_STEPS, _MOST_GROWTH = 8, 8
 # Not a rule: a policy that could switch it off would switch every `deny` off with it.
 SIZE_LIMIT = "size-limit"
 _GPU_WORDS = ("gpu", "nvidia", "resourceclaim", "deviceclass")
 _EXTENDED_RESOURCE = regex(rb'"(?:limits|requests)":\{[^{}/]*+/')
 _POD_COUNT = regex(r"replicas$|^parallelism$|^size$|^instances$|^numNodes$", re.IGNORECASE)
 _DEEPEST_COUNT = 10
+_FEW_STEPS, _MOST_GROWTH = 8, 8
+_encode = msgspec.json.Encoder(enc_hook=str).encode
 
 
 class TooLargeError(Exception):
@@ -40,30 +43,17 @@ def at_most(limit: int, count: int, what: str) -> None:
         raise TooLargeError(what, limit)
 
 
-def as_json(value: Json) -> bytes:
-    try:
-        return _encode(value)
-    except (ValueError, TypeError, OverflowError, RecursionError):  # a file can hold what JSON cannot
-        return b""
-
-
-def authored(obj: JsonMap) -> JsonMap:
-    """Without what controllers and the API server write, which may be large and which no rule reads."""
-    metadata = {key: value for key, value in as_map(obj.get("metadata")).items() if key != "managedFields"}
-    return {**obj, "metadata": metadata, "status": None}
-
-
 def check_object(obj: JsonMap, locations: Sequence[PodLocation], json_bytes: int | None = None) -> None:
     at_most(limits.MAX_POD_TEMPLATES, len(locations), "pod templates")
     for location in locations:
         if len(location.path) > 1:
             at_most(limits.MAX_TEMPLATE_PATH, len(repr(location.path)), "characters in the path to a pod template")
     metadata = as_map(obj.get("metadata"))
-    identity = as_json([metadata.get("name"), metadata.get("generateName"), metadata.get("ownerReferences")])
+    identity = _as_json([metadata.get("name"), metadata.get("generateName"), metadata.get("ownerReferences")])
     at_most(limits.MAX_IDENTITY_BYTES, len(identity), "bytes in its name and owner references")
     # A value takes two bytes or more, so a short object needs no counting.
-    if not 0 < (json_bytes or len(as_json(obj))) < 2 * limits.MAX_VALUES:
-        _check_values(authored(obj))
+    if not 0 < (json_bytes or len(_as_json(obj))) < 2 * limits.MAX_VALUES:
+        _check_values(_authored(obj))
 
 
 def _check_values(obj: JsonMap) -> None:
@@ -77,7 +67,7 @@ def _check_values(obj: JsonMap) -> None:
 
 
 def _check_shared_text(text: Json, what: str) -> None:
-    """Text that is written once, but read for each container, mount or term."""
+    """Bounds text that is written once, but read for each container, mount or term."""
     at_most(limits.MAX_SHARED_TEXT, len(as_text(text)), f"characters in {what}")
 
 
@@ -126,21 +116,21 @@ class Tally:
         # A node must meet the selector along with a term, so the selector is tested once for each.
         self.conditions += len(as_map(spec.get("nodeSelector"))) * max(len(terms), 1)
         for term in map(as_map, terms):
-            for need in (*as_list(term.get("matchExpressions")), *as_list(term.get("matchFields"))):
-                self.conditions += max(len(as_list(as_map(need).get("values"))), 1)
+            for each in (*as_list(term.get("matchExpressions")), *as_list(term.get("matchFields"))):
+                self.conditions += max(len(as_list(as_map(each).get("values"))), 1)
         at_most(limits.MAX_NODE_CONDITIONS, self.conditions, "node selector and affinity values")
 
 
 def check_patch(obj: JsonMap, steps: Sequence[Step]) -> None:
-    """Step by step, since steps may share one large value."""
+    """Bounds the size of the patch. It is added up step by step, since steps may share one large value."""
     # Written as a patch, a few steps grow less than this, so small ones need not be.
-    if len(steps) <= _FEW_STEPS and 0 < len(as_json(steps)) * _MOST_GROWTH <= limits.FREE_PATCH_BYTES:
+    if len(steps) <= _FEW_STEPS and 0 < len(_as_json(steps)) * _MOST_GROWTH <= limits.FREE_PATCH_BYTES:
         return
     size, limit = 0, limits.FREE_PATCH_BYTES
     for step in steps:
-        size += len(as_json(step.to_json_patch()))
+        size += len(_as_json(step.to_json_patch()))
         if size > limit == limits.FREE_PATCH_BYTES:
-            limit += limits.MAX_PATCH_GROWTH * len(as_json(obj))
+            limit += limits.MAX_PATCH_GROWTH * len(_as_json(obj))
         at_most(limit, size, "bytes of fixes for an object of its size")
 
 
@@ -160,7 +150,7 @@ def too_large(error: TooLargeError, obj: JsonMap, request: Request, policy: Poli
 
 
 def _may_use_gpus(obj: JsonMap, policy: Policy) -> bool:
-    text = as_json(authored(obj)).lower()
+    text = _as_json(_authored(obj)).lower()
     domains = {family.name.partition("/")[0].rpartition("*")[2] for family in (*BUILT_IN, *policy.families.custom)}
     words = (word.lower().encode() for word in (*_GPU_WORDS, *domains))
     return not text or any(word in text for word in words) or bool(_EXTENDED_RESOURCE.search(text))
@@ -194,3 +184,16 @@ def _no_more(key: str, new: Json, old: Json, depth: int) -> bool:
     if depth and type(new) is list and type(old) is list and len(new) == len(old):
         return all(ours == was or _no_more("", ours, was, depth - 1) for ours, was in zip(new, old, strict=True))
     return False
+
+
+def _as_json(value: Json) -> bytes:
+    try:
+        return _encode(value)
+    except (ValueError, TypeError, OverflowError, RecursionError):  # a file can hold what JSON cannot
+        return b""
+
+
+def _authored(obj: JsonMap) -> JsonMap:
+    """The object without what controllers and the API server write, which may be large and which no rule reads."""
+    metadata = {key: value for key, value in as_map(obj.get("metadata")).items() if key != "managedFields"}
+    return {**obj, "metadata": metadata, "status": None}

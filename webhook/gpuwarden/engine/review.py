@@ -47,6 +47,7 @@ _MOST_RETRIES = 4
 
 
 def evaluate(obj: JsonMap, request: Request, policy: Policy, cluster: ClusterSnapshot = NO_CLUSTER) -> Verdict:
+    """Judges an object. An update is refused only for what the stored object did not have."""
     review = _Review(obj, request, policy, cluster)
     try:
         verdict = review.run()
@@ -64,6 +65,8 @@ def evaluate(obj: JsonMap, request: Request, policy: Policy, cluster: ClusterSna
 
 
 class _Review:
+    """One run of the rules over one version of an object."""
+
     __slots__ = (
         "builder",
         "cluster",
@@ -127,7 +130,7 @@ class _Review:
         return self.verdict
 
     def possible_scopes(self) -> list[Scope]:
-        """Those of its pods. If there are too many pods to look at, any policy of the namespace may be one's."""
+        """The scopes of its pods. If there are too many pods to look at, all that the namespace has."""
         namespace, labels = self.request.namespace, self.namespace_labels
         if len(self.locations) > MAX_POD_TEMPLATES or UNSEARCHED in self.locations:
             return self.policy.scopes_in(namespace, labels)
@@ -136,7 +139,7 @@ class _Review:
         return list(dict.fromkeys(self.policy.scope(namespace, labels, each) for each in of_pods))
 
     def _judge_pod(self, pod: GpuPod) -> tuple[GpuPod, Scope]:
-        """Rules that fix run first, and each rule sees the pod as the ones before it left it."""
+        """Judges one pod, and gives it back fixed. Rules that fix run first, and each sees the earlier ones' fixes."""
         verdict, families = self.verdict, self.policy.families
         location, draft = pod.location, Draft(verdict.object)
         if verdict.object is not self.original:
@@ -175,7 +178,7 @@ class _Review:
         return [(setting, check) for setting, check in checks if setting.fixes or setting.rule.id in asked]
 
     def _judge_workload(self, judged: list[tuple[GpuPod, Scope]]) -> None:
-        """Pod sets can fall under different policies. Each policy is heard, and a fault is told once, at its worst."""
+        """Judges the workload under the policy of each of its pod sets. A fault is told once, at its worst."""
         policy, claims = self.policy, claims_in(self.cluster, self.request.namespace)
         workload = GpuWorkload(
             self.verdict.object, [pod for pod, _ in judged], policy.workloads, policy.families, claims
@@ -207,11 +210,11 @@ class _Review:
             self.verdict.findings += self._judge_whole(scope.settings.for_duplicate_keys, duplicates, scope, [pod])
 
     def _judge_parts(self) -> None:
-        """Nothing in a part is ever fixed."""
+        """Judges parts of pods, such as Helm values and patches. Nothing in a part is ever fixed."""
         obj = self.original
-        # A policy that teaches the kind has its pods judged in full.
-        taught = self.policy.workloads.find(group_of(obj), as_text(obj.get("kind"))) is not None
-        for block in blocks_in(obj, texts_only=taught):
+        # The pods of a kind that a policy lists are judged in full.
+        listed = self.policy.workloads.find(group_of(obj), as_text(obj.get("kind"))) is not None
+        for block in blocks_in(obj, texts_only=listed):
             pod = GpuPod(obj, block.location, self.policy.families)
             scope = self._scope_of(pod)
             context = self._context(scope)
@@ -225,7 +228,7 @@ class _Review:
     def _judge_whole(
         self, checks: Iterable[tuple[Setting, CheckFunction]], subject: object, scope: Scope, pods: list[GpuPod]
     ) -> list[Finding]:
-        """An exemption holds for the whole only if it holds for each of these pods."""
+        """Runs checks of a whole object. An exemption holds for it only if it holds for each of these pods."""
         context, findings = self._context(scope), []
         for setting, check in checks:
             violations = self._check(setting, check, subject, context)
@@ -273,7 +276,7 @@ class _Review:
             return []
         self.violations += len(found)
         at_most(MAX_FINDINGS, self.violations, "findings")
-        return blame(found, setting, check, subject, context)
+        return _blame(found, setting, check, subject, context)
 
     def _in_original(self, path: KeyPath) -> KeyPath:
         edited = (self.drafts[path[:depth]] for depth in range(len(path), -1, -1) if path[:depth] in self.drafts)
@@ -346,10 +349,10 @@ def _finding(
     )
 
 
-def blame(
+def _blame(
     violations: list[Violation], setting: Setting, check: CheckFunction, subject: object, context: RuleContext
 ) -> list[tuple[Violation, Setter]]:
-    """Each with the highest policy without whose options the rule would not have found it."""
+    """Pairs each violation with its cause: the highest policy without whose options it would not be found."""
     if not setting.setters or setting.mode == "warn":  # what is refused even so, no policy asked for
         return [(each, _NOBODY) for each in violations]
     highest, *lower = reversed(setting.setters[-1 - _MOST_RETRIES :])
@@ -368,6 +371,7 @@ def blame(
 def _found_under(
     setter: Setter, check: CheckFunction, subject: object, context: RuleContext
 ) -> set[tuple[str, KeyPath]]:
+    """What the check finds with only the options given by this policy and those beneath it."""
     try:
         options = context.rule.options(**setter.options)
         found = islice(check(subject, options, context.supposing(options)), MAX_FINDINGS)

@@ -14,7 +14,10 @@ _RULE_ID = regex(r"[\w/.-]+")
 
 
 def silence(findings: list[Finding], obj: JsonMap, locations: Sequence[PodLocation]) -> list[Finding]:
-    """On the object, the annotation holds for all of it. On a template, for that template and the workload itself."""
+    """The findings, with each accepted warning turned into an audit.
+
+    On the object, the annotation holds for all of it. On a template, for that template and the workload itself.
+    """
     if not findings or not any(map(_may_be_silenced, findings)):
         return findings
     everywhere = _rules_named(obj, ("metadata",))
@@ -39,7 +42,7 @@ def silence(findings: list[Finding], obj: JsonMap, locations: Sequence[PodLocati
 
 
 def _may_be_silenced(finding: Finding) -> bool:
-    """A trial's warning stands for a denial or a fix, and those are never hidden."""
+    """Whether it is a plain warning. A trial's stands for a denial or a fix, and those are never hidden."""
     return finding.action == "warn" and finding.would is None
 
 

@@ -8,12 +8,12 @@ from gpuwarden.engine.verdict import Finding
 from gpuwarden.json_values import Json, JsonMap, KeyPath, as_map, as_text, dig
 from gpuwarden.kube.pod import Pod
 from gpuwarden.kube.quantity import Amount
+from gpuwarden.limits import LONGEST_NAME
 from gpuwarden.rules import RULES
 from gpuwarden.rules.subjects import Pods
 from gpuwarden.rules.violation import Violation
 from gpuwarden.wording import clip
 
-_LONGEST_NAME = 317
 _CONTAINER_LISTS = (("containers",), ("initContainers",), ("ephemeralContainers",))
 
 
@@ -34,7 +34,7 @@ def _by_names(value: Json, path: KeyPath) -> str:
         if isinstance(step, int):
             item = as_map(value)
             step = as_text(item.get("name") or item.get("groupName"))
-        steps.append(step if len(step) <= _LONGEST_NAME else clip(step, _LONGEST_NAME))
+        steps.append(step if len(step) <= LONGEST_NAME else clip(step, LONGEST_NAME))
     return "/".join(steps)
 
 
@@ -44,7 +44,7 @@ def _refuses_new_pods(finding: Finding) -> bool:
 
 
 def spare_old_violations(new: list[Finding], old: list[Finding]) -> list[Finding]:
-    """Each old denial turns one new denial into a warning: one with its key, and no greater excess."""
+    """The new findings, where each old denial has turned one with its key and no greater excess into a warning."""
     unused: dict[str, list[Amount]] = {}
     for finding in sorted((each for each in old if each.action == "deny"), key=lambda each: each.excess):
         unused.setdefault(finding.key, []).append(finding.excess)

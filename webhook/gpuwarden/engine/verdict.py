@@ -17,6 +17,8 @@ ACTIONS: tuple[Action, ...] = ("deny", "warn", "fix", "audit")  # worst first
 
 
 class Finding(Struct, frozen=True):
+    """A rule's violation, with what the policy makes of it."""
+
     rule: str
     action: Action
     problem: str

@@ -26,8 +26,8 @@ class Expectation(Spec, kw_only=True, frozen=True):
         if self.verdict is None and self.rules is None and not self.result and self.unchanged is None:
             raise ValueError("the case expects nothing; give verdict, rules, result or unchanged")
         built_in = (rule_id for rule_id in self.rules or () if not is_custom(rule_id))  # others need the policies
-        if stranger := next((rule_id for rule_id in built_in if rule_id not in RULES), None):
-            raise ValueError(unknown("rule", stranger, RULES))
+        if wrong := next((rule_id for rule_id in built_in if rule_id not in RULES), None):
+            raise ValueError(unknown("rule", wrong, RULES))
 
 
 class Case(Spec, kw_only=True, frozen=True):

@@ -75,7 +75,7 @@ def _common_folder(paths: Iterable[str]) -> str:
 
 
 def _stem(file: str, folder: str) -> str:
-    """teams/ml ops.yml gives teams.ml-ops."""
+    """A file's path as the stem of a ConfigMap key: teams/ml ops.yml gives teams.ml-ops."""
     parts = Path(os.path.relpath(file, folder)).with_suffix("").parts
     return re.sub(r"[^-._A-Za-z0-9]+", "-", ".".join(parts))[-_LONGEST_STEM:].lstrip("-._") or "policy"
 

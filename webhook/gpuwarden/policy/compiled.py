@@ -83,7 +83,7 @@ class Policy:
         return self.affinity_builder(cluster).inventory
 
     def affinity_builder(self, cluster: ClusterSnapshot) -> AffinityBuilder:
-        """Pools take time to index, so the last result is kept until the facts about them change."""
+        """The builder over this cluster's pools. They take time to index, so it is kept until their facts change."""
         if cluster is NO_CLUSTER:
             return self._without_cluster
         last, builder = self._last_cluster
@@ -103,7 +103,7 @@ class Policy:
         return AffinityBuilder(self.catalogue, Inventory([*declared, *seen, *derived], self.families, stale=stale))
 
     def without_rules(self) -> "Policy":
-        """The default rules, with all that this policy teaches about the hardware."""
+        """The default rules, with all that this policy says about the hardware."""
         layers = (Layer(each.name, each.file, replace(each.spec, enforcement=None), {}, []) for each in self.layers)
         return Policy(layers, self.declared_pools, self.seen_pools)
 
@@ -119,7 +119,7 @@ class Policy:
             if not matches(layer.pod_selector, pod_labels):
                 continue
             known = [
-                need for need in layer.namespace_selector if namespace_labels is not None or need.key == NAME_LABEL
+                each for each in layer.namespace_selector if namespace_labels is not None or each.key == NAME_LABEL
             ]
             if matches(known, labels):
                 (matching if len(known) == len(layer.namespace_selector) else undecided).append(layer)

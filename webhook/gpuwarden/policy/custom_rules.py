@@ -13,7 +13,7 @@ from gpuwarden.rules.registry import Definition, Rule
 from gpuwarden.wording import near_miss, quote, unknown
 
 if TYPE_CHECKING:
-    from gpuwarden.rules.custom.expression import Expression
+    from gpuwarden.rules.custom.expression import CompiledExpression
 
 _CUSTOM_RULES = ("spec", "customRules")
 _Mention = tuple[Converter, KeyPath, str]
@@ -26,7 +26,7 @@ class CustomRuleReader:
         self._kinds_named: list[_Mention] = []
 
     def read(self, converter: Converter, file: PolicyFile) -> Iterator[Rule]:
-        """`file` is MISSING if it has errors. Its expressions are still compiled, to report all at once."""
+        """The file's custom rules. One with errors is MISSING and gives none, but its expressions are still checked."""
         specs = file.spec.custom_rules if file is not MISSING and file.spec else ()
         for at, raw in enumerate(map(as_map, as_list(dig(converter.document.value, _CUSTOM_RULES)))):
             path = (*_CUSTOM_RULES, at)
@@ -58,15 +58,15 @@ class CustomRuleReader:
         return place
 
     def must_be_defined(self, converter: Converter, path: KeyPath, rule_id: str) -> None:
-        """By any file, even a later one."""
+        """Notes a custom rule that some file, even a later one, must define."""
         self._rules_named.append((converter, path, rule_id))
 
     def check_names(self, layers: Sequence[Layer]) -> None:
         for converter, path, rule_id in self._rules_named:
             if rule_id not in self._places:
                 converter.fail(path, undefined(rule_id, list(self._places)))
-        taught = (each for layer in layers for each in layer.spec.workloads)
-        known = {"Pod", *(each.kind for each in (*BUILT_IN, *CUSTOM, *taught))}
+        added = (each for layer in layers for each in layer.spec.workloads)
+        known = {"Pod", *(each.kind for each in (*BUILT_IN, *CUSTOM, *added))}
         for converter, path, kind in self._kinds_named:
             # Pods are found in kinds that we do not know too, so only a slip for a known one is an error.
             if kind not in known and (meant := near_miss(kind, sorted(known))) and abs(len(meant) - len(kind)) <= 1:
@@ -80,7 +80,7 @@ def undefined(rule_id: str, defined: Sequence[str]) -> str:
     return f"unknown rule {quote(rule_id)}; none of the policies given defines it under customRules"
 
 
-def _compile(converter: Converter, path: KeyPath, text: str) -> "Expression | None":
+def _compile(converter: Converter, path: KeyPath, text: str) -> "CompiledExpression | None":
     from gpuwarden.rules.custom.expression import ExpressionError, compile_expression
 
     try:

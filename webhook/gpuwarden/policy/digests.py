@@ -15,13 +15,13 @@ from gpuwarden.policy.compiled import Policy
 
 
 def text_digest(files: Iterable[object]) -> str:
-    """Of the bytes of the files that could be read, in their order. The log and the metrics show this one."""
+    """A digest of the bytes of the readable files, in their order. The log and the metrics show this one."""
     return _digest(b"\0".join(each.encode(each.text) for each in files if isinstance(each, Source)))
 
 
 @lru_cache(maxsize=1)  # a worker names its policy again and again
 def meaning_digest(policy: Policy) -> str:
-    """The same whatever the files' names, layout, comments and spelling. Nodes and --enforcement are no part of it."""
+    """A digest that ignores the files' names, layout, comments and spelling, as well as nodes and --enforcement."""
     return _digest(json.dumps(sorted(meaning_by_part(policy))).encode())
 
 
@@ -35,7 +35,7 @@ def meaning_by_part(policy: Policy) -> set[tuple[str, str]]:
 
 
 def _plain(value: Any) -> Any:
-    """Defaults are left out, so that a release which adds a field still agrees with the one before."""
+    """The value as plain data. Defaults are left out, so a release that adds a field agrees with the one before."""
     if isinstance(value, msgspec.Struct):
         fields = ((name, getattr(value, name), default) for name, default in _defaults(type(value)))
         plain = {name: _plain(given) for name, given, default in fields if given != default}

@@ -14,7 +14,7 @@ _WILDCARDS = regex(r"\[[^\]]*\]|[*?]")
 
 
 def check_exemption_limits(layers: Sequence[Layer], today: date) -> Iterator[Problem]:
-    """The strictest limit in any file holds for all of them, whatever their priority."""
+    """Finds exemptions past a limit. The strictest in any file holds for all files, whatever their priority."""
     limits = [(layer.spec.exemption_limits, layer.name) for layer in layers if layer.spec.exemption_limits]
     if confining := next((name for limit, name in limits if limit.require_namespaces), None):
         for exemption in _unconfined(layers):
@@ -31,7 +31,7 @@ def check_exemption_limits(layers: Sequence[Layer], today: date) -> Iterator[Pro
 
 
 def exemption_warnings(layers: Sequence[Layer]) -> Iterator[Problem]:
-    """What `requireNamespaces` would refuse."""
+    """Warns of the exemptions that `requireNamespaces` would refuse."""
     for exemption in _unconfined(layers):
         lasting = "" if exemption.spec.expires else " and never expires"
         yield replace(exemption.place, message=f"the exemption holds in every namespace{lasting}; list its namespaces")
@@ -44,5 +44,5 @@ def _unconfined(layers: Sequence[Layer]) -> Iterator[Exemption]:
 
 
 def _confines(namespaces: Sequence[str] | None) -> bool:
-    """A glob of wildcards alone, such as "*", names no namespace."""
+    """Whether these name some namespaces. A glob of wildcards alone, such as "*", names none."""
     return bool(namespaces) and all(_WILDCARDS.sub("", glob) for glob in namespaces or ())

@@ -155,7 +155,7 @@ class PolicySpec(Spec, kw_only=True, frozen=True):
 
 
 def instance_types_of(specs: Iterable[PolicySpec]) -> InstanceTypes:
-    """Of two entries for one type, the later counts."""
+    """The built-in instance types, and those of the policies. Of two entries for one type, the later counts."""
     return InstanceTypes(InstanceType(**asdict(each)) for spec in specs for each in spec.instance_types)
 
 

@@ -19,7 +19,7 @@ from gpuwarden.workload.gpu_pod import GpuPod
 
 
 class Globs:
-    """Names, of which those with wildcards are tried only when the plain ones fail."""
+    """A set of names and globs. The globs are tried only when the plain names fail."""
 
     __slots__ = ("_pattern", "is_plain", "plain")
 
@@ -38,7 +38,7 @@ def _globs(globs: Iterable[str] | None) -> Globs | None:
 
 
 def on_one_line(text: str) -> str:
-    """YAML's block styles leave line breaks in what was meant as one sentence."""
+    """The text without the line breaks that YAML's block styles leave in a sentence."""
     return " ".join(text.split())
 
 
@@ -58,7 +58,7 @@ class Exemption:
         self._selector = spec.pod_selector.term() if spec.pod_selector else ()
 
     def covers(self, pod: GpuPod, container: Container | None, namespace: str, today: date) -> bool:
-        """For an exemption whose namespaces and rules already match."""
+        """Whether it holds for this pod today. The caller has matched its namespaces and rules."""
         if self.spec.expires is not None and today > self.spec.expires:
             return False
         if self.names and not any(name in self.names for name in known_names(pod.object)):
@@ -78,6 +78,8 @@ class Exemption:
 
 
 class RuleChange(Struct, frozen=True):
+    """What one policy says of one rule."""
+
     mode: Mode | None
     options: dict[str, Any]
     place: Problem  # where it is written; the message is empty

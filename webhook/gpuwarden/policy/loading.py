@@ -84,7 +84,7 @@ def compile_policy(
     *,
     most_problems: int | None = None,
 ) -> Policy:
-    """With `most_problems`, reading stops at that many: each costs a search for what was meant."""
+    """Compiles the files, or raises InputError. Reading stops at `most_problems`, as each one's hint takes time."""
     loader = _Loader(most_problems)
     try:
         for source in sources:
@@ -94,10 +94,10 @@ def compile_policy(
                 loader.read(source)
         loader.custom_rules.check_names(loader.layers)
     except TooManyProblemsError:
-        raise InputError(*dict.fromkeys(loader.problems + loader.strangers)) from None
+        raise InputError(*dict.fromkeys(loader.problems + loader.other_objects)) from None
     loader.check_options_are_given()
     loader.problems += check_exemption_limits(loader.layers, datetime.now(UTC).date())
-    loader.problems += [each for each in loader.strangers if not loader.is_fixture(each.file)]
+    loader.problems += [each for each in loader.other_objects if not loader.is_fixture(each.file)]
     seen: list[PoolSpec] = []
     try:
         seen = pools_from_node_list(nodes) if nodes else []
@@ -114,8 +114,8 @@ class _Loader(Struct):
     pools: list[PoolSpec] = []
     problems: list[Problem] = []
     changes: list[tuple[Rule, RuleChange]] = []
-    # Other objects are errors, unless a policy test or a project beside them names their file or its folder.
-    strangers: list[Problem] = []
+    # These are errors, unless a policy test or a project beside them names their file or its folder.
+    other_objects: list[Problem] = []
     fixtures: set[Path] = field(default_factory=set)
     files_by_name: dict[tuple[str, str], str] = {}
     custom_rules: CustomRuleReader = field(default_factory=CustomRuleReader)
@@ -132,7 +132,7 @@ class _Loader(Struct):
                 self.problems.append(document)
             else:
                 self._read_document(document)
-            if self.most_problems is not None and len(self.problems) + len(self.strangers) >= self.most_problems:
+            if self.most_problems is not None and len(self.problems) + len(self.other_objects) >= self.most_problems:
                 raise TooManyProblemsError
 
     def _read_document(self, document: Document) -> None:
@@ -148,7 +148,7 @@ class _Loader(Struct):
             return  # these lie beside policies
         if kind not in KINDS:
             missing = "is no GPUPolicy or GPUInventory: it has no kind"
-            self.strangers.append(document.problem(("kind",), unknown("kind", kind, KINDS) if kind else missing))
+            self.other_objects.append(document.problem(("kind",), unknown("kind", kind, KINDS) if kind else missing))
             return
         converter.refuse_duplicates()
         name = str(dig(value, ("metadata", "name"), ""))
@@ -210,7 +210,7 @@ class _Loader(Struct):
                 yield rule_id, change
 
     def check_options_are_given(self) -> None:
-        """A cap that is switched on with no number anywhere would do nothing, in silence."""
+        """Refuses a rule that is on without an option that it needs: a cap with no number would do nothing."""
         given = {
             rule.id
             for rule, change in self.changes

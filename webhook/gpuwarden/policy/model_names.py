@@ -19,7 +19,7 @@ from gpuwarden.wording import near_miss, quote
 
 
 def unknown_models(sources: Iterable[Source], loaded: Sequence[tuple[Policy, ClusterSnapshot]]) -> Iterator[Problem]:
-    """For files that loaded without errors. A name is known if any of `loaded` knows it."""
+    """Finds the model names that none of `loaded` knows. The files must have loaded without errors."""
     catalogues = [policy.catalogue for policy, _ in loaded]
     pools = [pool for policy, cluster in loaded for pool in policy.inventory_in(cluster).pools]
     on_nodes = {value for pool in pools for key in pool.label_keys for value in pool.values_of(key)}

@@ -22,7 +22,7 @@ _DEFAULTS = {rule.id: Setting(rule, rule.default, rule.options()) for rule in RU
 
 
 def _lay_over(rule: Rule, layers: Iterable[Layer], home: Layer | None = None) -> Setting:
-    """`home` is the policy that defines a custom rule. Only one of the same or a higher priority can change that."""
+    """The rule as these policies leave it. No policy of a lower priority than its `home` changes a custom rule."""
     mode: Mode | None = None
     options: dict[str, Any] = {}
     sources: list[str] = []
@@ -50,6 +50,8 @@ def _lay_over(rule: Rule, layers: Iterable[Layer], home: Layer | None = None) ->
 
 
 class Settings:
+    """The setting of every rule under some policies, and the checks to run on each subject."""
+
     def __init__(self, layers: Sequence[Layer], undecided: Sequence[Layer], forced: Enforcement | None) -> None:
         """`undecided` are policies that may match, by namespace labels that are not known."""
         self.layers = layers
@@ -102,7 +104,7 @@ def _touched_by(layer: Layer, all_rules: Iterable[str]) -> Iterable[str]:
 
 
 class Exemptions:
-    """Those of one namespace, indexed so that a thousand cost about as much as one."""
+    """The exemptions of one namespace, indexed so that a thousand cost about as much as one."""
 
     def __init__(self, layers: Iterable[Layer], namespace: str) -> None:
         self._namespace = namespace

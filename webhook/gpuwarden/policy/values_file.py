@@ -10,7 +10,10 @@ from gpuwarden.json_values import Json
 
 
 def write_policies(file: str, policies: dict[str, str]) -> None:
-    """The file must exist: a misspelt name would otherwise give values that lack `enforcement`, and so enforce."""
+    """Replaces `policies` in a Helm values file, and leaves the rest of its text as it is.
+
+    The file must exist: a misspelt name would otherwise give values that lack `enforcement`, and so enforce.
+    """
     source = Source.read(file)
     documents = read_all(source)
     if len(documents) > 1 or any(type(each.value) is not dict for each in documents):

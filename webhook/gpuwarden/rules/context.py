@@ -64,7 +64,7 @@ class RuleContext(Struct):
 
     @property
     def namespace_labels(self) -> Mapping[str, str] | None:
-        """None while they are not known."""
+        """The namespace's labels, or None while they are not known."""
         seen = self.facts(NAMESPACES).get(self.namespace)
         return self.request.namespace_labels if seen is None else seen
 
@@ -92,21 +92,21 @@ class RuleContext(Struct):
         return self._supposed or self._scope.rules
 
     def supposing(self, options: Any) -> "RuleContext":
-        """As if the running rule had these options."""
+        """A context in which the running rule has these options."""
         other = copy(self)
         other._supposed = {**self.settings, self.rule.id: replace(self.settings[self.rule.id], options=options)}
         return other
 
     def launches(self, container: Container) -> Sequence[Launch]:
-        """The known servers and launchers that it runs."""
+        """The known servers and launchers that the container runs."""
         return self._readings.of(container).launches
 
     def commands(self, container: Container) -> Script:
-        """All that it runs. Unlike `launches`, this reads the whole script of any container."""
+        """All that the container runs. Unlike `launches`, this reads the whole script of any container."""
         return self._readings.of(container).script
 
     def image_facts(self, container: Container) -> ImageSpec | None:
-        """What the policy says of its image."""
+        """What the policy says of the container's image."""
         launchers = self._readings.launchers
         return launchers.facts_of(container.image) if launchers.images else None
 

@@ -5,12 +5,13 @@ before it runs. A step is about what it takes to compare two numbers.
 """
 
 import math
-import re
 from collections.abc import Callable, Mapping
 from functools import reduce
 
 from msgspec import Struct
+from msgspec.structs import replace
 
+from gpuwarden.regex import regex
 from gpuwarden.rules.custom.inputs import CHARACTERS_PER_STEP, SCALAR, Part, Size, collection_size, largest, text_size
 from gpuwarden.rules.custom.library import PYTHON_FUNCTIONS
 from gpuwarden.rules.custom.syntax import Call, Collection, Constant, Loop, Name, Node
@@ -33,7 +34,7 @@ _LONGEST_FORMATTED_NUMBER = 330
 _SELECTIONS = frozenset({"_[_]", "_[?_]", "_?._", "has"})
 _GIVE_AN_ARGUMENT = frozenset({"_?_:_", "dyn", "optional.of", "or", "orValue", "value"})
 _SEARCHES = frozenset({"contains", "indexOf", "lastIndexOf", "replace", "split"})
-_REPEAT = re.compile(r"(\)?)\{(?:[0-9]{1,4},)?([0-9]{1,4}),?\}")
+_REPEAT = regex(r"(\)?)\{(?:[0-9]{1,4},)?([0-9]{1,4}),?\}")
 
 
 class _Value(Struct, frozen=True):
@@ -44,7 +45,7 @@ class _Value(Struct, frozen=True):
 
 
 class Estimate:
-    """One walk over an expression. It adds to `variables` each part that it finds to be read."""
+    """The most steps that an expression can take. Each part that it reads is added to `variables`."""
 
     def __init__(self, tree: Node, variables: Part, size_of: Callable[[Part], Size]) -> None:
         self.steps = 0
@@ -69,14 +70,14 @@ class Estimate:
 
     def _loop(self, loop: Loop, scope: Mapping[str, _Value], runs: int) -> _Value:
         over, total = self._visit(loop.over, scope, runs), self._visit(loop.start, scope, runs)
-        turns = min(self._size(over)[1], MAX_TURNS)
+        turns = min(self._size(over).length, MAX_TURNS)
         inner = {**scope, loop.variable: self._inside(over, None), loop.accumulator: total}
         # At least once, so that an expression is seen to be too costly before there is anything to loop over.
         inner_runs = min(runs * max(turns, 1), MAX_TURNS)
         self._visit(loop.condition, inner, inner_runs)
-        steps, added, widest, text = self._size(self._visit(loop.step, inner, inner_runs))
-        if added and loop.accumulator.startswith("@"):  # `map` and `filter` add one item in a turn
-            total = _Value(computed=(1 + turns * steps, turns, max(turns, widest), text))
+        step = self._size(self._visit(loop.step, inner, inner_runs))
+        if step.length and loop.accumulator.startswith("@"):  # `map` and `filter` add one item in a turn
+            total = _Value(computed=Size(1 + turns * step.steps, turns, max(turns, step.widest), step.text))
         return self._visit(loop.result, {**scope, loop.accumulator: total}, runs)
 
     def _call(self, call: Call, values: list[_Value], runs: int) -> _Value:
@@ -90,25 +91,25 @@ class Estimate:
             return _Value(parts, reduce(largest, (value.computed for value in values)))
         if name == "_+_":
             one, other = map(self._size, values)
-            length, text = one[1] + other[1], one[3] + other[3]
+            length, text = one.length + other.length, one.text + other.text
             self.steps += runs * (length + text // CHARACTERS_PER_STEP)
-            return _Value(parts, (one[0] + other[0], length, max(length, one[2], other[2]), text))
+            return _Value(parts, Size(one.steps + other.steps, length, max(length, one.widest, other.widest), text))
         if name == "size":
             self._inside(values[0], None)
-            self.steps += runs * (self._size(values[0])[3] // CHARACTERS_PER_STEP)
+            self.steps += runs * (self._size(values[0]).text // CHARACTERS_PER_STEP)
         if name in ("size", "hasValue"):
             return _Value()
         sizes = [self._whole(value) for value in values] or [SCALAR]
         if name == "matches":
             self.patterns.append(literal)
         result = SCALAR if call.gives_number_or_bool and name not in _SELECTIONS else _result_size(name, sizes)
-        written = result[1] if name in ("split", "optional.unwrap", "unwrapOpt") else 0
-        written += 0 if name in _SELECTIONS else result[3] // CHARACTERS_PER_STEP
+        written = result.length if name in ("split", "optional.unwrap", "unwrapOpt") else 0
+        written += 0 if name in _SELECTIONS else result.text // CHARACTERS_PER_STEP
         self.steps += runs * (_reading_steps(name, sizes, literal or "") + written)
         return _Value(computed=result)
 
     def _inside(self, value: _Value, key: str | None) -> _Value:
-        """A field, or with no key, any member."""
+        """The value of a field, or with no key, of any member."""
         parts, computed = set(), value.computed
         for part in value.parts:
             if part.whole:
@@ -118,8 +119,7 @@ class Estimate:
                 parts.add(part.members)
             else:
                 parts.add(part.fields.setdefault(key, Part()))
-        steps, _, widest, text = computed
-        return _Value(frozenset(parts), (steps, widest, widest, text))
+        return _Value(frozenset(parts), replace(computed, length=computed.widest))
 
     def _size(self, value: _Value) -> Size:
         return reduce(largest, map(self._size_of, value.parts), value.computed)
@@ -131,41 +131,43 @@ class Estimate:
 
 
 def _reading_steps(function: str, sizes: list[Size], pattern: str) -> int:
-    (steps, length, _, text), last = sizes[0], sizes[-1]
+    """The steps that a function takes to read arguments of these sizes."""
+    first, last = sizes[0], sizes[-1]
+    steps, length, text = first.steps, first.length, first.text
     if function in ("_==_", "_!=_"):
-        return min(steps, last[0])
+        return min(steps, last.steps)
     if function == "@in":
-        return min(last[0], last[1] * steps) + text // CHARACTERS_PER_STEP
+        return min(last.steps, last.length * steps) + text // CHARACTERS_PER_STEP
     if function in _SELECTIONS:
-        return last[3] // CHARACTERS_PER_STEP
+        return last.text // CHARACTERS_PER_STEP
     if function in ("startsWith", "endsWith"):
-        return min(text, last[3]) // CHARACTERS_PER_STEP
+        return min(text, last.text) // CHARACTERS_PER_STEP
     if function == "matches":
         return _REGEX_STEPS + _instructions(pattern) * (_REGEX_INSTRUCTION_STEPS + text // CHARACTERS_PER_STEP)
     if function in _SEARCHES:
-        return (text + 1) * (sizes[1][3] + 1) // CHARACTERS_PER_STEP
+        return (text + 1) * (sizes[1].text + 1) // CHARACTERS_PER_STEP
     if function in PYTHON_FUNCTIONS:
         return _PYTHON_CALL_STEPS + (_PYTHON_ITEM_STEPS * steps if length else steps)
-    reading = length + sum(size[3] for size in sizes) // CHARACTERS_PER_STEP
+    reading = length + sum(size.text for size in sizes) // CHARACTERS_PER_STEP
     return reading + (_TIME_ZONE_STEPS if function.startswith("get") else 0)
 
 
 def _result_size(function: str, sizes: list[Size]) -> Size:
-    _, length, _, text = sizes[0]
+    length, text = sizes[0].length, sizes[0].text
     match function:
         case "replace":
-            return text_size(text + (text + 1) * sizes[2][3])
+            return text_size(text + (text + 1) * sizes[2].text)
         case "join":
-            return text_size(length * sum(size[3] for size in sizes))
+            return text_size(length * sum(size.text for size in sizes))
         case "format":
             # A clause of seven characters can ask for a thousand decimals.
-            return text_size(_LONGEST_FORMATTED_NUMBER * (text + sizes[1][0]))
+            return text_size(_LONGEST_FORMATTED_NUMBER * (text + sizes[1].steps))
         case "strings.quote":
             return text_size(2 * text + 2)
         case "split":
-            return 2 * text + 2, text + 1, text + 1, text
-    steps, _, widest, text = reduce(largest, sizes)
-    return steps, widest, widest, max(text, _LONGEST_SCALAR_TEXT)
+            return Size(2 * text + 2, text + 1, text + 1, text)
+    most = reduce(largest, sizes)
+    return Size(most.steps, most.widest, most.widest, max(most.text, _LONGEST_SCALAR_TEXT))
 
 
 def _instructions(pattern: str) -> int:

@@ -1,12 +1,12 @@
 """The CEL expression of a custom rule: compiled when its policy is loaded, and evaluated at a bounded cost."""
 
-import re
 from functools import lru_cache
 from typing import TYPE_CHECKING
 
 import msgspec
 
 from gpuwarden.json_values import JsonMap
+from gpuwarden.regex import regex
 from gpuwarden.rules.custom.cost import MAX_STEPS, MAX_TURNS, Estimate
 from gpuwarden.rules.custom.inputs import SCALAR, Part, Size, measure, pick, representable
 from gpuwarden.rules.custom.library import PYTHON_FUNCTIONS, VARIABLES, environment
@@ -18,10 +18,10 @@ if TYPE_CHECKING:
 
 MAX_EXPRESSION_LENGTH = 10_000
 _LONGEST_CAUSE = 160
-_NUL_OR_HUGE_NUMBER = re.compile(rb"\\u0000|[\[:,]-?[0-9]{19}")
-_STATUS = re.compile(r"^[A-Z_]+: | \[[A-Z_]+\]$")
-_PLACE = re.compile(r"ERROR: <input>:(-?\d+):(-?\d+): (.*)")
-_UNDECLARED = re.compile(r"undeclared reference to '([^']*)'")
+_NUL_OR_HUGE_NUMBER = regex(rb"\\u0000|[\[:,]-?[0-9]{19}")
+_STATUS = regex(r"^[A-Z_]+: | \[[A-Z_]+\]$")
+_PLACE = regex(r"ERROR: <input>:(-?\d+):(-?\d+): (.*)")
+_UNDECLARED = regex(r"undeclared reference to '([^']*)'")
 _NOT_INSTALLED = (
     "custom rules need the package cel-expr-python, which is not installed; it is built for CPython 3.11 to 3.14 on "
     "Linux and macOS (x86-64, ARM64) and Windows (x86-64), and the gpuwarden image has it"
@@ -29,14 +29,10 @@ _NOT_INSTALLED = (
 
 
 class ExpressionError(Exception):
-    """Its text is the cause."""
-
-    def __init__(self, cause: str) -> None:
-        super().__init__(cause)
-        self.cause = cause
+    """An expression does not compile, or fails on an object. The text says why."""
 
 
-class Expression:
+class CompiledExpression:
     def __init__(self, program: "cel.Expression") -> None:
         self._program = program
         self._tree = syntax_tree(program.serialize())
@@ -50,7 +46,7 @@ class Expression:
         self.variables = frozenset(self._reads.fields.keys() & VARIABLES.keys())
 
     def holds(self, values: JsonMap) -> bool:
-        """`values` needs only the names in `variables`."""
+        """Whether it is true of these values, which need only the names in `variables`. Raises ExpressionError."""
         picked = pick(values, self._reads)
         data = self._quick_input(picked) or self._measured_input(picked)
         try:
@@ -64,7 +60,7 @@ class Expression:
         raise ExpressionError(_cause(str(value)) if kind == "ERROR" else _not_a_boolean(kind))
 
     def _quick_input(self, picked: JsonMap) -> JsonMap | None:
-        """For most values, their JSON shows at once that the library can hold them and that they are small enough."""
+        """The input, if its JSON shows at once that the library can hold it and that it is small enough."""
         try:
             encoded = msgspec.json.encode(picked)
         except (TypeError, ValueError):
@@ -72,7 +68,7 @@ class Expression:
         scale = len(encoded).bit_length(), encoded.count(b",").bit_length()
         if scale not in self._affordable:
             characters, members = 2 ** scale[0], 2 ** scale[1]
-            size = characters, members, members, characters
+            size = Size(characters, members, members, characters)
             self._affordable[scale] = Estimate(self._tree, self._reads, lambda _: size).steps <= MAX_STEPS
         if not self._affordable[scale] or _NUL_OR_HUGE_NUMBER.search(encoded):
             return None
@@ -89,7 +85,7 @@ class Expression:
 
 
 @lru_cache(maxsize=1024)
-def compile_expression(text: str) -> Expression:
+def compile_expression(text: str) -> CompiledExpression:
     if len(text) > MAX_EXPRESSION_LENGTH:
         raise ExpressionError(f"it is longer than the limit of {MAX_EXPRESSION_LENGTH:,} characters")
     try:
@@ -97,7 +93,7 @@ def compile_expression(text: str) -> Expression:
         kind = program.return_type().name()
         if kind not in ("BOOL", "DYN"):
             raise ExpressionError(_not_a_boolean(kind))
-        return Expression(program)
+        return CompiledExpression(program)
     except ImportError:
         raise ExpressionError(_NOT_INSTALLED) from None
     except RecursionError:
@@ -126,7 +122,7 @@ def _cause(status: str) -> str:
 
 
 def _compile_cause(status: str, text: str) -> str:
-    """The first error, on one line."""
+    """The compiler's first error, on one line."""
     found = _PLACE.search(status)
     if not found:
         return _cause(status)

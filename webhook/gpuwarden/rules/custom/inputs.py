@@ -6,6 +6,7 @@ The library converts all that it is given, which for a whole pod takes many time
 from collections.abc import Iterable
 
 from msgspec import Struct, field
+from msgspec.structs import astuple
 
 from gpuwarden.json_values import Json
 from gpuwarden.wording import encodable
@@ -13,9 +14,17 @@ from gpuwarden.wording import encodable
 CHARACTERS_PER_STEP = 8
 LARGEST_INT = 2**63 - 1
 
-# Of one value: the steps to visit all of it, its members, the most members at any depth, and its longest string.
-Size = tuple[int, int, int, int]
-SCALAR: Size = (1, 0, 0, 0)
+
+class Size(Struct, frozen=True, gc=False):
+    """How large one value is."""
+
+    steps: int  # to visit all of it
+    length: int  # its own members
+    widest: int  # the most members at any depth
+    text: int  # the characters of its longest string
+
+
+SCALAR = Size(1, 0, 0, 0)
 
 
 class Part(Struct, eq=False):
@@ -28,6 +37,7 @@ class Part(Struct, eq=False):
 
 
 def pick(value: Json, part: Part) -> Json:
+    """The value without what the expression does not read."""
     if part.whole:
         return value
     if isinstance(value, dict):
@@ -42,7 +52,7 @@ def pick(value: Json, part: Part) -> Json:
 
 
 def representable(value: Json) -> Json:
-    """The library ends a string at a NUL, and fails on half a surrogate pair or an integer of over 64 bits."""
+    """The value without what the library cannot hold: a NUL, half a surrogate pair, an integer of over 64 bits."""
     if isinstance(value, str):
         return encodable(value).replace("\0", "\ufffd")
     if isinstance(value, dict):
@@ -55,7 +65,7 @@ def representable(value: Json) -> Json:
 
 
 def measure(value: Json, part: Part | None, sizes: dict[Part, Size]) -> Size:
-    """Also notes in `sizes` the largest value met at each part."""
+    """The size of the value. The largest value met at each part is noted in `sizes`."""
     size, members = SCALAR, part.members if part else None
     if isinstance(value, str):
         size = text_size(len(value))
@@ -71,13 +81,18 @@ def measure(value: Json, part: Part | None, sizes: dict[Part, Size]) -> Size:
 
 
 def text_size(characters: int) -> Size:
-    return 1 + characters // CHARACTERS_PER_STEP, 0, 0, characters
+    return Size(1 + characters // CHARACTERS_PER_STEP, 0, 0, characters)
 
 
 def collection_size(length: int, members: Iterable[Size]) -> Size:
-    steps, _, widest, text = zip(SCALAR, *members, strict=True)
-    return sum(steps), length, max(length, *widest), max(text)
+    steps, _, widest, text = zip(*map(astuple, (SCALAR, *members)), strict=True)
+    return Size(sum(steps), length, max(length, *widest), max(text))
 
 
 def largest(one: Size, other: Size) -> Size:
-    return max(one[0], other[0]), max(one[1], other[1]), max(one[2], other[2]), max(one[3], other[3])
+    return Size(
+        max(one.steps, other.steps),
+        max(one.length, other.length),
+        max(one.widest, other.widest),
+        max(one.text, other.text),
+    )

@@ -105,7 +105,7 @@ _KUBERNETES_STRINGS_VERSION = 2
 
 @cache
 def environment() -> "cel.Env":
-    """Imports CEL, which is large. It starts no thread, so a forked worker can go on using it."""
+    """The CEL environment. The first call imports the library, which is large, but safe to use after a fork."""
     from cel_expr_python import cel
     from cel_expr_python.ext import ext_optional, ext_strings
 

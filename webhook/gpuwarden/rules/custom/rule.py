@@ -4,7 +4,6 @@ import math
 from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
-from gpuwarden.catalogue.instance_types import InstanceTypes
 from gpuwarden.catalogue.models import Model
 from gpuwarden.cluster.facts.kind import FactKind
 from gpuwarden.cluster.facts.table import CLAIMS, NAMESPACES, NODES
@@ -12,9 +11,11 @@ from gpuwarden.cluster.inventory.fit import NodeFit, counts_by_allocatable
 from gpuwarden.cluster.inventory.templates import INSTANCE_TYPE, listed_values, present_key
 from gpuwarden.json_values import Json, JsonMap, as_map, dig
 from gpuwarden.kube.container import APP
+from gpuwarden.kube.quantity import Amount
 from gpuwarden.kube.selectors import NodeSelectorTerm
 from gpuwarden.rules.context import RuleContext
-from gpuwarden.rules.custom.expression import Expression, ExpressionError
+from gpuwarden.rules.custom.expression import CompiledExpression, ExpressionError
+from gpuwarden.rules.custom.inputs import LARGEST_INT
 from gpuwarden.rules.examples import Example
 from gpuwarden.rules.registry import Check, Definition, Options, Rule
 from gpuwarden.rules.request import Origin
@@ -27,24 +28,22 @@ from gpuwarden.workload.gpu_workload import GpuWorkload, Member
 _FACTS_BEHIND: dict[str, FactKind[Any]] = {"models": NODES, "namespaceLabels": NAMESPACES}
 # A longer message would push the note that follows it out of a refusal.
 _LONGEST_BEFORE_A_NOTE = 150
-_LARGEST_INT = 2**63 - 1  # in CEL
-_INSTANCE_TYPES = InstanceTypes()
 
 
-def custom_rule(definition: Definition, expression: Expression) -> Rule:
+def custom_rule(definition: Definition, expression: CompiledExpression) -> Rule:
     def check(workload: GpuWorkload, options: Options, context: RuleContext) -> Iterator[Violation]:
         if definition.kinds and workload.kind not in definition.kinds:
             return
         if context.request.origin is Origin.PATCH_FILE:
             return  # the object that it is laid over may hold all that the expression asks for
-        values = {name: value_of(name, workload, context) for name in expression.variables}
+        values = {name: _value_of(name, workload, context) for name in expression.variables}
         try:
             if expression.holds(values):
                 return
             note = ""
         except ExpressionError as error:
             note = f"the expression failed: {error}"
-        doubt = unknown_fact(values, context)
+        doubt = _unknown_fact(values, context)
         note = doubt or note
         problem = f"{clip(definition.message, _LONGEST_BEFORE_A_NOTE)} ({note})" if note else definition.message
         # Where the rule weighs the total, an old offender may keep or lower it, but not raise it.
@@ -62,7 +61,8 @@ def custom_rule(definition: Definition, expression: Expression) -> Rule:
     )
 
 
-def value_of(name: str, workload: GpuWorkload, context: RuleContext) -> Json:
+def _value_of(name: str, workload: GpuWorkload, context: RuleContext) -> Json:
+    """The value of a variable. Each is worked out when it is first used, and once for all rules."""
     if name not in context.variables:
         value = _VARIABLES[name](workload, context)
         context.variables[name] = value if context.request.from_api else _without_nulls(value)
@@ -70,23 +70,19 @@ def value_of(name: str, workload: GpuWorkload, context: RuleContext) -> Json:
 
 
 def _without_nulls(value: Json) -> Json:
-    """The API server drops a field that a file leaves empty, as in `volumes:`, so the webhook never sees one."""
+    """The value as the webhook would see it: the API server drops a field left empty, as in `volumes:`."""
     if type(value) is dict:
         return {key: _without_nulls(item) for key, item in value.items() if item is not None}
     return [_without_nulls(item) for item in value] if type(value) is list else value
 
 
-def unknown_fact(values: Mapping[str, Json], context: RuleContext) -> str:
+def _unknown_fact(values: Mapping[str, Json], context: RuleContext) -> str:
     """Why these values may not be the true ones. Empty if they can be trusted."""
     if "namespaceLabels" in values and context.namespace_labels is None:
         return "not certain, as the namespace's labels are unknown"
     if "models" in values and not values["models"] and context.inventory.stale:
         return "not certain, as the cluster's nodes are unknown"
     return ""
-
-
-def _pods(workload: GpuWorkload, context: RuleContext) -> list[JsonMap]:
-    return [_pod_set(member) for member in workload.members]
 
 
 def _pod_set(member: Member) -> JsonMap:
@@ -97,14 +93,13 @@ def _pod_set(member: Member) -> JsonMap:
     return {
         "metadata": {} if metadata_path is None else as_map(dig(pod.object, metadata_path)),
         "spec": spec,
-        "count": 1 if count is None else min(count, _LARGEST_INT),
-        "gpus": min(math.ceil(member.gpus), _LARGEST_INT),
+        "count": 1 if count is None else min(count, LARGEST_INT),
+        "gpus": _whole_gpus(member.gpus),
     }
 
 
-def _total_gpus(workload: GpuWorkload, context: RuleContext) -> int:
-    total: int = sum(each["count"] * each["gpus"] for each in value_of("pods", workload, context))
-    return min(total, _LARGEST_INT)
+def _whole_gpus(gpus: Amount) -> int:
+    return min(math.ceil(gpus), LARGEST_INT)
 
 
 def _namespace_labels(workload: GpuWorkload, context: RuleContext) -> dict[str, str]:
@@ -117,7 +112,7 @@ def _models(workload: GpuWorkload, context: RuleContext) -> list[str]:
 
 
 def _models_of(pod: GpuPod, context: RuleContext) -> set[Model]:
-    """Those of the pools that it can land in. Where they do not tell, those that it selects by name."""
+    """The models of the pools that the pod can run in. Where pools do not tell, those that it selects by name."""
     inventory, label = context.inventory, context.settings["accelerator-affinity"].options.node_label
     found: set[Model] = set()
     if not inventory.stale:
@@ -133,12 +128,12 @@ def _models_of(pod: GpuPod, context: RuleContext) -> set[Model]:
 
 
 def _models_by_label(term: NodeSelectorTerm, label: str | None, context: RuleContext) -> Iterator[set[Model]]:
-    """For each label by which the term asks for models, those that it allows."""
+    """The models that the term allows, in one set for each label by which it asks for any."""
     naming = {INSTANCE_TYPE, *context.builder.labels(label)}
-    for key in naming.intersection(present_key(need.key) for need in term):
-        values = listed_values([need for need in term if present_key(need.key) == key]) or []
+    for key in naming.intersection(present_key(each.key) for each in term):
+        values = listed_values([each for each in term if present_key(each.key) == key]) or []
         if key == INSTANCE_TYPE:
-            types = (_INSTANCE_TYPES.find(cloud, value) for value in values for cloud in ("aws", "azure", "gcp"))
+            types = (context.instance_types.find(cloud, value) for value in values for cloud in ("aws", "azure", "gcp"))
             values = [each.model for each in types if each]
         if models := {model for value in values for model in context.catalogue.identify(value, key)}:
             yield models
@@ -146,8 +141,8 @@ def _models_by_label(term: NodeSelectorTerm, label: str | None, context: RuleCon
 
 _VARIABLES: dict[str, Callable[[GpuWorkload, RuleContext], Json]] = {
     "object": lambda workload, context: context.original,
-    "pods": _pods,
-    "totalGpus": _total_gpus,
+    "pods": lambda workload, context: [_pod_set(member) for member in workload.members],
+    "totalGpus": lambda workload, context: _whole_gpus(workload.total_gpus),
     "models": _models,
     "namespaceName": lambda workload, context: context.namespace,
     "namespaceLabels": _namespace_labels,

@@ -24,7 +24,7 @@ class Name(Struct, frozen=True):
 
 
 class Call(Struct, frozen=True):
-    """Also an operator. A method's target is its first argument."""
+    """A call of a function or an operator. A method's target is its first argument."""
 
     function: str
     arguments: tuple["Node", ...]

@@ -45,7 +45,7 @@ UNUSUAL_RESOURCE = MatchCondition(
         && !k.startsWith('hugepages-') && (string(m[k]) != '0' || !k.contains('/'))))"""
     ]
 )
-ODD_AMOUNTS = Pods(when=[Trait.ODD_VALUE, Trait.ODD_OTHER], sent_if=UNUSUAL_RESOURCE)
+_ODD_AMOUNTS = Pods(when=[Trait.ODD_VALUE, Trait.ODD_OTHER], sent_if=UNUSUAL_RESOURCE)
 _PLACEHOLDER = regex(
     r"""[$<{] | [%@][\w(] | \(\( | \[\[       # a template language's marks; 50% is a mistake, not one of them
     | ^(?!(ALL|NONE|ONE|TWO)$)[A-Z][-A-Z0-9]*$  # GPUS
@@ -61,7 +61,7 @@ _RUN_TIME_PLACEHOLDER = regex(r"\{\{|\$\(|\$\{[a-z]+\.")
 @rule(
     "request-without-limit",
     "An accelerator or other extended resource in `requests` only",
-    subject=ODD_AMOUNTS,
+    subject=_ODD_AMOUNTS,
     fix_stage=FixStage.LIMITS,
     example=Example(pod_yaml("", resources="requests:\n  nvidia.com/gpu: 1"), pod_yaml()),
 )
@@ -82,7 +82,7 @@ def request_without_limit(pod: GpuPod, options: Options, context: RuleContext) -
         refused = pod.shape is PodShape.TEMPLATE and not _was_legacy(device, context)
         fix = Fix([Edit("set", limit, device.raw_request)], Applies.IN_FILE if refused else Applies.ANYWHERE)
         yield Violation(
-            f"{asking(device, device.raw_request, context)} in requests but has no limit, which Kubernetes requires",
+            f"{_asking(device, device.raw_request, context)} in requests but has no limit, which Kubernetes requires",
             "set the same in limits",
             device.path,
             device.container,
@@ -92,7 +92,7 @@ def request_without_limit(pod: GpuPod, options: Options, context: RuleContext) -
 
 
 def _was_legacy(device: DeviceRequest, context: RuleContext) -> bool:
-    """The API server lets the legacy name, being in a kubernetes.io domain, go without a limit."""
+    """Whether it was requested by the legacy name, which, being in a kubernetes.io domain, needs no limit."""
     path = device.container.resource_path("requests", LEGACY_GPU)
     return dig(context.original, path, MISSING) is not MISSING
 
@@ -100,7 +100,7 @@ def _was_legacy(device: DeviceRequest, context: RuleContext) -> bool:
 @rule(
     "request-limit-mismatch",
     "A request that differs from its limit",
-    subject=ODD_AMOUNTS,
+    subject=_ODD_AMOUNTS,
     example=Example(
         pod_yaml("nvidia.com/gpu: 2", resources="requests:\n  nvidia.com/gpu: 1"),
         pod_yaml("nvidia.com/gpu: 2", resources="requests:\n  nvidia.com/gpu: 2000m"),
@@ -115,19 +115,19 @@ def request_limit_mismatch(pod: GpuPod, options: Options, context: RuleContext) 
     for device in (*pod.devices, *pod.odd_others):
         if device.limit is not None and device.request is not None and device.limit != device.request:
             yield Violation(
-                f"{asking(device, device.raw_request, context)} with a limit of {shown(device.raw_limit, context)}, "
+                f"{_asking(device, device.raw_request, context)} with a limit of {shown(device.raw_limit, context)}, "
                 "but the two must be equal",
                 "make them equal, or drop the request",
                 device.container.resource_path("requests", device.name),
                 device.container,
-                certainty=certain_in(pod, device, unless=device.family.scheme == "claims"),
+                certainty=_certain_in(pod, device, unless=device.family.scheme == "claims"),
             )
 
 
 @rule(
     "fractional-gpu",
     "Part of a device that is handed out whole",
-    subject=ODD_AMOUNTS,
+    subject=_ODD_AMOUNTS,
     reads=[NODES],
     example=Example(pod_yaml("nvidia.com/gpu: 0.5"), pod_yaml()),
 )
@@ -145,11 +145,11 @@ def fractional_gpu(pod: GpuPod, options: Options, context: RuleContext) -> Itera
         for path, raw, value in device.entries():
             if value is not None and value > 0 and value.denominator != 1:
                 yield Violation(
-                    f"{asking(device, raw, context)}, but {things} are handed out whole",
+                    f"{_asking(device, raw, context)}, but {things} are handed out whole",
                     f"ask for {math.ceil(value)}{_way_to_share(device, value, context)}",
                     path,
                     device.container,
-                    certainty=certain_in(pod, device),
+                    certainty=_certain_in(pod, device),
                 )
 
 
@@ -167,26 +167,10 @@ def _way_to_share(device: DeviceRequest, value: Amount, context: RuleContext) ->
     return ""
 
 
-def shown(raw: Json, context: RuleContext) -> str:
-    """An amount as its author wrote it. The API server respells 0.5 as 500m, so from there we give the value."""
-    if raw is None or quantity_or_none(raw) is None:
-        return quote(raw)
-    return show_raw(raw) if context.request.from_api else str(raw).strip()
-
-
-def asking(device: DeviceRequest, raw: Json, context: RuleContext) -> str:
-    return f"{device.container} asks for {shown(raw, context)} {clip(device.name)}"
-
-
-def certain_in(pod: GpuPod, device: DeviceRequest, unless: bool = False) -> Certainty:
-    """Outside a container, a name that we do not know may never become a pod's resource."""
-    return certain_unless(unless or (pod.shape is PodShape.BLOCK and device.family is NO_ACCELERATOR))
-
-
 @rule(
     "invalid-quantity",
     "A value that is no quantity, is empty or negative, or is a size where a count belongs",
-    subject=ODD_AMOUNTS,
+    subject=_ODD_AMOUNTS,
     never_runs=True,
     doctor_trial="refusal",
     example=Example(pod_yaml("nvidia.com/gpu: 16Gi"), pod_yaml()),
@@ -213,11 +197,13 @@ def invalid_quantity(pod: GpuPod, options: Options, context: RuleContext) -> Ite
             elif raw is None:
                 yield from _empty(pod, device, path, context)
             elif value < 0:
-                problem = f"{asking(device, raw, context)}, which is negative"
-                yield Violation(problem, "ask for 1 or more", path, device.container, certainty=certain_in(pod, device))
+                problem = f"{_asking(device, raw, context)}, which is negative"
+                yield Violation(
+                    problem, "ask for 1 or more", path, device.container, certainty=_certain_in(pod, device)
+                )
             elif value >= SUSPECT_COUNT and device.family.unit == "device":
                 yield Violation(
-                    f"{asking(device, raw, context)}, which looks like a size, but this resource counts devices",
+                    f"{_asking(device, raw, context)}, which looks like a size, but this resource counts devices",
                     "ask for a number of devices, such as 1",
                     path,
                     device.container,
@@ -250,7 +236,7 @@ def _unreadable(pod: GpuPod, device: DeviceRequest, raw: Json, path: KeyPath) ->
         "write a whole number, such as 1",
         path,
         device.container,
-        certainty=certain_in(pod, device, unless=filled_later),
+        certainty=_certain_in(pod, device, unless=filled_later),
     )
 
 
@@ -266,3 +252,19 @@ def _empty(pod: GpuPod, device: DeviceRequest, path: KeyPath, context: RuleConte
             device.container,
             certainty=Certainty.POSSIBLE,
         )
+
+
+def shown(raw: Json, context: RuleContext) -> str:
+    """An amount as its author wrote it. The API server respells 0.5 as 500m, so from there we give the value."""
+    if raw is None or quantity_or_none(raw) is None:
+        return quote(raw)
+    return show_raw(raw) if context.request.from_api else str(raw).strip()
+
+
+def _asking(device: DeviceRequest, raw: Json, context: RuleContext) -> str:
+    return f"{device.container} asks for {shown(raw, context)} {clip(device.name)}"
+
+
+def _certain_in(pod: GpuPod, device: DeviceRequest, unless: bool = False) -> Certainty:
+    """How sure a finding is. Outside a container, a name that we do not know may never become a pod's resource."""
+    return certain_unless(unless or (pod.shape is PodShape.BLOCK and device.family is NO_ACCELERATOR))
