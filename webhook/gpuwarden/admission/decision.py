@@ -18,7 +18,7 @@ from gpuwarden.cluster.facts.snapshot import NO_CLUSTER, ClusterSnapshot
 from gpuwarden.engine import Finding, Request, Verdict, evaluate
 from gpuwarden.engine import Phase as EnginePhase
 from gpuwarden.json_values import JsonMap, as_map
-from gpuwarden.kube.identity import name_of, namespace_of
+from gpuwarden.kube.identity import is_pod, name_of, namespace_of
 from gpuwarden.kube.well_known import PROBE_ANNOTATION
 from gpuwarden.policy.compiled import Policy
 from gpuwarden.policy.digests import meaning_digest
@@ -68,10 +68,9 @@ def _decide(phase: Phase, request: AdmissionRequest, loaded: Loaded, body_bytes:
 
     old = request.typed(request.old_object) if updating else None
     namespace = request.namespace or namespace_of(obj) or "default"
-    kind = obj.get("kind")
-    if kind == "ConfigMap":
+    if obj.get("kind") == "ConfigMap":
         return _decide_configmap(response, obj, old, namespace)
-    is_pod = kind == "Pod" and obj.get("apiVersion", "v1") == "v1"
+    of_pod = is_pod(obj)
     judged = Request(
         namespace,
         date.fromordinal(_EPOCH + int(time.time() // 86400)),
@@ -80,7 +79,7 @@ def _decide(phase: Phase, request: AdmissionRequest, loaded: Loaded, body_bytes:
         old,
         json_bytes=body_bytes,
     )
-    if is_pod and old is not None and not request.sub_resource:
+    if of_pod and old is not None and not request.sub_resource:
         patch = patch_for_reapply(obj, old, judged, loaded.policy, loaded.cluster) if phase == "mutate" else []
         patched = jsonpatch.apply_patch(obj, patch) if patch else obj
         verdict = judge_update(patched, old, judged, loaded.policy, loaded.cluster, by_kueue=is_kueue(request))
@@ -92,9 +91,9 @@ def _decide(phase: Phase, request: AdmissionRequest, loaded: Loaded, body_bytes:
             _keep_fixes_to_debug_containers(verdict)
     if not (verdict.findings or response.patch):
         return response, "allowed", ()
-    if not is_pod:
+    if not of_pod:
         verdict.findings = kueue.adjust(verdict.findings, obj, old)
-    outcome = _fill(response, verdict, is_pod=is_pod)
+    outcome = _fill(response, verdict, of_pod=of_pod)
     for rule_id, error in verdict.crashes:
         log_crash("rule-crashed", error, rule=rule_id, uid=clip(request.uid))
     _log(phase, request, obj, namespace, outcome, verdict.findings)
@@ -109,7 +108,7 @@ def _keep_fixes_to_debug_containers(verdict: Verdict) -> None:
     ]
 
 
-def _fill(response: Response, verdict: Verdict, *, is_pod: bool) -> Outcome:
+def _fill(response: Response, verdict: Verdict, *, of_pod: bool) -> Outcome:
     by_action: dict[str, list[Finding]] = {}
     for finding in verdict.findings:
         by_action.setdefault(finding.action, []).append(finding)
@@ -120,12 +119,12 @@ def _fill(response: Response, verdict: Verdict, *, is_pod: bool) -> Outcome:
         response.audit_annotations["audit-detail"] = clip(denial_message(audited), 2000)
     denied = by_action.get("deny")
     if told := [*by_action.get("warn", ()), *by_action.get("fix", ())]:
-        fix_note = " (done for you)" if is_pod else " (will be done to its pods)"
+        fix_note = " (done for you)" if of_pod else " (will be done to its pods)"
         response.warnings = warning_lines(told, " (will be done for you)" if denied else fix_note)
     if denied:
         response.allowed, response.status = False, Status(denial_message(denied))
         return "denied"
-    if is_pod and verdict.steps:
+    if of_pod and verdict.steps:
         set_patch(response, verdict.patch)
     if response.patch:
         return "patched"

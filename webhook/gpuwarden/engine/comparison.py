@@ -22,7 +22,6 @@ Judge = Callable[[JsonMap, Policy], Verdict]
 
 # What these find leaves room for some of a workload's pods, but never for all that it needs.
 _NEVER_IN_FULL = frozenset(RULE_OF_CEILING.values()) - NEVER_RUNS
-_TRIAL_NOTES = {"deny": " (trial: would be refused)", "fix": " (trial: would be fixed)"}
 
 
 class Difference(Struct, frozen=True):
@@ -130,4 +129,4 @@ def _new_warnings(before: Verdict, after: Verdict) -> Iterator[Difference]:
     denials, warnings = _by_key(before, "deny"), _by_key(before, "warn")
     for key, finding in _by_key(after, "warn").items():
         if key not in denials and (key not in warnings or finding.would not in (None, warnings[key].would)):
-            yield Difference("warned", finding.rule, finding.message + _TRIAL_NOTES.get(finding.would or "", ""))
+            yield Difference("warned", finding.rule, finding.message + finding.trial_note)

@@ -15,6 +15,7 @@ from gpuwarden.catalogue.mgpu import CARDS_LIST
 from gpuwarden.engine.verdict import Finding
 from gpuwarden.json_values import Json, JsonMap, as_list, as_map, as_text
 from gpuwarden.kube.edits import Step
+from gpuwarden.kube.identity import is_pod
 from gpuwarden.kube.kinds import PodLocation
 from gpuwarden.kube.pod import REQUIRED_AFFINITY, Pod
 from gpuwarden.policy.compiled import Policy
@@ -169,7 +170,7 @@ def only_winds_down(new: JsonMap, old: JsonMap) -> bool:
 
 def _judged_part(obj: JsonMap) -> JsonMap:
     metadata = as_map(obj.get("metadata"))
-    keys = ("labels", "annotations") if obj.get("kind") == "Pod" else ("labels",)
+    keys = ("labels", "annotations") if is_pod(obj) else ("labels",)
     return {**obj, "status": None, "metadata": [metadata.get(key) for key in keys]}
 
 

@@ -22,6 +22,7 @@ from gpuwarden.engine.updates import spare_old_violations, stable_key
 from gpuwarden.engine.verdict import ACTIONS, Action, Finding, Verdict
 from gpuwarden.json_values import JsonMap, KeyPath, as_map, as_text, dig, existing_part
 from gpuwarden.kube.edits import Draft, Edit
+from gpuwarden.kube.identity import is_pod
 from gpuwarden.kube.kinds import UNSEARCHED, PodLocation, PodShape, claim_spec_path, group_of, parts_kind_of
 from gpuwarden.kube.parts import Block, blocks_in
 from gpuwarden.limits import MAX_FINDINGS, MAX_POD_TEMPLATES, MAX_SCRIPT_STEPS, MAX_VALUES
@@ -120,10 +121,10 @@ class _Review:
         judged = [self._judge_pod(pod) for pod in pods]
         if request.origin is not Origin.CONTROLLER and any(scope.settings.for_workloads for _, scope in judged):
             self._judge_workload(judged)
-        is_pod = self.original.get("kind") == "Pod" and self.original.get("apiVersion") == "v1"
-        if request.duplicate_keys or not is_pod:
+        bare_pod = is_pod(self.original)
+        if request.duplicate_keys or not bare_pod:
             self._judge_object(judged)
-        if not is_pod and parts_kind_of(self.original):
+        if not bare_pod and parts_kind_of(self.original):
             self._judge_parts()
         if self.verdict.steps:
             check_patch(self.original, self.verdict.steps)
@@ -252,11 +253,11 @@ class _Review:
             policy.families,
             policy.catalogue,
             policy.instance_types,
+            policy.workloads,
             scope,
             self.cluster,
             self.builder,
             self.readings,
-            kinds=policy.workloads,
         )
 
     def _check(

@@ -14,6 +14,7 @@ from gpuwarden.workload.launch.words import At
 
 Action = Literal["deny", "warn", "audit", "fix"]
 ACTIONS: tuple[Action, ...] = ("deny", "warn", "fix", "audit")  # worst first
+_TRIAL_NOTES = {"deny": " (trial: would be refused)", "fix": " (trial: would be fixed)"}
 
 
 class Finding(Struct, frozen=True):
@@ -57,6 +58,11 @@ class Finding(Struct, frozen=True):
     @property
     def message(self) -> str:
         return self.statement + self.ending
+
+    @property
+    def trial_note(self) -> str:
+        """What a trial's warning adds, to say what enforcing would do."""
+        return _TRIAL_NOTES.get(self.would or "", "")
 
     @property
     def path(self) -> str:

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 
 from gpuwarden.documents.typed import Converter
 from gpuwarden.json_values import MISSING, KeyPath, as_list, as_map, as_text, dig
-from gpuwarden.kube.kinds import BUILT_IN, CUSTOM
+from gpuwarden.kube.kinds import BUILT_IN, CUSTOM, POD
 from gpuwarden.policy.files import PolicyFile
 from gpuwarden.policy.layer import Layer, on_one_line
 from gpuwarden.rules import RULES
@@ -66,7 +66,7 @@ class CustomRuleReader:
             if rule_id not in self._places:
                 converter.fail(path, undefined(rule_id, list(self._places)))
         added = (each for layer in layers for each in layer.spec.workloads)
-        known = {"Pod", *(each.kind for each in (*BUILT_IN, *CUSTOM, *added))}
+        known = {each.kind for each in (POD, *BUILT_IN, *CUSTOM, *added)}
         for converter, path, kind in self._kinds_named:
             # Pods are found in kinds that we do not know too, so only a slip for a known one is an error.
             if kind not in known and (meant := near_miss(kind, sorted(known))) and abs(len(meant) - len(kind)) <= 1:

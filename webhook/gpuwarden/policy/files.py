@@ -10,10 +10,10 @@ from msgspec.structs import asdict
 from gpuwarden.catalogue.families import Unit
 from gpuwarden.catalogue.instance_types import InstanceType, InstanceTypes
 from gpuwarden.cluster.inventory.pool import PoolSpec
+from gpuwarden.cluster.scheduling.model_choice import ModelName
 from gpuwarden.documents.typed import Spec, about
 from gpuwarden.kube.kinds import WorkloadKind
 from gpuwarden.kube.selectors import NodeSelectorTerm, Requirement, from_labels
-from gpuwarden.rules.placement.model_choice import ModelName
 from gpuwarden.wording import unknown
 from gpuwarden.workload.launch.launchers import BUILT_IN, ImageSpec, Launcher
 

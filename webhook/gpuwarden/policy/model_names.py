@@ -6,6 +6,7 @@ from typing import Any, get_args, get_type_hints
 
 from gpuwarden.cluster.facts.snapshot import ClusterSnapshot
 from gpuwarden.cluster.inventory.affinity_builder import label_safe
+from gpuwarden.cluster.scheduling.model_choice import ModelName
 from gpuwarden.documents.problems import Problem
 from gpuwarden.documents.reader import Document, read_documents
 from gpuwarden.documents.source import Source
@@ -14,7 +15,6 @@ from gpuwarden.json_values import KeyPath, as_list, as_map, dig, dotted
 from gpuwarden.kube.selectors import label_text
 from gpuwarden.policy.compiled import Policy
 from gpuwarden.rules import RULES
-from gpuwarden.rules.placement.model_choice import ModelName
 from gpuwarden.wording import near_miss, quote
 
 

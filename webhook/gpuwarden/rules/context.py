@@ -16,6 +16,7 @@ from gpuwarden.cluster.facts.table import CLAIMS, NAMESPACES, NODES
 from gpuwarden.cluster.inventory.affinity_builder import AffinityBuilder
 from gpuwarden.cluster.inventory.inventory import Inventory
 from gpuwarden.json_values import Json, JsonMap
+from gpuwarden.kube.identity import is_pod
 from gpuwarden.kube.kinds import KnownKinds
 from gpuwarden.kube.pod import Container
 from gpuwarden.rules.registry import Rule, Setting
@@ -49,6 +50,7 @@ class RuleContext(Struct):
     families: ResourceFamilies
     catalogue: Catalogue
     instance_types: InstanceTypes
+    kinds: KnownKinds
     _scope: Scope
     _cluster: ClusterSnapshot
     _builder: AffinityBuilder
@@ -56,7 +58,6 @@ class RuleContext(Struct):
     rule: Rule = field(default=cast(Rule, None))  # the engine sets it to each one that it runs
     variables: dict[str, Json] = field(default_factory=dict)  # what custom rules have worked out for the subject
     _supposed: Mapping[str, Setting] | None = None
-    kinds: KnownKinds = field(default_factory=KnownKinds)
 
     @property
     def namespace(self) -> str:
@@ -97,6 +98,10 @@ class RuleContext(Struct):
         other._supposed = {**self.settings, self.rule.id: replace(self.settings[self.rule.id], options=options)}
         return other
 
+    @property
+    def launchers(self) -> Launchers:
+        return self._readings.launchers
+
     def launches(self, container: Container) -> Sequence[Launch]:
         """The known servers and launchers that the container runs."""
         return self._readings.of(container).launches
@@ -107,12 +112,11 @@ class RuleContext(Struct):
 
     def image_facts(self, container: Container) -> ImageSpec | None:
         """What the policy says of the container's image."""
-        launchers = self._readings.launchers
-        return launchers.facts_of(container.image) if launchers.images else None
+        return self.launchers.facts_of(container.image) if self.launchers.images else None
 
     def skips_scheduler(self, pod: GpuPod) -> bool:
         """Whether the author chose the pod's node. In an update of a Pod, `nodeName` may be the scheduler's."""
-        stored = self.request.old is not None and pod.object.get("kind") == "Pod"
+        stored = self.request.old is not None and is_pod(pod.object)
         return bool(pod.spec.get("nodeName")) and not stored
 
     def is_exempt(self, pod: GpuPod, container: Container | None) -> bool:

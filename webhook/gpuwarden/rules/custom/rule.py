@@ -17,6 +17,7 @@ from gpuwarden.rules.context import RuleContext
 from gpuwarden.rules.custom.expression import CompiledExpression, ExpressionError
 from gpuwarden.rules.custom.inputs import LARGEST_INT
 from gpuwarden.rules.examples import Example
+from gpuwarden.rules.node_choice import model_label
 from gpuwarden.rules.registry import Check, Definition, Options, Rule
 from gpuwarden.rules.request import Origin
 from gpuwarden.rules.subjects import Workloads
@@ -113,7 +114,7 @@ def _models(workload: GpuWorkload, context: RuleContext) -> list[str]:
 
 def _models_of(pod: GpuPod, context: RuleContext) -> set[Model]:
     """The models of the pools that the pod can run in. Where pools do not tell, those that it selects by name."""
-    inventory, label = context.inventory, context.settings["accelerator-affinity"].options.node_label
+    inventory, label = context.inventory, model_label(context)
     found: set[Model] = set()
     if not inventory.stale:
         fit = NodeFit(pod, inventory)
@@ -133,8 +134,7 @@ def _models_by_label(term: NodeSelectorTerm, label: str | None, context: RuleCon
     for key in naming.intersection(present_key(each.key) for each in term):
         values = listed_values([each for each in term if present_key(each.key) == key]) or []
         if key == INSTANCE_TYPE:
-            types = (context.instance_types.find(cloud, value) for value in values for cloud in ("aws", "azure", "gcp"))
-            values = [each.model for each in types if each]
+            values = [each.model for value in values for each in context.instance_types.named(value)]
         if models := {model for value in values for model in context.catalogue.identify(value, key)}:
             yield models
 

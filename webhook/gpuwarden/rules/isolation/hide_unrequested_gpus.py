@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from gpuwarden.cluster.facts.table import CLAIMS, NODES
 from gpuwarden.json_values import as_list, as_map, as_text, dig
 from gpuwarden.kube.edits import Edit
+from gpuwarden.kube.identity import is_pod
 from gpuwarden.kube.pod import EPHEMERAL, Container
 from gpuwarden.kube.quantity import quantity_or_none
 from gpuwarden.regex import regex
@@ -68,7 +69,7 @@ def hide_unrequested_gpus(pod: GpuPod, options: StackOptions, context: RuleConte
 def _still_open(pod: GpuPod, context: RuleContext) -> list[Container]:
     """The containers whose environment can still be chosen. In a stored Pod, those are the new debug containers."""
     request = context.request
-    if request.old is None or pod.object.get("kind") != "Pod":
+    if request.old is None or not is_pod(pod.object):
         return [each for each in pod.containers if each.role is not EPHEMERAL or not request.from_api]
     stored = {as_text(as_map(each).get("name")) for each in as_list(dig(request.old, ("spec", "ephemeralContainers")))}
     return [each for each in pod.containers if each.role is EPHEMERAL and each.name not in stored]

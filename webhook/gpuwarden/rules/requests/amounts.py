@@ -46,6 +46,7 @@ UNUSUAL_RESOURCE = MatchCondition(
     ]
 )
 _ODD_AMOUNTS = Pods(when=[Trait.ODD_VALUE, Trait.ODD_OTHER], sent_if=UNUSUAL_RESOURCE)
+_LAID_OVER_DEFAULTS = (PodShape.BLOCK, PodShape.GPU_FIELD, PodShape.GPU_COUNT)
 _PLACEHOLDER = regex(
     r"""[$<{] | [%@][\w(] | \(\( | \[\[       # a template language's marks; 50% is a mistake, not one of them
     | ^(?!(ALL|NONE|ONE|TWO)$)[A-Z][-A-Z0-9]*$  # GPUS
@@ -242,7 +243,7 @@ def _unreadable(pod: GpuPod, device: DeviceRequest, raw: Json, path: KeyPath) ->
 
 def _empty(pod: GpuPod, device: DeviceRequest, path: KeyPath, context: RuleContext) -> Iterator[Violation]:
     # In a patch or a chart's values, null removes the entry that lies underneath.
-    removes = context.request.origin is Origin.PATCH_FILE or pod.shape in (PodShape.BLOCK, PodShape.GPU_FIELD)
+    removes = context.request.origin is Origin.PATCH_FILE or pod.shape in _LAID_OVER_DEFAULTS
     # Beside a count, it is a request that differs from its limit.
     if not (removes or device.family is NO_ACCELERATOR or device.limit or device.request):
         yield Violation(

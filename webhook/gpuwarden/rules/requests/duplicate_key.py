@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 
+from gpuwarden.cluster.scheduling.model_choice import MEMORY_ANNOTATION, MODEL_ANNOTATION
 from gpuwarden.documents.values import Shadowed
 from gpuwarden.json_values import Json, KeyPath, dig
 from gpuwarden.rules.base import (
@@ -13,7 +14,6 @@ from gpuwarden.rules.base import (
     pod_yaml,
     rule,
 )
-from gpuwarden.rules.placement.model_choice import MEMORY_ANNOTATION, MODEL_ANNOTATION
 from gpuwarden.wording import clip, quote
 
 
