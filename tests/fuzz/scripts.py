@@ -11,7 +11,7 @@ from gpuwarden.kube.container import Container
 from gpuwarden.offline.command_lines import place_in_command_line
 from gpuwarden.workload.launch.launchers import Launchers
 from gpuwarden.workload.launch.reading import Readings
-from gpuwarden.workload.launch.tokens import Budget, UnreadableError, tokens
+from gpuwarden.workload.launch.shell import Budget, UnreadableError, tokens
 from gpuwarden.workload.launch.words import Passage
 
 LAUNCHERS = Launchers()

@@ -181,3 +181,11 @@ def test_a_share_of_a_card_is_reported_only_where_no_card_will_do():
     share = pod({GPU: 1, "nvidia.com/gpumem": 4000}, main={"image": CUDA_13})
     assert said(share, gpu_node("old", V100), node("plain")) == ["deny"]
     assert said(share, gpu_node("old", V100), gpu_node("new")) == []
+
+
+def test_an_instance_type_that_the_policy_adds_tells_the_card():
+    obj = training(nodeSelector={"node.kubernetes.io/instance-type": "p9.48xlarge"})
+    added = {"cloud": "aws", "name": "p9.48xlarge", "gpus": 8, "model": "v100"}
+    assert not findings_of(judge(obj), "image-mismatch")
+    (finding,) = findings_of(judge(obj, instanceTypes=[added]), "image-mismatch")
+    assert "can land only on a card that it selects (V100, 7.0)" in finding.message

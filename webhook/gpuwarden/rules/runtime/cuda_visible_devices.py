@@ -5,13 +5,24 @@ from itertools import takewhile
 
 from msgspec.structs import replace
 
-from gpuwarden.catalogue.families import NVIDIA_GPU
+from gpuwarden.cluster.facts.table import CLAIMS
 from gpuwarden.kube.container import Container
 from gpuwarden.regex import regex
-from gpuwarden.rules.base import Certainty, Example, Options, RuleContext, Violation, certain_unless, pod_yaml, rule
-from gpuwarden.rules.runtime.gpus_in_sight import gpus_in_sight
+from gpuwarden.rules.base import (
+    GPU_OR_CLAIM_PODS,
+    Certainty,
+    Example,
+    Options,
+    RuleContext,
+    Trait,
+    Violation,
+    certain_unless,
+    pod_yaml,
+    rule,
+)
 from gpuwarden.rules.symptom import Failure, Symptom
 from gpuwarden.wording import quote
+from gpuwarden.workload.container_gpus import ContainerGpus, Gpus
 from gpuwarden.workload.gpu_pod import GpuPod
 from gpuwarden.workload.launch.commands import Command
 from gpuwarden.workload.launch.launch import from_env
@@ -32,6 +43,8 @@ _NO_CUDA = frozenset(
     "cuda-visible-devices",
     "`CUDA_VISIBLE_DEVICES` names cards that the container does not hold, or hides those that it does",
     default="warn",
+    subject=GPU_OR_CLAIM_PODS,
+    reads=CLAIMS,
     symptoms=[Symptom(Failure.CRASHED, "missing card"), Symptom(Failure.CRASHED, "all cards hidden")],
     example=Example(pod_yaml(container='env:\n  - {name: CUDA_VISIBLE_DEVICES, value: "3"}'), pod_yaml()),
 )
@@ -44,21 +57,24 @@ def cuda_visible_devices(pod: GpuPod, options: Options, context: RuleContext) ->
     that the container lacks can be refused; the rest are warnings in any mode.
 
     Quiet for a UUID, a computed value and a command that may not run. Quiet too where the container may see more
-    than it asks for: when it is privileged, sets `NVIDIA_VISIBLE_DEVICES`, or its pod has a claim.
+    than it asks for: when it is privileged, sets `NVIDIA_VISIBLE_DEVICES`, or names a claim that is not known.
+    Hidden cards are not reported for a claim that another pod or container may name.
 
     Checked against the CUDA Programming Guide for 13.4.
     """
-    setting_it = [each for each in pod.devices_of if _VARIABLE in each.env or _VARIABLE in each.command_line]
+    may_hold = pod.containers if Trait.CLAIMS in pod.traits else pod.devices_of
+    setting_it = [each for each in may_hold if _VARIABLE in each.env or _VARIABLE in each.command_line]
     if not setting_it:
         return
-    in_sight = gpus_in_sight(pod)
+    counts = ContainerGpus(pod, context.claims, context.families)
     for container in setting_it:
-        held, resource = in_sight.get(container, (0, ""))
-        if resource == NVIDIA_GPU and (violation := _judge(container, held, context)):
+        gpus = counts.visible(container)
+        if gpus and gpus.cards_of == "nvidia" and (violation := _judge(container, gpus, context)):
             yield replace(violation, certainty=Certainty.POSSIBLE) if pod.partial else violation
 
 
-def _judge(container: Container, held: int, context: RuleContext) -> Violation | None:
+def _judge(container: Container, gpus: Gpus, context: RuleContext) -> Violation | None:
+    held = gpus.count
     script, inherited = context.commands(container), from_env(container, _VARIABLE)
     working = [command for command in script.commands if command.program not in _NO_CUDA]
     seen: list[tuple[Value | None, Command | None]] = [(each.env.get(_VARIABLE, inherited), each) for each in working]
@@ -66,8 +82,8 @@ def _judge(container: Container, held: int, context: RuleContext) -> Violation |
     for value, command in seen:
         indexes = _indexes(value)
         if value and indexes and max(indexes) >= held and (value is inherited or not (command and command.conditional)):
-            return _names_missing_card(container, value, indexes, held, doubt=not _surely_sees(command))
-    if (script.complete and not working) or any(map(_chooses_its_own_cards, working)):
+            return _names_missing_card(container, value, indexes, gpus, doubt=not _surely_sees(command))
+    if gpus.shared_claim or (script.complete and not working) or _chooses_its_own_cards(container, working, context):
         return None
     visible: set[int] = set()
     for value, _ in seen:
@@ -75,11 +91,11 @@ def _judge(container: Container, held: int, context: RuleContext) -> Violation |
             return None
         visible.update(_visible(indexes, held))
     last = seen[-1][0]
-    return _hides_cards(container, last, len(visible), held) if last and len(visible) < held else None
+    return _hides_cards(container, last, len(visible), gpus) if last and len(visible) < held else None
 
 
 def _indexes(value: Value | None) -> list[int] | None:
-    """None unless it is set to a list of numbers."""
+    """The numbers that the variable lists. None if it is set to anything else."""
     if value is None or value.text is None or len(value.text) > _LONGEST_LIST:
         return None
     items = [item.strip() for item in value.text.split(",")] if value.text else []
@@ -91,21 +107,26 @@ def _visible(indexes: list[int], held: int) -> set[int]:
 
 
 def _surely_sees(command: Command | None) -> bool:
-    """A file of shell commands may set the variable again."""
+    """Whether a command gets the value that we see. A file of shell commands may set the variable again."""
     return command is None or (command.env_complete and not command.program.endswith("sh"))
 
 
-def _chooses_its_own_cards(command: Command) -> bool:
-    return command.program == "deepspeed" or any(word.text.startswith("--gpu_ids") for word in command.words)
+def _chooses_its_own_cards(container: Container, commands: list[Command], context: RuleContext) -> bool:
+    if any(launch.launcher.chooses_cards for launch in context.launches(container)):
+        return True
+    return any(word.text.startswith("--gpu_ids") for command in commands for word in command.words)
 
 
-def _names_missing_card(container: Container, value: Value, indexes: list[int], held: int, *, doubt: bool) -> Violation:
+def _names_missing_card(
+    container: Container, value: Value, indexes: list[int], gpus: Gpus, *, doubt: bool
+) -> Violation:
+    held = gpus.count
     visible, numbered = len(_visible(indexes, held)), "0" if held == 1 else f"0 to {held - 1}"
     outcome = f"only {visible}" if visible else "no GPU"
     named = len(set(indexes))
     ask = f", or ask for {named} and number them from 0" if named > held else ", or number the cards from 0"
     return Violation(
-        f"{container} sets {_VARIABLE} to {quote(value.text)}, but holds {held} {NVIDIA_GPU}, numbered {numbered}, "
+        f"{container} sets {_VARIABLE} to {quote(value.text)}, but holds {gpus.shown}, numbered {numbered}, "
         f"so CUDA finds {outcome}",
         f"drop the variable{ask}",
         value.path,
@@ -117,10 +138,10 @@ def _names_missing_card(container: Container, value: Value, indexes: list[int], 
     )
 
 
-def _hides_cards(container: Container, value: Value, visible: int, held: int) -> Violation:
+def _hides_cards(container: Container, value: Value, visible: int, gpus: Gpus) -> Violation:
     return Violation(
         f"{container} sets {_VARIABLE} to {quote(value.text)}, so CUDA finds {visible or 'none'} "
-        f"of the {held} {NVIDIA_GPU} that it holds",
+        f"of the {gpus.shown} that it holds",
         f"drop the variable, or ask for {visible or 'no GPU'}",
         value.path,
         container,

@@ -97,7 +97,7 @@ def _setting_for_efa(container: Container, context: RuleContext) -> Value | None
             if value := command.env.get(name):
                 values[name] = Value(None, name, value.word) if command.conditional else value
     for launch in context.launches(container):
-        if launch.launcher.name == "mpirun" and not launch.conditional:
+        if launch.launcher.counting == "mpi" and not launch.conditional:
             words = launch.command.words
             passed = (split_assignment(word) for flag, word in pairwise(words) if flag.text == "-x")
             values |= {value.spelling: value for value in passed if "=" in value.word.text}

@@ -11,6 +11,7 @@ from gpuwarden.kube.pod import Container
 from gpuwarden.kube.quantity import quantity_or_none
 from gpuwarden.regex import regex
 from gpuwarden.rules.base import (
+    HAS_CLAIMS,
     Example,
     MatchCondition,
     Options,
@@ -20,40 +21,27 @@ from gpuwarden.rules.base import (
     Violation,
     further_check,
     rule,
+    server_yaml,
 )
-from gpuwarden.rules.runtime.model_servers import HAS_CLAIMS, server_yaml
 from gpuwarden.rules.runtime.whole_pod import runs_as_written
 from gpuwarden.rules.symptom import Failure, Symptom
 from gpuwarden.wording import quote
 from gpuwarden.workload.claims import pod_claims
 from gpuwarden.workload.gpu_pod import GpuPod
-from gpuwarden.workload.launch.launch import Launch
+from gpuwarden.workload.launch.images import server_image_vendor
+from gpuwarden.workload.launch.launchers import GPU_IMAGES
 
-_AMD_GPU = "amd.com/gpu"
-# Only these are known to be built for GPUs. `vllm serve` in any other image may be a CPU build.
-_GPU_BUILDS = (
-    "vllm/vllm-openai",
-    "rocm/vllm",
-    "lmsysorg/sglang",
-    "huggingface/text-generation-inference",
-    "tensorrt-llm/release",
-    "/nim/",
-)
-_MAY_BE_GPU_BUILD = regex("|".join(map(re.escape, _GPU_BUILDS)))
-_OTHER_BUILD = regex(r"(?<![a-z])(cpu|xeon|intel|xpu|tpu|npu|cann|neuronx?|gaudi|router)(?![a-z])")
+_RESOURCE_OF_VENDOR = {"nvidia": NVIDIA_GPU, "amd": "amd.com/gpu"}
 # The API server charges less for `contains` than for a pattern.
 _NAMES_A_GPU_BUILD = MatchCondition(
-    container=["has(c.image) && ({})".format(" || ".join(f"c.image.contains('{name}')" for name in _GPU_BUILDS))]
+    container=["has(c.image) && ({})".format(" || ".join(f"c.image.contains('{name}')" for name in GPU_IMAGES))]
 )
 # Keys by which a scheduler, a runtime or another webhook may be asked for a GPU.
 _ASKS_ANOTHER = regex(r"gpu(?!warden)|vram|nvidia|cdi\.k8s\.io|devices\.gke\.io", re.IGNORECASE)
 _HOST_DEVICES = regex(r"/|/dev(/(?!shm).*)?")
-_CPU_VARIABLES = ("DISABLE_CUSTOM_KERNELS", "SGLANG_USE_CPU_ENGINE")
 _VISIBLE_DEVICES = ("NVIDIA_VISIBLE_DEVICES", "AMD_VISIBLE_DEVICES")
 # The TrainJob that uses one of these gives it its resources.
 _COMPLETED_BY_A_JOB = ("TrainingRuntime", "ClusterTrainingRuntime")
-_NEEDS_NONE_HERE = {"device": "cpu", "backend": "ray", "dataParallelBackend": "ray", "dataParallelLocal": "0"}
-_RUNS_NO_MODEL_ON_A_GPU = ("--help", "-h", "--version", "--disable-custom-kernels")
 
 
 @rule(
@@ -67,9 +55,10 @@ _RUNS_NO_MODEL_ON_A_GPU = ("--help", "-h", "--version", "--disable-custom-kernel
 )
 def gpu_not_requested(pod: GpuPod, options: Options, context: RuleContext) -> Iterator[Violation]:
     """A server that is built for GPUs and asks for none is scheduled on any node. It pulls its image, finds no
-    device and stops, or takes a card that another pod holds. The rule knows the public images of vLLM, SGLang,
-    TGI, TensorRT-LLM and NIM, through a mirror too. Any other image may be a CPU build, unless the policy gives
-    its CUDA or ROCm version. Such an image is judged in files and workloads; a bare Pod with it is not sent to us.
+    device and stops, or takes a card that another pod holds. The rule knows the public images of the
+    [built-in servers](policy.md#launchers-and-images), through a mirror too. Any other image may be a CPU build,
+    unless the policy gives its CUDA or ROCm version or lists it in `gpuImages`. Such an image is judged in files and
+    workloads; a bare Pod with it is not sent to us.
 
     It is quiet when the container does something else, such as a download, a benchmark or routing; when the
     server runs on the CPU, through Ray or as an API front only; when the pod has another device, a share, a claim,
@@ -83,7 +72,7 @@ def gpu_not_requested(pod: GpuPod, options: Options, context: RuleContext) -> It
     """
     asks_elsewhere = None  # worked out once, and only for a pod with such a server
     for container in pod.containers:
-        if container in pod.devices_of or not (resource := _resource_of_build(container, context)):
+        if container in pod.devices_of or not (vendor := _vendor_of_build(container, context)):
             continue
         if not _is_whole(pod, container, context) or _container_may_get_gpus(container):
             continue
@@ -91,11 +80,11 @@ def gpu_not_requested(pod: GpuPod, options: Options, context: RuleContext) -> It
             asks_elsewhere = _pod_may_get_gpus(pod, context)
         if asks_elsewhere:
             return
-        launch = next(filter(_needs_gpus, context.launches(container)), None)
+        launch = next((each for each in context.launches(container) if each.needs_gpus), None)
         if launch and not _joins_ray(container, context):
             yield Violation(
                 f"{container} runs {launch.launcher.title}, which needs at least 1 GPU, but asks for 0",
-                f"add {resource} to its resources.limits, or use an image that is built for CPUs",
+                f"add {_RESOURCE_OF_VENDOR[vendor]} to its resources.limits, or use an image that is built for CPUs",
                 (*container.path, "image"),
                 container,
             )
@@ -120,19 +109,11 @@ def unused_claim(pod: GpuPod, options: Options, context: RuleContext) -> Iterato
             )
 
 
-def _resource_of_build(container: Container, context: RuleContext) -> str:
-    """The GPU that its image is built for; "" if that is not known."""
+def _vendor_of_build(container: Container, context: RuleContext) -> str:
+    """Whose GPUs its image is built for. Empty if that is not known."""
     if (told := context.image_facts(container)) and (told.cuda or told.rocm):
-        return NVIDIA_GPU if told.cuda else _AMD_GPU
-    if not _MAY_BE_GPU_BUILD.search(f"/{as_text(container.raw.get('image')).strip()}") or not (
-        image := container.image
-    ):
-        return ""
-    name = f"/{image.repository}:{image.tag}"
-    # A mirror's prefix says nothing of the build, so only what follows it is read.
-    if not (found := _MAY_BE_GPU_BUILD.search(name)) or _OTHER_BUILD.search(name, found.start()):
-        return ""
-    return _AMD_GPU if "rocm" in name[found.start() :] else NVIDIA_GPU
+        return "nvidia" if told.cuda else "amd"
+    return server_image_vendor(container, context._readings.launchers)
 
 
 def _is_whole(pod: GpuPod, container: Container, context: RuleContext) -> bool:
@@ -163,19 +144,6 @@ def _container_may_get_gpus(container: Container) -> bool:
 
 def _may_be_a_device(resource: str) -> bool:
     return resource not in ("cpu", "memory", "ephemeral-storage") and not resource.startswith("hugepages-")
-
-
-def _needs_gpus(launch: Launch) -> bool:
-    if not launch.launcher.server or launch.conditional or not launch.flags_complete:
-        return False
-    if launch.flag(*_RUNS_NO_MODEL_ON_A_GPU) or any(map(launch.variable, _CPU_VARIABLES)):
-        return False
-    if any((value := launch.setting(name)) and value.text in (None, text) for name, text in _NEEDS_NONE_HERE.items()):
-        return False
-    if any(word.text == "disaggregated" for word in launch.command.words[1:2]):  # trtllm-serve's router
-        return False
-    target = launch.variable("VLLM_TARGET_DEVICE")
-    return target is None or target.text not in (None, "cpu")
 
 
 def _joins_ray(container: Container, context: RuleContext) -> bool:

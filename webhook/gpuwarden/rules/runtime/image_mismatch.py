@@ -3,15 +3,17 @@
 from collections.abc import Iterator
 
 from gpuwarden.cluster.facts.table import NODES
-from gpuwarden.json_values import KeyPath
+from gpuwarden.cluster.inventory.hardware import FIRST_DRIVER, Levels, PodHardware, Unsuited
+from gpuwarden.json_values import KeyPath, as_map, dig
+from gpuwarden.kube.gang import QUEUE_LABEL
 from gpuwarden.kube.pod import Container
 from gpuwarden.rules.base import Example, Options, RuleContext, Violation, certain_unless, pod_yaml, rule
-from gpuwarden.rules.runtime.idle import is_idle
-from gpuwarden.rules.runtime.landing import Landing, Unsuited
-from gpuwarden.rules.runtime.node_hardware import FIRST_DRIVER, Levels
+from gpuwarden.rules.node_choice import model_label
+from gpuwarden.rules.request import Origin
 from gpuwarden.rules.symptom import Failure, Symptom
 from gpuwarden.workload.gpu_pod import DeviceRequest, GpuPod
-from gpuwarden.workload.launch.images import Build, Version, build_of, parse_version
+from gpuwarden.workload.launch.commands import is_idle
+from gpuwarden.workload.launch.images import Build, Version, build_of, parse_version, uses_compatibility
 
 # By vendor, what its images are built for and the resource that they use. Other vendors' devices are not judged:
 # several of them run programs that were written for CUDA or ROCm.
@@ -68,27 +70,42 @@ def image_mismatch(pod: GpuPod, options: Options, context: RuleContext) -> Itera
     12.9, the notes of NVIDIA's PyTorch image 25.12, Triton's list of images 24.04 to 26.09, and what vLLM's
     maintainers say of its tags from 0.20. None of this was run on a GPU.
     """
-    landing = None
+    hardware = None
     for container, devices in pod.devices_of.items():
         if not ((build := _build(container, context)) or context.launches(container)):
             continue
         vendors = {device.family.vendor for device in devices.values()}
-        landing = landing or Landing(pod, context)
+        hardware = hardware or _hardware_of(pod, context)
         if build and build.vendor not in vendors:
             if _PLATFORMS.keys() >= {build.vendor, *vendors}:
                 yield _other_vendor(pod, next(iter(devices.values())), build)
         elif "nvidia" in vendors:
             if build and build.vendor == "nvidia" and build.version:
-                yield from _cuda(pod, container, build, build.version, landing)
-            yield from _dtype(pod, container, landing, context)
+                found = list(_cuda(pod, container, build, build.version, hardware))
+                # nvidia-smi works with any image.
+                if found and not (build.base and is_idle(container, context.commands, counting_sshd=True)):
+                    yield from found
+            yield from _dtype(pod, container, hardware, context)
+
+
+def _hardware_of(pod: GpuPod, context: RuleContext) -> PodHardware:
+    return PodHardware(
+        pod,
+        context.builder,
+        context.catalogue,
+        context.instance_types,
+        model_label=model_label(context),
+        queued=QUEUE_LABEL in pod.labels or QUEUE_LABEL in as_map(dig(pod.object, ("metadata", "labels"))),
+        is_patch=context.request.origin is Origin.PATCH_FILE,
+    )
 
 
 def _build(container: Container, context: RuleContext) -> Build | None:
-    taught = context.image_facts(container)
-    if taught is None or not (taught.cuda or taught.rocm or taught.vendor):
+    told = context.image_facts(container)
+    if told is None or not (told.cuda or told.rocm or told.vendor):
         return build_of(container.image)
-    vendor = taught.vendor or ("nvidia" if taught.cuda else "amd")
-    version = {"nvidia": taught.cuda, "amd": taught.rocm}.get(vendor)
+    vendor = told.vendor or ("nvidia" if told.cuda else "amd")
+    version = {"nvidia": told.cuda, "amd": told.rocm}.get(vendor)
     return Build(vendor, parse_version(str(version or "")))
 
 
@@ -114,10 +131,7 @@ def _other_vendor(pod: GpuPod, device: DeviceRequest, build: Build) -> Violation
     )
 
 
-def _cuda(pod: GpuPod, container: Container, build: Build, cuda: Version, landing: Landing) -> Iterator[Violation]:
-    if build.base and is_idle(container, counting_sshd=True):
-        return  # nvidia-smi works with any image
-
+def _cuda(pod: GpuPod, container: Container, build: Build, cuda: Version, hardware: PodHardware) -> Iterator[Violation]:
     def violation(key: str, needs: str, found: Unsuited, image: str, node: str, *, doubt: bool = True) -> Violation:
         problem = f"{_has_image(container, build)}, which needs {needs}, but {found}"
         remedy = f"use an image for {image}, or {_move(found, node)}"
@@ -125,43 +139,36 @@ def _cuda(pod: GpuPod, container: Container, build: Build, cuda: Version, landin
 
     dropped = max((card for major, card in _OLDEST_CARD.items() if major <= cuda.major), default=0)
     oldest = max(dropped, build.oldest_card)
-    if oldest and (found := landing.cards_outside(Levels(lowest=oldest))):
-        older = _older_cuda(build, landing)
+    if oldest and (found := hardware.cards_outside(Levels(lowest=oldest))):
+        older = _older_cuda(build, hardware)
         doubt = pod.partial or build.guessed or build.base or not found.sure
         yield violation("old card", f"compute capability {oldest} or more", found, older, "a newer card", doubt=doubt)
         return  # another image or other nodes may settle the driver too
     if not build.ptx and cuda.minor is not None:
         first = next((each for each in _NEWEST_CARD_BEFORE if (cuda.major, cuda.minor) < each), None)
-        if first and (found := landing.cards_outside(Levels(highest=_NEWEST_CARD_BEFORE[first]))):
+        if first and (found := hardware.cards_outside(Levels(highest=_NEWEST_CARD_BEFORE[first]))):
             needs = f"compute capability {_NEWEST_CARD_BEFORE[first]} or less"
             yield violation("new card", needs, found, f"CUDA {Version(*max(_NEWEST_CARD_BEFORE))}", "an older card")
     driver = FIRST_DRIVER.get(cuda.major)
-    if driver and (found := landing.drivers_outside(Levels(lowest=cuda.major))) and not _uses_compatibility(container):
+    if driver and (found := hardware.drivers_outside(Levels(lowest=cuda.major))) and not uses_compatibility(container):
         needs = f"driver {driver} or newer (or CUDA's compatibility package)"
         yield violation("driver", needs, found, "an older major version", "a node with a newer driver")
 
 
-def _older_cuda(build: Build, landing: Landing) -> str:
-    if landing.cards_outside(Levels(lowest=_OLDEST_CARD[12])):
+def _older_cuda(build: Build, hardware: PodHardware) -> str:
+    if hardware.cards_outside(Levels(lowest=_OLDEST_CARD[12])):
         return "CUDA 11"
     # PyTorch's later builds of CUDA 12 leave out cards that CUDA 12 itself supports.
     return "CUDA 12" if build.ptx else "CUDA 12.6"
 
 
-def _uses_compatibility(container: Container) -> bool:
-    """Whether it turns on CUDA's forward compatibility, or may."""
-    switch, libraries = map(container.env.get, ("VLLM_ENABLE_CUDA_COMPATIBILITY", "LD_LIBRARY_PATH"))
-    switched_on = switch is not None and (switch.value is None or switch.value.lower() in ("1", "true"))
-    return switched_on or (libraries is not None and "/compat" in libraries.raw)
-
-
-def _dtype(pod: GpuPod, container: Container, landing: Landing, context: RuleContext) -> Iterator[Violation]:
+def _dtype(pod: GpuPod, container: Container, hardware: PodHardware, context: RuleContext) -> Iterator[Violation]:
     for launch in context.launches(container):
         # A script with branches may choose the dtype by the card.
-        if launch.launcher.name != "vllm" or launch.conditional:
+        if not launch.launcher.fails_without_bfloat16 or launch.conditional:
             continue
         dtype = launch.setting("dtype")
-        if dtype and dtype.text == "bfloat16" and (found := landing.cards_outside(_BFLOAT16)):
+        if dtype and dtype.text == "bfloat16" and (found := hardware.cards_outside(_BFLOAT16)):
             yield Violation(
                 f"{container} runs {launch.launcher.title} with {dtype.spelling} bfloat16, "
                 f"which needs compute capability {_BFLOAT16.lowest} or more, but {found}",

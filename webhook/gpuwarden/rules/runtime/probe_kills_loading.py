@@ -4,8 +4,7 @@ from collections.abc import Iterator
 
 from gpuwarden.json_values import JsonMap, as_list, as_map, as_text
 from gpuwarden.kube.pod import APP, SIDECAR, Container
-from gpuwarden.rules.base import Example, Options, RuleContext, Violation, rule
-from gpuwarden.rules.runtime.model_servers import SERVER_PODS, server_yaml
+from gpuwarden.rules.base import GPU_OR_CLAIM_PODS, Example, Options, RuleContext, Violation, rule, server_yaml
 from gpuwarden.rules.runtime.whole_pod import runs_as_written
 from gpuwarden.rules.symptom import Failure, Symptom
 from gpuwarden.workload.gpu_pod import GpuPod
@@ -14,7 +13,6 @@ from gpuwarden.workload.launch.launch import Launch
 _TOO_SHORT = 120  # seconds
 # What Kubernetes takes for a field that is absent or 0.
 _DEFAULTS = {"initialDelaySeconds": 0, "failureThreshold": 3, "periodSeconds": 10}
-_DEFAULT_PORTS = {"vllm": 8000, "sglang": 30000, "trtllm": 8000}
 _LIVENESS = "livenessProbe:\n  httpGet: {path: /health, port: 8000}"
 _STARTUP = "startupProbe:\n  httpGet: {path: /health, port: 8000}\n  failureThreshold: 90"
 
@@ -23,7 +21,7 @@ _STARTUP = "startupProbe:\n  httpGet: {path: /health, port: 8000}\n  failureThre
     "probe-kills-loading",
     "A liveness probe that restarts a model server while it loads",
     default="warn",
-    subject=SERVER_PODS,
+    subject=GPU_OR_CLAIM_PODS,
     symptoms=[Symptom(Failure.KILLED)],
     example=Example(bad=server_yaml(container=_LIVENESS), good=server_yaml(container=f"{_LIVENESS}\n{_STARTUP}")),
 )
@@ -68,11 +66,9 @@ def _timing(probe: JsonMap) -> list[int] | None:
 
 
 def _fails_while_loading(action: JsonMap, probed: int | None, launch: Launch) -> bool:
-    if launch.launcher.name == "nim":
-        return as_text(action.get("path")).endswith("/health/ready")
-    flag = launch.flag("--port")
-    served = flag.number if flag else _DEFAULT_PORTS.get(launch.launcher.name) if launch.flags_complete else None
-    return served is None or probed is None or served == probed
+    if ready_path := launch.launcher.ready_path:
+        return as_text(action.get("path")).endswith(ready_path)
+    return launch.port is None or probed is None or launch.port == probed
 
 
 def _port_number(action: JsonMap, container: Container) -> int | None:

@@ -2,26 +2,23 @@
 
 from collections.abc import Iterator
 
-from gpuwarden.cluster.facts.services import CLASHING_SERVICES, SERVICES
+from gpuwarden.cluster.facts.services import SERVICES
 from gpuwarden.kube.kinds import group_of
 from gpuwarden.kube.pod import Container
-from gpuwarden.rules.base import Example, Options, RuleContext, Violation, rule
-from gpuwarden.rules.runtime.model_servers import SERVER_PODS, server_yaml
+from gpuwarden.rules.base import GPU_OR_CLAIM_PODS, Example, Options, RuleContext, Violation, rule, server_yaml
 from gpuwarden.rules.runtime.whole_pod import runs_as_written
 from gpuwarden.rules.symptom import Failure, Symptom
 from gpuwarden.workload.gpu_pod import GpuPod
 
 # Knative, which may also run KServe's pods, has its own default for enableServiceLinks.
 _DECIDE_ON_LINKS = ("serving.knative.dev", "serving.kserve.io")
-# Flags that win over the variable.
-_FLAGS = {"MASTER_PORT": "--master-port"}
 
 
 @rule(
     "service-link-clash",
     "A Service whose link variables break a model server",
     default="warn",
-    subject=SERVER_PODS,
+    subject=GPU_OR_CLAIM_PODS,
     reads=[SERVICES],
     symptoms=[Symptom(Failure.CRASHED)],
     example=Example(
@@ -44,23 +41,22 @@ def service_link_clash(pod: GpuPod, options: Options, context: RuleContext) -> I
     of TGI's launcher. SGLang is left out, as its versions differ in how they read `SGLANG_PORT`.
     """
     services = context.facts(SERVICES).in_namespace(context.namespace)
-    if not services or not any(map(services.get, SERVICES.names_that_matter)):
+    if not services or not any(map(services.get, context._readings.launchers.link_services)):
         return
     if pod.spec.get("enableServiceLinks") not in (None, True) or group_of(pod.object) in _DECIDE_ON_LINKS:
         return
     for container in pod.running():
         if not runs_as_written(pod, container, context):
             continue
-        for launch in {each.launcher.name: each for each in context.launches(container)}.values():
-            service = CLASHING_SERVICES.get(launch.launcher.name, "")
-            variable = f"{service.upper()}_PORT"
-            if not services.get(service) or _may_set(container, variable):
+        launches = {each.launcher.name: each for each in context.launches(container)}.values()
+        for launch, link in ((each, link) for each in launches for link in each.launcher.service_links):
+            if not services.get(link.service) or _may_set(container, link.variable):
                 continue
-            if variable in _FLAGS and (launch.flag(_FLAGS[variable]) or not launch.flags_complete):
+            if link.flag and (launch.flag(link.flag) or not launch.flags_complete):
                 continue
             yield Violation(
-                f"{container} runs {launch.launcher.title}, which needs a number in {variable}, "
-                f'but the Service "{service}" sets it to a tcp:// address',
+                f"{container} runs {launch.launcher.title}, which needs a number in {link.variable}, "
+                f'but the Service "{link.service}" sets it to a tcp:// address',
                 "rename the Service, or set enableServiceLinks: false in the pod",
                 (*container.path, "image"),
                 container,

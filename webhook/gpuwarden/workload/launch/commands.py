@@ -1,16 +1,15 @@
 """The programs that a container runs, found behind shells, wrappers and `python -m`."""
 
 import re
-from collections.abc import Mapping, Sequence
+from bisect import bisect_right
+from collections.abc import Callable, Iterator, Mapping, Sequence
 
 from msgspec import Struct, field
 from msgspec.structs import replace
 
 from gpuwarden.kube.container import Container
 from gpuwarden.regex import regex
-from gpuwarden.workload.launch.script import Statement, statements
-from gpuwarden.workload.launch.tokens import Budget, UnreadableError
-from gpuwarden.workload.launch.variables import History, Variables
+from gpuwarden.workload.launch.shell import Budget, Statement, UnreadableError, statements, substitutions
 from gpuwarden.workload.launch.words import Passage, Value, Word, split_assignment
 
 _SHELLS = frozenset(("sh", "bash", "ash", "dash", "zsh"))
@@ -34,6 +33,14 @@ _ONE_VARIABLE = regex(r"\$(?:(\w+)|\{(\w+)\})")
 _ONE_OPERAND = regex(r"[^\s$-][^\s$]{0,255}")
 _READS_MORE_SCRIPT = frozenset(("source", ".", "eval"))
 _DEEPEST_SHELL = 4  # each level reads its text again
+# Programs that wait, print or tidy up. None of them passes data between GPUs.
+_IDLE = frozenset(
+    {"sleep", "pause", "wait", "tail", "cat", "true", ":", "[", "trap", "set", "export", "exit"}
+    | {"echo", "printf", "printenv", "date", "hostname", "ls", "grep", "mkdir", "touch"}
+    | {"nvidia-smi", "rocm-smi", "amd-smi", "rocminfo"}
+)
+_LONGEST_IDLE_COMMAND = 4096
+_STEPS_FOR_SUBSTITUTIONS = 256  # in one idle container
 
 
 class Command(Struct, frozen=True):
@@ -47,6 +54,50 @@ class Command(Struct, frozen=True):
 class Script(Struct, frozen=True):
     commands: Sequence[Command]
     complete: bool  # false if it also runs a script file, an unknown entry point, or text that cannot be read
+    cut_short: bool = False  # the last of these: there may be commands after those that were read
+    text: str = ""  # the outermost `sh -c` script, if there is one
+
+
+class _Exports:
+    """The variables that a shell has exported, in order, so that no command needs a copy of them."""
+
+    def __init__(self) -> None:
+        self.now = 0
+        self._by_name: dict[str, list[tuple[int, Value]]] = {}
+
+    def record(self, value: Value) -> None:
+        self.now += 1
+        self._by_name.setdefault(value.spelling, []).append((self.now, value))
+
+    def names(self) -> Iterator[str]:
+        return iter(self._by_name)
+
+    def get(self, name: str, time: int) -> Value | None:
+        changes = self._by_name.get(name, [])
+        count = bisect_right(changes, time, key=lambda change: change[0])
+        return changes[count - 1][1] if count else None
+
+
+class _Variables(Mapping[str, Value]):
+    """The variables that one command sees. Its own win over those exported before it, and those over its shell's."""
+
+    __slots__ = ("_exported", "_inline", "_outer", "_time")
+
+    def __init__(self, inline: Mapping[str, Value], exported: _Exports, outer: Mapping[str, Value]) -> None:
+        self._inline = inline
+        self._exported = exported
+        self._time = exported.now
+        self._outer = outer
+
+    def __getitem__(self, name: str) -> Value:
+        return self._inline.get(name) or self._exported.get(name, self._time) or self._outer[name]
+
+    def __iter__(self) -> Iterator[str]:
+        names = dict.fromkeys((*self._outer, *self._exported.names(), *self._inline))
+        return (name for name in names if name in self)
+
+    def __len__(self) -> int:
+        return sum(1 for _ in self)
 
 
 class _Shell(Struct):
@@ -55,7 +106,7 @@ class _Shell(Struct):
     started_by: Command
     depth: int
     sourced: bool = False
-    exported: History = field(default_factory=History)
+    exported: _Exports = field(default_factory=_Exports)
     assigned: dict[str, Value] = {}
 
 
@@ -76,15 +127,49 @@ def runs_other_programs(program: str) -> bool:
 
 
 def read_commands(words: list[Word], container: Container, budget: Budget) -> Script:
-    reader = _Reader(container, budget)
+    reader = _CommandReader(container, budget)
     reader.read(Statement(words, conditional=False, in_subshell=False), _Shell(Command((), "", {}), 0))
-    return Script(reader.commands, reader.complete)
+    return Script(reader.commands, reader.complete, reader.cut_short, reader.text)
 
 
-class _Reader:
+def is_idle(container: Container, read: Callable[[Container], Script], *, counting_sshd: bool) -> bool:
+    """Whether all that a container runs is to wait or to print. With `counting_sshd`, so is to wait for a login."""
+    if not container.argv.words:
+        return container.image is not None and container.image.repository.rpartition("/")[2] == "pause"
+    if sum(len(word.text) for word in container.argv.words) > _LONGEST_IDLE_COMMAND:
+        return False
+    script, budget = read(container), Budget(_STEPS_FOR_SUBSTITUTIONS)
+    try:
+        return bool(script.commands) and _only_idles(script, container, budget, counting_sshd=counting_sshd)
+    except UnreadableError:
+        return False
+
+
+def _only_idles(script: Script, container: Container, budget: Budget, *, counting_sshd: bool) -> bool:
+    commands = script.commands
+    if script.cut_short or not all(
+        each.program in _IDLE or (counting_sshd and _starts_sshd(each)) for each in commands
+    ):
+        return False
+    for inner in substitutions(script.text, budget):
+        words = [Word(text, Passage(text, container.path)) for text in ("sh", "-c", inner)]
+        if not _only_idles(read_commands(words, container, budget), container, budget, counting_sshd=counting_sshd):
+            return False
+    return True
+
+
+def _starts_sshd(command: Command) -> bool:
+    words = command.words[1:] if command.program == "service" else command.words
+    program = program_of(words[0]) if words else ""
+    return program == "sshd" or (program == "ssh" and [word.text for word in words[1:]] in (["start"], ["restart"]))
+
+
+class _CommandReader:
     def __init__(self, container: Container, budget: Budget) -> None:
         self.commands: list[Command] = []
         self.complete = True
+        self.cut_short = False
+        self.text = ""
         self._container = container
         self._budget = budget
 
@@ -97,7 +182,7 @@ class _Reader:
             return
         words = [self._narrowed(word, shell) if word.splits else word for word in _from_module(words)]
         program = program_of(words[0])
-        env = Variables(inline, shell.exported, outer.env)
+        env = _Variables(inline, shell.exported, outer.env)
         conditional = statement.conditional or outer.conditional
         command = Command(words, program, env, conditional, outer.env_complete and not shell.sourced)
         if program in _SHELLS and shell.depth < _DEEPEST_SHELL and (script := _script_of(words)):
@@ -111,11 +196,13 @@ class _Reader:
             self.complete = False
 
     def _read_script(self, script: Word, shell: _Shell) -> None:
+        if shell.depth == 1:
+            self.text = script.text
         try:
             for statement in statements(Passage(script.text, script.path, script), self._budget):
                 self.read(statement, shell)
         except UnreadableError:
-            self.complete = False
+            self.complete, self.cut_short = False, True
 
     def _declare(self, command: Command, statement: Statement, shell: _Shell) -> None:
         export = command.program == "export" or any(word.text == "-x" for word in command.words)
@@ -138,7 +225,7 @@ class _Reader:
             exported.record(value)
 
     def _narrowed(self, word: Word, shell: _Shell) -> Word:
-        """A variable's value stays unknown. But one that is plainly set to a single operand hides no flags."""
+        """Marks a $VARIABLE as one word if it is plainly set to a single operand. Its value stays unknown."""
         if shell.sourced or not shell.started_by.env_complete or not (match := _ONE_VARIABLE.fullmatch(word.text)):
             return word
         name = match[1] or match[2]

@@ -7,8 +7,10 @@ import msgspec
 from msgspec import Struct
 
 from gpuwarden.documents.reader import read_data_file
-from gpuwarden.kube.container import Image
+from gpuwarden.json_values import as_text
+from gpuwarden.kube.container import Container, Image
 from gpuwarden.regex import regex
+from gpuwarden.workload.launch.launchers import Launchers
 
 # No registry takes longer ones, and the cache must not keep them.
 _LONGEST_REPOSITORY, _LONGEST_TAG = 255, 128
@@ -24,7 +26,7 @@ class Version(Struct, frozen=True):
 
 
 class Build(Struct, frozen=True):
-    """See images.yaml for `base`, `ptx` and `oldest_card`."""
+    """What an image was built for. See images.yaml for `base`, `ptx` and `oldest_card`."""
 
     vendor: str
     version: Version | None = None  # CUDA's for NVIDIA, ROCm's for AMD
@@ -51,16 +53,39 @@ class _Row(Struct, frozen=True, forbid_unknown_fields=True):
 
 class _Table(Struct, frozen=True, forbid_unknown_fields=True):
     tag_words: tuple[_TagWord, ...]
+    other_builds: tuple[str, ...]
+    compatibility_switches: tuple[str, ...]
     images: tuple[_Row, ...]
 
 
 def build_of(image: Image | None) -> Build | None:
-    """None when the name tells nothing, as most do."""
+    """What an image's name says that it was built for. None when it tells nothing, as most do."""
     if image is None or len(image.repository) > _LONGEST_REPOSITORY or len(image.tag) > _LONGEST_TAG:
         return None
     if not (_any_tag_word().search(image.tag.lower()) or _known_owner().search(image.repository)):
         return None
     return _build_of(image.repository, image.tag)
+
+
+def server_image_vendor(container: Container, launchers: Launchers) -> str:
+    """Whose GPUs its image needs, if it is among the `gpuImages` of a server. Empty for any other."""
+    pattern = launchers.gpu_image
+    if not pattern.search(f"/{as_text(container.raw.get('image')).strip()}") or not (image := container.image):
+        return ""
+    name = f"/{image.repository}:{image.tag}"
+    # A mirror's prefix says nothing of the build, so only what follows it is read.
+    if not (found := pattern.search(name)) or _other_build().search(name, found.start()):
+        return ""
+    return "amd" if "rocm" in name[found.start() :] else "nvidia"
+
+
+def uses_compatibility(container: Container) -> bool:
+    """Whether it turns on CUDA's forward compatibility, or may."""
+    switches = filter(None, map(container.env.get, _table().compatibility_switches))
+    if any(switch.value is None or switch.value.lower() in ("1", "true") for switch in switches):
+        return True
+    libraries = container.env.get("LD_LIBRARY_PATH")
+    return libraries is not None and "/compat" in libraries.raw
 
 
 def parse_version(text: str) -> Version | None:
@@ -79,8 +104,13 @@ def _tag_words() -> list[tuple[_TagWord, re.Pattern[str]]]:
 
 @cache
 def _any_tag_word() -> re.Pattern[str]:
-    """Their groups lose their names, which one pattern may not repeat."""
+    """One pattern for all the tag words. Their groups lose their names, which it may not repeat."""
     return re.compile(re.sub(r"\?P<\w+>", "?:", "|".join(each.word for each in _table().tag_words)))
+
+
+@cache
+def _other_build() -> re.Pattern[str]:
+    return re.compile(f"(?<![a-z])({'|'.join(_table().other_builds)})(?![a-z])")
 
 
 @cache

@@ -6,6 +6,12 @@ tag_words:
   - {vendor: nvidia, word: 'cu(da)?(?P<major>1[0-4])(?P<minor>[0-9])?(?![.][0-9])'}  # cu130, cuda129, cuda13
   - {vendor: amd, word: 'rocm([-_]?(?P<major>[0-9]{1,2})[.](?P<minor>[0-9]{1,2})|[0-9]*)'}  # rocm6.2, rocm700, rocm
 
+# Words in the name of a server's image that mark a build for something other than a GPU.
+other_builds: [cpu, xeon, intel, xpu, tpu, npu, cann, ascend, 'neuronx?', gaudi, router]
+
+# Variables by which an image's entry point turns on CUDA's forward compatibility.
+compatibility_switches: [VLLM_ENABLE_CUDA_COMPATIBILITY]
+
 # The first row that matches holds. A word in the tag wins over it.
 #   repositories  without the registry. Any prefix may come before, as a mirror adds one
 #   tag           the whole tag (default: any). It may have the groups `major` and `minor`

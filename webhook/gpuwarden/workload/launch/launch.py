@@ -1,6 +1,6 @@
 """One run of a server or launcher, and the settings that it is given."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Iterable, Sequence
 
 from gpuwarden.json_values import KeyPath
 from gpuwarden.kube.container import Container
@@ -11,9 +11,13 @@ from gpuwarden.workload.launch.launchers import Grammar, Launcher, normal_flag
 from gpuwarden.workload.launch.words import At, Passage, Value, Word, split_assignment
 
 _FLAG = regex(r"-[^0-9]")
+# Settings with which any server runs its model on the CPU or in other pods.
+_NEEDS_NO_GPU_HERE = ("device=cpu", "backend=ray", "dataParallelBackend=ray", "dataParallelLocal=0")
 
 
 class Launch:
+    """One command that runs a server or launcher."""
+
     def __init__(
         self,
         launcher: Launcher,
@@ -24,17 +28,19 @@ class Launch:
         *,
         by_image: bool,
     ) -> None:
-        """`start` is the first word after those that name the launcher."""
+        """Reads the flags from `start`, the first word after those that name the launcher."""
         self.launcher = launcher
         self.command = command
         self.by_image = by_image
         self.conditional = command.conditional
         self._container = container
-        self._flags = _Flags(command.words[start:], launcher, grammar)
+        self._grammar = grammar
+        self._arguments = command.words[start:]
+        self._flags = _Flags(self._arguments, launcher, grammar)
 
     @property
     def path(self) -> KeyPath:
-        """Of the program's name, or of the image that runs it."""
+        """Where the program's name is written, or else the image that runs it."""
         return self.command.words[0].path
 
     @property
@@ -43,16 +49,36 @@ class Launch:
 
     @property
     def flags_complete(self) -> bool:
-        """Whether a flag that is not written is really not given, by an unknown word or by a config file."""
+        """Whether all its flags are in sight: no unknown word and no config file may give another."""
         return self._flags.complete and self.setting("config") is None
 
     @lazy
     def complete(self) -> bool:
-        """Whether each setting that is not written is really not given, by a flag or by a variable."""
+        """Whether all its settings are in sight: no hidden flag and no hidden variable may give one."""
         if self.command.env_complete and not self._container.has_env_from:
             return self.flags_complete
         settings = self.launcher.settings.items()
         return self.flags_complete and all(self.setting(name) for name, each in settings if each.variables)
+
+    @property
+    def port(self) -> int | None:
+        """The port that it serves on, if that is known."""
+        if flag := self.flag(self._grammar.port_flag):
+            return flag.number
+        return self.launcher.default_port if self.flags_complete else None
+
+    @property
+    def needs_gpus(self) -> bool:
+        """Whether it is sure to load a model onto a GPU of its own container, given an image that is built for one."""
+        if not self.launcher.server or self.conditional or not self.flags_complete:
+            return False
+        unless = self.launcher.needs_no_gpu
+        return not (
+            _may_hold(_NEEDS_NO_GPU_HERE, self.setting)
+            or _may_hold(unless.flags, self.flag)
+            or _may_hold(unless.variables, self.variable)
+            or any(word.text in unless.subcommands for word in self._arguments[:1])
+        )
 
     def flag(self, *spellings: str) -> Value | None:
         """The last of these among the launcher's own flags."""
@@ -60,7 +86,7 @@ class Launch:
         return max(given, key=lambda each: each[0])[1] if given else None
 
     def variable(self, name: str) -> Value | None:
-        """As the script sets it, or else the container's `env`."""
+        """A variable as the script sets it, or else as the container's `env` does."""
         value = self.command.env.get(name)
         return from_env(self._container, name) if value is None else value
 
@@ -96,7 +122,7 @@ class _Flags:
             at += 1
 
     def _read_flag(self, at: int) -> int:
-        """Gives the number of further words that it takes."""
+        """Records one flag, and returns the number of further words that it takes."""
         word = self._words[at]
         value = split_assignment(word)
         flag, taken = normal_flag(value.spelling), 0
@@ -124,3 +150,9 @@ def from_env(container: Container, name: str) -> Value | None:
         return None
     entry = container.env[name]
     return Value(entry.value, name, Word(name, Passage(name, entry.path)))
+
+
+def _may_hold(conditions: Iterable[str], look_up: Callable[[str], Value | None]) -> bool:
+    """Whether any `name` is given, or any `name=value` is given that value or one that is unknown."""
+    pairs = (condition.partition("=") for condition in conditions)
+    return any((value := look_up(name)) and (not text or value.text in (None, text)) for name, _, text in pairs)

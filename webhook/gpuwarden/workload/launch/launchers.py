@@ -4,10 +4,10 @@ import re
 from collections.abc import Iterable, Sequence
 from fnmatch import fnmatchcase
 from functools import lru_cache
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
 import msgspec
-from msgspec.structs import replace
+from msgspec.structs import asdict, replace
 
 from gpuwarden.documents.reader import read_data_file
 from gpuwarden.documents.typed import Spec, about
@@ -19,7 +19,10 @@ _LONGEST_IMAGE = 512  # a name has at most 255 characters, a tag 128 and a diges
 _Flag = Annotated[str, about("with its dashes; - and _ are alike in a long flag", pattern=r"^--?[A-Za-z0-9][\w.-]*$")]
 _Program = Annotated[str, about("a program or Python module, and any subcommand", pattern=r"^[\w.+-]+( [\w.+-]+)*$")]
 _Glob = Annotated[str, about("a name or glob; any mirror's prefix may come before it", min_length=1)]
+_Condition = Annotated[str, about("a name, or name=value if only that value counts", pattern=r"^[\w.-]+(=.+)?$")]
 _Version = Annotated[str, about("a version, such as 12.8", pattern=r"^[0-9]{1,3}(\.[0-9]{1,3}){0,2}$")]
+# A policy that adds to a row cannot change these.
+_FIXED_COLUMNS = ("name", "title", "server", "image_args", "flags_end")
 
 
 class SettingSpec(Spec, kw_only=True, frozen=True):
@@ -29,8 +32,27 @@ class SettingSpec(Spec, kw_only=True, frozen=True):
     variables: tuple[str, ...] = ()
 
 
+class NoGpuSpec(Spec, kw_only=True, frozen=True):
+    """What makes a server run without a GPU, even in an image that is built for them. Any one is enough."""
+
+    flags: tuple[_Condition, ...] = ()
+    variables: tuple[_Condition, ...] = ()
+    subcommands: tuple[str, ...] = ()
+
+
+class ServiceLinkSpec(Spec, kw_only=True, frozen=True):
+    """A Service whose link variable NAME_PORT is one that the server reads as a number."""
+
+    service: Annotated[str, about("its name", pattern=r"^[a-z]([-a-z0-9]*[a-z0-9])?$")]
+    flag: _Flag | None = None  # one that wins over the variable
+
+    @property
+    def variable(self) -> str:
+        return f"{self.service.upper().replace('-', '_')}_PORT"
+
+
 class Launcher(Spec, kw_only=True, frozen=True):
-    """A further server or launcher, or further ways to recognise the one with this name."""
+    """A server or launcher. With the name of one that is known already, it adds to that one."""
 
     name: Annotated[str, about("in lower case", pattern=r"^[a-z0-9][a-z0-9.-]*$")]
     title: Annotated[str, about("its name in messages; default: the name")] = ""
@@ -43,6 +65,25 @@ class Launcher(Spec, kw_only=True, frozen=True):
     value_flags: Annotated[tuple[_Flag, ...], about("flags that take one value, besides those of settings")] = ()
     pair_flags: Annotated[tuple[_Flag, ...], about("flags that take two values")] = ()
     settings: dict[str, SettingSpec] = {}
+    # Below, None stands for a column that is left out, so that a policy can also turn off what the table says.
+    counting: Annotated[
+        Literal["eachPod", "allPods", "mpi"] | None, about("what the setting `processes` is for; default: eachPod")
+    ] = None
+    defaults_to_one_gpu: Annotated[bool | None, about("whether it takes one GPU when it is given no size")] = None
+    fails_with_too_few_gpus: Annotated[bool | None, about("whether it is then sure to stop at start-up")] = None
+    fails_without_bfloat16: Annotated[bool | None, about("whether it stops if the card lacks that dtype")] = None
+    spans_pods_only_by_flag: Annotated[bool | None, about("whether it never joins other pods unless told")] = None
+    chooses_cards: Annotated[bool | None, about("whether it sets CUDA_VISIBLE_DEVICES itself")] = None
+    default_hostfile: Annotated[str, about("the list of hosts that it reads unasked", pattern="^/.")] | None = None
+    gpu_images: Annotated[
+        tuple[Annotated[str, about("a part of an image's name", min_length=1)], ...],
+        about("those that are built for GPUs, so that it fails without one"),
+    ] = ()
+    needs_no_gpu: NoGpuSpec = NoGpuSpec()
+    port_flag: _Flag | None = None
+    default_port: Annotated[int, about("the port that it serves on without the flag", ge=1)] | None = None
+    ready_path: Annotated[str | None, about("the end of the only path that fails while it loads")] = None
+    service_links: tuple[ServiceLinkSpec, ...] = ()
 
 
 class ImageSpec(Spec, kw_only=True, frozen=True):
@@ -56,6 +97,8 @@ class ImageSpec(Spec, kw_only=True, frozen=True):
 
 
 BUILT_IN = msgspec.convert(read_data_file(__file__, "launchers.yaml")["launchers"], tuple[Launcher, ...])
+GPU_IMAGES = tuple(name for each in BUILT_IN for name in each.gpu_images)
+LINK_SERVICES = tuple(link.service for each in BUILT_IN for link in each.service_links)
 
 
 def normal_flag(flag: str) -> str:
@@ -67,8 +110,10 @@ class Grammar:
 
     def __init__(self, launcher: Launcher) -> None:
         of_settings = {normal_flag(flag) for setting in launcher.settings.values() for flag in setting.flags}
+        self.port_flag = launcher.port_flag or "--port"
+        of_server = [self.port_flag] if launcher.server else []
         self.value_counts = {
-            **dict.fromkeys(map(normal_flag, (*of_settings, *launcher.value_flags)), 1),
+            **dict.fromkeys(map(normal_flag, (*of_settings, *of_server, *launcher.value_flags)), 1),
             **dict.fromkeys(map(normal_flag, launcher.pair_flags), 2),
             **dict.fromkeys(map(normal_flag, launcher.switches), 0),
         }
@@ -78,6 +123,8 @@ class Grammar:
 
 
 class Launchers:
+    """The built-in rows with those of a policy, indexed by program and by image."""
+
     def __init__(self, further: Iterable[Launcher] = (), images: Iterable[ImageSpec] = ()) -> None:
         self.by_name: dict[str, Launcher] = {}
         for each in (*BUILT_IN, *further):
@@ -95,8 +142,18 @@ class Launchers:
         return {name: Grammar(launcher) for name, launcher in self.by_name.items()}
 
     @lazy
+    def link_services(self) -> frozenset[str]:
+        """The names of the Services whose link variables break some server."""
+        return frozenset(link.service for each in self.by_name.values() for link in each.service_links)
+
+    @lazy
+    def gpu_image(self) -> re.Pattern[str]:
+        """Finds, in an image's name, the part that shows it to be a server's build for GPUs."""
+        return re.compile("|".join(re.escape(name) for each in self.by_name.values() for name in each.gpu_images))
+
+    @lazy
     def _signs(self) -> list[str]:
-        """Any text that could run a launcher holds one of these. A $(VAR) could stand for one."""
+        """The strings of which any text that runs a launcher holds one. A $(VAR) could stand for any."""
         names = (*self._by_program, "$(")
         return [name for name in names if not any(other in name for other in names if other != name)]
 
@@ -120,26 +177,25 @@ class Launchers:
         return program in self._by_program
 
     def of_command(self, command: Command) -> tuple[Launcher, int] | None:
-        """With the number of words that name it."""
+        """The launcher that a command runs, and the number of words that name it."""
         for subcommand, launcher in self._by_program.get(command.program, ()):
             if [word.value for word in command.words[1 : 1 + len(subcommand)]] == subcommand:
                 return launcher, 1 + len(subcommand)
         return None
 
     def of_image(self, image: Image | None) -> Launcher | None:
-        """What its entry point runs."""
+        """The launcher that an image's entry point runs."""
         return self._known(image)[0] if image else None
 
     def facts_of(self, image: Image | None) -> ImageSpec | None:
         return self._known(image)[1] if image else None
 
     def _known(self, image: Image) -> tuple[Launcher | None, ImageSpec | None]:
-        registry, repository, tag, digest, raw = image.registry, image.repository, image.tag, image.digest, image.raw
-        name = f"/{registry or 'docker.io'}/{repository}"
-        forms: tuple[str, ...] = (f"{name}:{tag or 'latest'}",)
-        if digest:
-            forms += (f"{name}@{digest}", f"{name}:{tag}@{digest}")
-        if len(raw) > _LONGEST_IMAGE or not self._any_known_image.search(" ".join(forms)):
+        name = f"/{image.registry or 'docker.io'}/{image.repository}"
+        forms: tuple[str, ...] = (f"{name}:{image.tag or 'latest'}",)
+        if image.digest:
+            forms += (f"{name}@{image.digest}", f"{name}:{image.tag}@{image.digest}")
+        if len(image.raw) > _LONGEST_IMAGE or not self._any_known_image.search(" ".join(forms)):
             return None, None
         return self._look_up((name, *forms))
 
@@ -154,10 +210,13 @@ def _matches(forms: Sequence[str], globs: Iterable[str]) -> bool:
     return any(fnmatchcase(form, f"*/{glob}") for glob in globs for form in forms)
 
 
-def _extended(known: Launcher, more: Launcher) -> Launcher:
-    settings = dict(known.settings)
-    for name, added in more.settings.items():
-        old = settings.get(name, SettingSpec())
-        settings[name] = SettingSpec(flags=old.flags + added.flags, variables=old.variables + added.variables)
-    lists = ("commands", "images", "switches", "value_flags", "pair_flags")
-    return replace(known, settings=settings, **{key: getattr(known, key) + getattr(more, key) for key in lists})
+def _extended(known: Any, more: Any) -> Any:
+    """A row, or one of its values, with what a policy adds: lists grow, and a single value is replaced."""
+    if isinstance(more, Spec):
+        added = {key: value for key, value in asdict(more).items() if key not in _FIXED_COLUMNS}
+        return replace(known, **_extended(asdict(known), added))
+    if isinstance(more, dict):
+        return known | {key: _extended(known[key], value) if key in known else value for key, value in more.items()}
+    if isinstance(more, tuple):
+        return known + more
+    return known if more is None else more

@@ -1,7 +1,7 @@
-# Model servers and launchers: how to recognise each, and which flags and variables give each setting.
-# launchers.py describes the keys. A setting named `config` is a file that may give any other.
+# All that is known of each model server and launcher. A policy's `launchers` takes the same rows.
+# launchers.py describes the columns. A setting named `config` is a file that may give any other.
 # The GPUs that a launch takes in its pod are one of these:
-#   processes, which are for each pod (accelerate shares them among `nodes`, and mpirun among its hosts)
+#   processes, which are for each pod (unless `counting` says otherwise)
 #   tensorParallel x pipelineParallel x contextParallel x dataParallel, shared among `nodes`, plus firstGpu
 # dataParallelLocal stands in for dataParallel, which does not count with dataParallelRank or dataParallelAttention.
 # With furtherGpus it may take more. With noGpu, hostfile, or a backend other than mp or uni, nothing is counted.
@@ -11,8 +11,15 @@ launchers:
     server: true
     commands: [vllm serve, vllm.entrypoints.openai.api_server, vllm.entrypoints.api_server]
     images: [vllm-openai]
+    gpuImages: [vllm/vllm-openai, rocm/vllm]
+    needsNoGpu: {variables: [VLLM_TARGET_DEVICE=cpu]}
+    defaultPort: 8000
+    serviceLinks: [{service: vllm}]
+    defaultsToOneGpu: true
+    failsWithTooFewGpus: true
+    failsWithoutBfloat16: true
     switches: [--data-parallel-external-lb, -dpe, --headless, --omni, --trust-remote-code, --enforce-eager]
-    valueFlags: [--model, --served-model-name, --host, --port, --api-key, --max-model-len, --gpu-memory-utilization]
+    valueFlags: [--model, --served-model-name, --host, --api-key, --max-model-len, --gpu-memory-utilization]
     settings:
       tensorParallel: {flags: [--tensor-parallel-size, -tp, --tensor-parallel]}
       pipelineParallel: {flags: [--pipeline-parallel-size, -pp]}
@@ -32,8 +39,14 @@ launchers:
     title: SGLang
     server: true
     commands: [sglang.launch_server, sglang serve]
+    gpuImages: [lmsysorg/sglang]
+    needsNoGpu: {variables: [SGLANG_USE_CPU_ENGINE]}
+    defaultPort: 30000
+    defaultsToOneGpu: true
+    failsWithTooFewGpus: true
+    spansPodsOnlyByFlag: true
     switches: [--enable-dp-attention, --use-ray, --trust-remote-code]
-    valueFlags: [--model, --model-path, --served-model-name, --host, --port, --api-key, --mem-fraction-static]
+    valueFlags: [--model, --model-path, --served-model-name, --host, --api-key, --mem-fraction-static]
     settings:
       tensorParallel: {flags: [--tp-size, --tensor-parallel-size, --tp, --tensor-parallel]}
       pipelineParallel: {flags: [--pp-size, --pipeline-parallel-size]}
@@ -52,34 +65,44 @@ launchers:
     server: true
     commands: [text-generation-launcher]
     images: [text-generation-inference]
-    valueFlags: [--model-id, --hostname, --port]
+    gpuImages: [huggingface/text-generation-inference]
+    needsNoGpu: {flags: [--disable-custom-kernels], variables: [DISABLE_CUSTOM_KERNELS]}
+    serviceLinks: [{service: master, flag: --master-port}]
+    failsWithTooFewGpus: true
+    spansPodsOnlyByFlag: true
+    valueFlags: [--model-id, --hostname]
     settings:
       tensorParallel: {flags: [--num-shard], variables: [NUM_SHARD]}
       sharded: {flags: [--sharded], variables: [SHARDED]}
       dtype: {flags: [--dtype], variables: [DTYPE]}
+
+  - name: trtllm
+    title: TensorRT-LLM
+    server: true
+    commands: [trtllm-serve]
+    gpuImages: [tensorrt-llm/release]
+    needsNoGpu: {subcommands: [disaggregated]}  # its router
+    defaultPort: 8000
+    valueFlags: [--host, --backend]
+    settings:
+      tensorParallel: {flags: [--tp_size, --tensor_parallel_size]}
+      pipelineParallel: {flags: [--pp_size, --pipeline_parallel_size]}
+      contextParallel: {flags: [--cp_size, --context_parallel_size]}
+      config: {flags: [--config, --extra_llm_api_options]}
 
   - name: nim
     title: NIM
     server: true
     images: [nim/*/*]
     imageArgs: command
+    gpuImages: [/nim/]
+    readyPath: /health/ready
     settings:
       tensorParallel: {variables: [NIM_TENSOR_PARALLEL_SIZE]}
       pipelineParallel: {variables: [NIM_PIPELINE_PARALLEL_SIZE]}
       profile: {variables: [NIM_MODEL_PROFILE]}
       nodes: {variables: [NIM_NUM_COMPUTE_NODES]}
       multiNode: {variables: [NIM_MULTI_NODE]}
-
-  - name: trtllm
-    title: TensorRT-LLM
-    server: true
-    commands: [trtllm-serve]
-    valueFlags: [--host, --port, --backend]
-    settings:
-      tensorParallel: {flags: [--tp_size, --tensor_parallel_size]}
-      pipelineParallel: {flags: [--pp_size, --pipeline_parallel_size]}
-      contextParallel: {flags: [--cp_size, --context_parallel_size]}
-      config: {flags: [--config, --extra_llm_api_options]}
 
   - name: torchrun
     commands: [torchrun, torch.distributed.run, torch.distributed.launch]
@@ -92,6 +115,7 @@ launchers:
 
   - name: accelerate
     commands: [accelerate launch, accelerate-launch, accelerate.commands.launch]
+    counting: allPods
     flagsEnd: script
     switches: [--cpu, --multi_gpu, --tpu, --use_deepspeed, --use_fsdp, --use_megatron_lm, --same_network, -m, --module,
                --no_python, -q, --quiet]
@@ -106,6 +130,8 @@ launchers:
   - name: deepspeed
     title: DeepSpeed
     commands: [deepspeed]
+    defaultHostfile: /job/hostfile
+    choosesCards: true
     flagsEnd: script
     switches: [--module, --no_python]
     valueFlags: [--master_addr, --master_port]
@@ -116,6 +142,7 @@ launchers:
 
   - name: mpirun
     commands: [mpirun, mpiexec]
+    counting: mpi
     flagsEnd: script
     switches: [--allow-run-as-root, --oversubscribe, --tag-output, --report-bindings, --display-map]
     valueFlags: [-x, --bind-to, -bind-to, --map-by, -map-by]

@@ -3,6 +3,8 @@
 import math
 from collections.abc import Sequence
 
+from msgspec.structs import replace
+
 from gpuwarden.json_values import KeyPath
 from gpuwarden.kube.container import Container
 from gpuwarden.lazy import lazy
@@ -16,7 +18,7 @@ from gpuwarden.workload.launch.commands import (
 )
 from gpuwarden.workload.launch.launch import Launch
 from gpuwarden.workload.launch.launchers import Launcher, Launchers
-from gpuwarden.workload.launch.tokens import Budget
+from gpuwarden.workload.launch.shell import Budget
 from gpuwarden.workload.launch.words import Passage, Word
 
 _WAITS = ("sleep", "tail")
@@ -24,6 +26,8 @@ _FIELDS_READ = ("image", "command", "args", "env", "envFrom")
 
 
 class Readings:
+    """The containers that one review has read. Their scripts share one budget."""
+
     __slots__ = ("_budget", "_read", "launchers")
 
     def __init__(self, launchers: Launchers, most_steps: float = math.inf) -> None:
@@ -43,6 +47,8 @@ def _runs_the_same(one: Container, other: Container) -> bool:
 
 
 class Reading:
+    """What one container runs: all its commands, and the launches among them."""
+
     def __init__(self, container: Container, launchers: Launchers, budget: Budget) -> None:
         self.container = container
         self._budget = budget
@@ -61,7 +67,11 @@ class Reading:
             return read_commands(words, container, self._budget)
         # An entry point that we do not know. Most run their arguments, unless those are flags.
         runs_them = bool(words) and not words[0].text.startswith("-")
-        return Script(read_commands(words, container, self._budget).commands if runs_them else (), complete=False)
+        return (
+            replace(read_commands(words, container, self._budget), complete=False)
+            if runs_them
+            else Script((), complete=False)
+        )
 
     @property
     def launches(self) -> Sequence[Launch]:

@@ -22,7 +22,7 @@ class At(Struct, frozen=True):
 
 
 class _Secretive(Struct):
-    """Its text may hold tokens, so no repr shows it."""
+    """A record whose repr leaves out its text, which may hold tokens."""
 
     def __repr__(self) -> str:
         shown = (f"{name}={getattr(self, name)!r}" for name in self.__struct_fields__ if name != "text")
@@ -96,6 +96,6 @@ class Value(_Secretive):
 
 
 def split_assignment(word: Word) -> Value:
-    """NAME=value, or --flag=value."""
+    """Reads a word of the form NAME=value or --flag=value."""
     name, _, text = word.text.partition("=")
     return Value(text if word.unknown_from is None else None, name, word)

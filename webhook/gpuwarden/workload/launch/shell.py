@@ -1,4 +1,4 @@
-"""Splits a shell script into words and operators, in one pass and without recursion.
+"""The shell reader: splits a script into words and simple commands, in one pass and without recursion.
 
 shlex tells neither where a word stands nor whether a $ was quoted, and knows no here-documents.
 """
@@ -7,9 +7,17 @@ import math
 import re
 from collections.abc import Iterator
 
+from msgspec import Struct
+
 from gpuwarden.regex import regex
 from gpuwarden.workload.launch.words import Passage, Word
 
+_BRANCHES = frozenset(("if", "while", "until", "for", "select", "case"))
+_ENDS = frozenset(("fi", "done", "esac", "}"))
+_FILLERS = frozenset(("then", "elif", "else", "do", "!"))
+_HEADINGS = frozenset(("for", "select", "case", "function"))  # the words after these are no command
+_KEYWORDS = _BRANCHES | _ENDS | _FILLERS | _HEADINGS | {"{"}
+_TESTS = frozenset(("[", "[[", "test"))
 _TOKEN = regex(
     r"""(?:[ \t\r]|\\\r?\n)*+(?:\#[^\n]*+)?
     (?: (?P<redirection>(?:[0-9]{1,2}|&)?(?:<<<|<<-?|>>|[<>]&|>\||<>|[<>](?!\()))
@@ -22,6 +30,7 @@ _UNQUOTED = regex(r"""[^ \t\r\n;&|()<>'"`$\\]+""")
 _DOUBLE_QUOTED = regex(r'[^"`$\\]+')
 _VARIABLE = regex(r"\$(?:\w+|[@*#?$!-])?")
 _NESTING = regex(r"""\\.|\$[({]|(?<=\s)\#|[(){}'"`]""", re.DOTALL)
+_SUBSTITUTION = regex(r"[$<>]\((?!\()|`")
 _CLOSERS = {"$(": ")", "${": "}", "(": ")", '"': '"', "`": "`"}
 
 
@@ -43,8 +52,106 @@ class Budget:
             raise UnreadableError
 
 
+class Statement(Struct, frozen=True):
+    """A simple command, and whether it is sure to run."""
+
+    words: list[Word]
+    conditional: bool  # in a branch, a loop or a function, or after || or a test's &&
+    in_subshell: bool  # what it assigns is lost at the closing bracket
+
+
+class _Block(Struct, frozen=True):
+    conditional: bool
+    in_subshell: bool
+
+
+def statements(passage: Passage, budget: Budget) -> Iterator[Statement]:
+    """The simple commands of a script. If the rest is unreadable, raises UnreadableError after those before it."""
+    parser = _Parser()
+    for token in tokens(passage, budget):
+        if isinstance(token, Word):
+            parser.add(token)
+        elif statement := parser.operate(token):
+            yield statement
+    if statement := parser.finish():
+        yield statement
+
+
+def substitutions(text: str, budget: Budget) -> Iterator[str]:
+    """The scripts within a text's outermost $(...), <(...) and backticks, even where they are quoted."""
+    at = 0
+    while match := _SUBSTITUTION.search(text, at):
+        at = _after_nested(text, match.end(), "`" if match[0] == "`" else "$(", budget)
+        yield text[match.end() : at - 1]
+
+
+class _Parser:
+    def __init__(self) -> None:
+        self._blocks = [_Block(conditional=False, in_subshell=False)]
+        self._words: list[Word] = []
+        self._heading = ""  # a keyword whose words are being passed over, or "pattern" for one of a case
+        self._guarded = False  # the next command or block may not run, whatever it stands in
+
+    def add(self, word: Word) -> None:
+        text = word.text
+        if self._words or not (self._heading or text in _KEYWORDS):
+            self._words.append(word)
+        elif self._heading == "function":
+            self._heading, self._guarded = "", True
+        elif self._heading == "case" and text == "in":
+            self._heading = "pattern"
+        elif not self._heading or (self._heading, text) == ("pattern", "esac"):
+            self._heading = text if text in _HEADINGS else ""
+            if text in _ENDS:
+                self._close()
+            elif text in _BRANCHES or text == "{":
+                self._open(text)
+
+    def operate(self, operator: str) -> Statement | None:
+        words = self._words
+        if self._heading in ("case", "pattern"):
+            self._heading = "" if operator == ")" else self._heading
+            return None
+        if words and words[0].text == "[[" and words[-1].text != "]]":
+            return None  # its operators are the test's own
+        self._heading = "pattern" if operator in (";;", ";&", ";;&") else ""
+        if operator == "(":
+            self._guarded = self._guarded or bool(words)  # name() starts a function
+            self._words = []
+            self._open("(")
+            return None
+        statement = self.finish()
+        if operator == ")":
+            guarded = self._guarded and statement is None  # the function's body is yet to come
+            self._close()
+            self._guarded = guarded
+        elif operator == "||" or (operator == "&&" and words and _is_test(words[0])):
+            self._guarded = True
+        elif operator in (";", "&") or (operator == "\n" and statement):
+            self._guarded = False
+        return statement
+
+    def finish(self) -> Statement | None:
+        words, self._words, block = self._words, [], self._blocks[-1]
+        return Statement(words, block.conditional or self._guarded, block.in_subshell) if words else None
+
+    def _open(self, opener: str) -> None:
+        outer = self._blocks[-1]
+        conditional = outer.conditional or self._guarded or opener in _BRANCHES
+        self._blocks.append(_Block(conditional, outer.in_subshell or opener == "("))
+
+    def _close(self) -> None:
+        self._guarded = False
+        if len(self._blocks) > 1:
+            self._blocks.pop()
+
+
+def _is_test(word: Word) -> bool:
+    return word.text in _TESTS or word.text.startswith("((")
+
+
 def tokens(passage: Passage, budget: Budget) -> Iterator[Word | str]:
-    """Words, and operators as text. Comments, redirections and here-documents are left out."""
+    """The words of a script, and its operators as text. Comments, redirections and here-documents are left out."""
     text, at, redirection = passage.text, 0, ""
     delimiters: list[tuple[str, bool]] = []
     while at < len(text) and (match := _TOKEN.match(text, at)):

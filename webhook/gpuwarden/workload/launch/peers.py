@@ -4,6 +4,7 @@ Each sign has two forms: one in the workload, and one in the bare pods that its 
 """
 
 import re
+from collections.abc import Callable
 
 from gpuwarden.json_values import as_list, as_map, as_text, dig
 from gpuwarden.kube.kinds import group_of
@@ -11,10 +12,9 @@ from gpuwarden.kube.pod import Container, mounts, normal_path
 from gpuwarden.kube.selectors import label_text
 from gpuwarden.lazy import lazy
 from gpuwarden.regex import regex
-from gpuwarden.rules.base import RuleContext
-from gpuwarden.rules.runtime.launcher_sizes import SHARE_PROCESSES, Need
 from gpuwarden.workload.gpu_pod import GpuPod
-from gpuwarden.workload.launch.commands import Command
+from gpuwarden.workload.launch.commands import Command, Script
+from gpuwarden.workload.launch.sizes import GpuUse
 
 _LEADER_WORKER_SET = "leaderworkerset.x-k8s.io"
 _GROUP_LABEL, _GROUP_SIZE = "leaderworkerset.sigs.k8s.io/name", "leaderworkerset.sigs.k8s.io/size"
@@ -26,8 +26,6 @@ _JOINING_SCRIPT = regex(r"(?<![a-z])ray(?![a-z])|multi.?node|cluster")
 _WORKER_FIELDS = ("worker", "workerSpec", "multinode", "multiNode")
 _NUMBERED_LABELS = frozenset(("statefulset.kubernetes.io/pod-name", "batch.kubernetes.io/job-completion-index"))
 _NUMBERED_GROUPS = (_LEADER_WORKER_SET, "jobset.x-k8s.io", "batch.volcano.sh", "kubeflow.org", "trainer.kubeflow.org")
-_SPAN_ONLY_BY_FLAG = ("sglang", "tgi")
-_DEFAULT_HOSTFILE = ("/job", "/job/hostfile")
 
 
 def group_size(pod: GpuPod) -> int | None:
@@ -40,29 +38,32 @@ def group_size(pod: GpuPod) -> int | None:
 
 
 class Peers:
-    """Reads scripts, so ask only about a launch that seems wrong."""
+    """The signs that a pod works with others. Finding them reads scripts, so ask only when a count seems wrong."""
 
-    def __init__(self, pod: GpuPod, context: RuleContext) -> None:
+    def __init__(self, pod: GpuPod, read: Callable[[Container], Script]) -> None:
         self._pod = pod
-        self._context = context
+        self._read = read
 
-    def may_share(self, need: Need, container: Container) -> bool:
-        launch = need.launch
+    def may_share(self, use: GpuUse, container: Container) -> bool:
+        """Whether the launch may use the GPUs of other pods."""
+        launch = use.launch
         if "hostfile" in launch.launcher.settings:  # it starts its processes on the hosts in a file, if there is one
             nodes = launch.setting("nodes")
-            return (nodes is not None and nodes.number != 1) or self._in_cluster or _may_have_hostfile(container)
-        if need.nodes or (launch.setting("processes") and launch.launcher.name not in SHARE_PROCESSES):
+            if (nodes is not None and nodes.number != 1) or self._in_cluster:
+                return True
+            return _may_have_file(container, launch.launcher.default_hostfile)
+        if use.nodes or (launch.setting("processes") and launch.launcher.counting != "allPods"):
             return False
         if self._operator_spreads_it:
             return True
         if not launch.complete and self._is_numbered:
             return True
-        if launch.launcher.name in _SPAN_ONLY_BY_FLAG:
+        if launch.launcher.spans_pods_only_by_flag:
             return False
         if self._in_cluster or any(map(launch.variable, _CLUSTER_VARIABLES)):
             return True
         # What we cannot read may join a cluster, and accelerate finds a config file without being told.
-        in_sight = launch.launcher.server and self._context.commands(container).complete
+        in_sight = launch.launcher.server and self._read(container).complete
         return self._is_numbered and not in_sight
 
     @lazy
@@ -93,7 +94,7 @@ class Peers:
 
     def _runs_ray(self, container: Container) -> bool:
         ports = (as_map(port).get("containerPort") for port in as_list(container.raw.get("ports")))
-        return _RAY_PORT in ports or any(map(_joins_cluster, self._context.commands(container).commands))
+        return _RAY_PORT in ports or any(map(_joins_cluster, self._read(container).commands))
 
 
 def _joins_cluster(command: Command) -> bool:
@@ -103,7 +104,11 @@ def _joins_cluster(command: Command) -> bool:
     return any(name.endswith((".sh", ".py")) and _JOINING_SCRIPT.search(name) for name in names)
 
 
-def _may_have_hostfile(container: Container) -> bool:
-    if any(normal_path(as_text(mount.get("mountPath"))) in _DEFAULT_HOSTFILE for _, mount in mounts(container)):
-        return True
-    return any("/job/hostfile" in word.text for word in container.argv.words)
+def _may_have_file(container: Container, path: str | None) -> bool:
+    """Whether the container mounts this file or its folder, or names it in its command."""
+    if path is None:
+        return False
+    mounted = (normal_path(as_text(mount.get("mountPath"))) for _, mount in mounts(container))
+    return not {path, path.rpartition("/")[0]}.isdisjoint(mounted) or any(
+        path in word.text for word in container.argv.words
+    )

@@ -1,4 +1,4 @@
-"""How many GPUs a launch takes in its own pod, from the settings that launch/launchers.yaml names."""
+"""How many GPUs a launch takes in its own pod, from the settings that launchers.yaml names."""
 
 import math
 from collections.abc import Sequence
@@ -10,18 +10,16 @@ from gpuwarden.regex import regex
 from gpuwarden.workload.launch.launch import Launch
 from gpuwarden.workload.launch.words import Value
 
-# These are given the processes of all pods together. Others are given those of one pod.
-SHARE_PROCESSES = ("accelerate",)
 _GPU_DEVICES = ("auto", "cuda")
 _LOCAL_BACKENDS = ("mp", "uni")
 _OFF = ("", "0", "false", "False")
-# Without a size these take one GPU. Others take what they find, or what their model was built for.
-_DEFAULT_TO_ONE = ("vllm", "sglang")
 _PROFILE = regex(r"(?<![a-z0-9])tp([1-9][0-9]{0,3})(?:-pp([1-9][0-9]{0,3}))?(?![a-z0-9])")
 _GROUP_SIZE = regex(r"(?:-[\w-]+=)?\$[({]?LWS_GROUP_SIZE[)}]?")
 
 
 class Size(Struct, frozen=True):
+    """A setting that gives a number of GPUs, processes or pods."""
+
     setting: str
     value: Value
     number: int
@@ -31,7 +29,9 @@ class Size(Struct, frozen=True):
         return f"{self.value.spelling} {self.shown}"
 
 
-class Need(Struct, frozen=True):
+class GpuUse(Struct, frozen=True):
+    """The GPUs that a launch takes at least in one pod, and the sizes from which that follows."""
+
     launch: Launch
     factors: Sequence[Size]
     nodes: Size | None = None  # the pods that share the factors' product
@@ -48,18 +48,18 @@ class _UnknownError(Exception):
     """A size is given, but the manifest does not tell it."""
 
 
-def need_of(launch: Launch, group_size: int | None) -> Need | None:
-    """None if that is unknown, or is settled at run time. `group_size` is that of the pod's LeaderWorkerSet."""
-    if launch.launcher.name == "mpirun" or not _runs_on_local_gpus(launch):  # MPI's ranks go where the slots are
+def gpu_use(launch: Launch, group_size: int | None) -> GpuUse | None:
+    """The GPUs that a launch takes, unless only run time tells. `group_size` is that of its LeaderWorkerSet."""
+    if launch.launcher.counting == "mpi" or not _runs_on_local_gpus(launch):  # MPI's ranks go where the slots are
         return None
     try:
         processes = _size(launch, "processes")
-        if processes and launch.launcher.name not in SHARE_PROCESSES:
-            return Need(launch, [processes])
+        if processes and launch.launcher.counting != "allPods":
+            return GpuUse(launch, [processes])
         nodes = _nodes(launch, group_size)
         if processes:
-            return Need(launch, [processes], nodes) if launch.setting("nodes") or launch.flags_complete else None
-        return _parallel_need(launch, nodes)
+            return GpuUse(launch, [processes], nodes) if launch.setting("nodes") or launch.flags_complete else None
+        return _parallel_use(launch, nodes)
     except _UnknownError:
         return None
 
@@ -76,7 +76,7 @@ def _runs_on_local_gpus(launch: Launch) -> bool:
     return not any(word.text.rpartition("=")[2] == "gloo" for word in launch.command.words)
 
 
-def _parallel_need(launch: Launch, nodes: Size | None) -> Need | None:
+def _parallel_use(launch: Launch, nodes: Size | None) -> GpuUse | None:
     if (multi_node := launch.setting("multiNode")) and multi_node.text not in _OFF and not nodes:
         return None
     if nodes and launch.setting("dataParallelLocal"):
@@ -87,13 +87,13 @@ def _parallel_need(launch: Launch, nodes: Size | None) -> Need | None:
         if sharded.text != "true":
             return None
         if not factors and launch.complete:
-            return Need(launch, [Size("sharded", sharded, 2, "true")])
+            return GpuUse(launch, [Size("sharded", sharded, 2, "true")])
     factors = factors or _profile(launch)
     if nodes and math.prod(factor.number for factor in factors) % nodes.number:
         return None
     first_gpu = _size(launch, "firstGpu", least=0)
     first_gpu = first_gpu if first_gpu and first_gpu.number else None
-    return Need(launch, factors, nodes, first_gpu, exact=not first_gpu and _is_exact(launch, factors))
+    return GpuUse(launch, factors, nodes, first_gpu, exact=not first_gpu and _is_exact(launch, factors))
 
 
 def _local_replicas(launch: Launch, nodes: Size | None) -> tuple[str, ...]:
@@ -109,7 +109,7 @@ def _is_exact(launch: Launch, factors: Sequence[Size]) -> bool:
     settings = {factor.setting for factor in factors}
     if launch.setting("profile"):
         return "profile" in settings
-    return "tensorParallel" in settings or launch.launcher.name in _DEFAULT_TO_ONE
+    return "tensorParallel" in settings or bool(launch.launcher.defaults_to_one_gpu)
 
 
 def _profile(launch: Launch) -> list[Size]:
@@ -120,7 +120,7 @@ def _profile(launch: Launch) -> list[Size]:
 
 
 def _nodes(launch: Launch, group_size: int | None) -> Size | None:
-    """None for a single pod."""
+    """The number of pods that share the launch. None for a single pod."""
     value = launch.setting("nodes")
     if value and value.text is None and group_size and _is_group_size(launch, value):
         nodes: Size | None = Size("nodes", value, group_size, str(group_size))

@@ -1,0 +1,237 @@
+"""The NVIDIA cards and drivers of an inventory's nodes, and which of them a pod can be scheduled on."""
+
+import math
+from collections.abc import Callable, Collection, Iterable
+from weakref import WeakKeyDictionary
+
+from msgspec import Struct
+
+from gpuwarden.catalogue.instance_types import InstanceTypes
+from gpuwarden.catalogue.models import GFD_LABEL, Catalogue, Model
+from gpuwarden.cluster.inventory.affinity_builder import AffinityBuilder
+from gpuwarden.cluster.inventory.fit import NodeFit, counts_by_allocatable
+from gpuwarden.cluster.inventory.inventory import Inventory
+from gpuwarden.cluster.inventory.pool import Pool
+from gpuwarden.cluster.inventory.templates import INSTANCE_TYPE, listed_values, present_key
+from gpuwarden.kube.selectors import NodeSelectorTerm, Requirement
+from gpuwarden.lazy import lazy
+from gpuwarden.wording import clip
+from gpuwarden.workload.gpu_pod import GpuPod
+
+# By major version of CUDA, the first driver branch that runs all its minor versions.
+FIRST_DRIVER = {11: 450, 12: 525, 13: 580}
+_CAPABILITY_LABELS = ("nvidia.com/gpu.compute.major", "nvidia.com/gpu.compute.minor")
+# GPU Feature Discovery's labels, each followed by its deprecated name.
+_DRIVER_LABELS = ("nvidia.com/cuda.driver-version.major", "nvidia.com/cuda.driver.major")
+_CUDA_LABELS = ("nvidia.com/cuda.runtime-version.major", "nvidia.com/cuda.runtime.major")
+_PLACES_SHOWN = 3
+
+
+class Hardware(Struct, frozen=True):
+    """A card with its compute capability, or a driver with the newest major version of CUDA that it runs."""
+
+    description: str
+    level: float
+
+
+class Levels(Struct, frozen=True):
+    """A range of compute capabilities, or of CUDA's major versions."""
+
+    lowest: float = 0
+    highest: float = math.inf
+
+    def admits(self, hardware: Hardware) -> bool:
+        return self.lowest <= hardware.level <= self.highest
+
+
+class Unsuited(Struct, frozen=True):
+    """The pools or cards that a pod can be scheduled on, and that will not do."""
+
+    places: tuple[str, ...]  # enough of them for a message
+    everywhere: bool  # the pod can land on no other
+    sure: bool  # and nothing that we cannot see will add one
+
+    def __str__(self) -> str:
+        shown = ", ".join(self.places[:_PLACES_SHOWN]) + " and others" * (len(self.places) > _PLACES_SHOWN)
+        return f"the pod {'can land only' if self.everywhere else 'may land'} on {shown}"
+
+
+class PodHardware:
+    """The cards and drivers that one pod may get. Nothing is worked out before it is asked for, and nothing twice."""
+
+    def __init__(
+        self,
+        pod: GpuPod,
+        builder: AffinityBuilder,
+        catalogue: Catalogue,
+        instance_types: InstanceTypes,
+        *,
+        model_label: str | None,
+        queued: bool,
+        is_patch: bool,
+    ) -> None:
+        self._pod = pod
+        self._builder = builder
+        self._catalogue = catalogue
+        self._instance_types = instance_types
+        self._model_label = model_label
+        self._queued = queued
+        self._is_patch = is_patch
+        self._answers: dict[tuple[str, Levels], Unsuited | None] = {}
+
+    def cards_outside(self, levels: Levels) -> Unsuited | None:
+        if ("cards", levels) not in self._answers:
+            self._answers["cards", levels] = self._unless_steered(self._cards_outside(levels))
+        return self._answers["cards", levels]
+
+    def drivers_outside(self, levels: Levels) -> Unsuited | None:
+        if ("drivers", levels) not in self._answers:
+            found = self._in_pools(_drivers_in(self._builder.inventory), levels)
+            self._answers["drivers", levels] = self._unless_steered(found)
+        return self._answers["drivers", levels]
+
+    def _cards_outside(self, levels: Levels) -> Unsuited | None:
+        inventory = self._builder.inventory
+        places = tuple(f"({card.description})" for card in self._selected_cards if card and not levels.admits(card))
+        everywhere = len(places) == len(self._selected_cards)
+        if places and (everywhere or inventory.stale or not inventory.gpu_pools):
+            return Unsuited(tuple(f"a card that it selects {place}" for place in places), everywhere, everywhere)
+        return self._in_pools(_cards_in(inventory, self._model_label), levels)
+
+    def _unless_steered(self, found: Unsuited | None) -> Unsuited | None:
+        """Drops what a queue, a card-sharing scheduler or a patch's base may avoid, by choosing the good nodes."""
+        if found is None or found.everywhere:
+            return found
+        return None if self._is_patch or self._queued or not counts_by_allocatable(self._pod) else found
+
+    @lazy
+    def _selected_cards(self) -> list[Hardware | None]:
+        """The cards that the pod's selectors name. None stands for any that they allow and do not name."""
+        return list(dict.fromkeys(card for term in self._pod.placements() for card in self._cards_of_term(term)))
+
+    def _cards_of_term(self, term: NodeSelectorTerm) -> Iterable[Hardware | None]:
+        naming = {INSTANCE_TYPE, *self._builder.labels(self._model_label)}
+        by_key: dict[str, list[Requirement]] = {}
+        for requirement in term:
+            if (key := present_key(requirement.key)) in naming:
+                by_key.setdefault(key, []).append(requirement)
+        choices = (
+            {self._card_named(key, value): None for value in values}
+            for key, requirements in by_key.items()
+            if (values := listed_values(requirements)) is not None
+        )
+        # A node must meet every label, so a card must be allowed by each that names only known ones.
+        known, *others = sorted(choices, key=lambda cards: None in cards) or [{None: None}]
+        return [card for card in known if all(None in other or card in other for other in others)]
+
+    def _card_named(self, key: str, value: str) -> Hardware | None:
+        if key == INSTANCE_TYPE:
+            value = next((each.model for each in self._instance_types.named(value)), "")
+        return _card_of(self._catalogue.identify(value, key))
+
+    def _in_pools(self, hardware: "_NodeHardware", levels: Levels) -> Unsuited | None:
+        inventory = self._builder.inventory
+        if inventory.stale or not (unsuited := hardware.outside(levels)):
+            return None
+        fit = NodeFit(self._pod, inventory)
+        places: dict[str, None] = {}
+        elsewhere = False
+        # A queue adds its flavor's tolerations. Where only taints are in the way, the author will add them.
+        heeds_taints = not self._queued and any(fit.fitting(tolerable=()))
+        for pool in inventory.index.pools_in(inventory.index.selecting(fit.placements)):
+            found = unsuited.get(pool, {})
+            suited = pool.everyone & ~sum(found.values())
+            # Weighing the pod against a pool is the costly part, so it is done only where it could tell us more.
+            if (suited and not elsewhere) or (found and len(places) <= _PLACES_SHOWN):
+                nodes = 0 if heeds_taints and fit.untolerated_taints(pool) else self._nodes_in(pool, fit)
+                elsewhere = elsewhere or bool(nodes & suited)
+                places |= {f"{pool.title} ({each.description})": None for each in found if nodes & found[each]}
+        if not places:
+            return None
+        everywhere = not elsewhere and all(
+            fit.untolerated_taints(pool) and not self._queued for pool in fit.unknown_pools()
+        )
+        unseen_pools = inventory.autoscaled and not inventory.has_templates
+        return Unsuited(tuple(places)[: _PLACES_SHOWN + 1], everywhere, everywhere and not unseen_pools)
+
+    def _nodes_in(self, pool: Pool, fit: NodeFit) -> int:
+        if counts_by_allocatable(self._pod):
+            return fit.large_enough(pool, fit.selected(pool))
+        return fit.selected(pool) if any(map(pool.most, self._builder.inventory.accelerators)) else 0
+
+
+class _NodeHardware:
+    """The cards, or the drivers, of one inventory, read once. Nodes whose labels do not tell are left out."""
+
+    def __init__(self, pools: Iterable[Pool], read: Callable[[Pool], dict[Hardware, int]]) -> None:
+        self._nodes_with = {pool: read(pool) for pool in pools}
+        self._outside: dict[Levels, dict[Pool, dict[Hardware, int]]] = {}  # levels come from our tables, so are few
+
+    def outside(self, levels: Levels) -> dict[Pool, dict[Hardware, int]]:
+        """For each pool that has any, the hardware that will not do and the nodes that have it."""
+        if levels not in self._outside:
+            self._outside[levels] = {
+                pool: found
+                for pool, hardware in self._nodes_with.items()
+                if (found := {each: nodes for each, nodes in hardware.items() if not levels.admits(each)})
+            }
+        return self._outside[levels]
+
+
+_cards: WeakKeyDictionary[Inventory, dict[str | None, _NodeHardware]] = WeakKeyDictionary()
+_drivers: WeakKeyDictionary[Inventory, _NodeHardware] = WeakKeyDictionary()
+
+
+def _cards_in(inventory: Inventory, model_label: str | None) -> _NodeHardware:
+    by_label = _cards.setdefault(inventory, {})
+    if model_label not in by_label:
+        by_label[model_label] = _NodeHardware(inventory.gpu_pools, lambda pool: _cards_of(pool, model_label))
+    return by_label[model_label]
+
+
+def _drivers_in(inventory: Inventory) -> _NodeHardware:
+    if inventory not in _drivers:
+        _drivers[inventory] = _NodeHardware(inventory.gpu_pools, _drivers_of)
+    return _drivers[inventory]
+
+
+def _card_of(models: Collection[Model]) -> Hardware | None:
+    """The card that a name stands for, if all the models that it can mean have the same, known capability."""
+    capabilities = {model.capability for model in models}
+    if len(capabilities) != 1 or not (capability := capabilities.pop()):
+        return None
+    return Hardware(f"{min(model.name for model in models).upper()}, {capability:.1f}", capability)
+
+
+def _cards_of(pool: Pool, model_label: str | None) -> dict[Hardware, int]:
+    card = _card_of(pool.models(model_label))
+    major, minor = (pool.labels.get(key, "") for key in _CAPABILITY_LABELS)
+    if _is_number(major) and _is_number(minor) and int(major):
+        capability = float(f"{major}.{minor}")
+        if card is None or card.level != capability:  # the node's own word beats the catalogue's
+            card = Hardware(f"{clip(pool.labels.get(GFD_LABEL, 'a card'))}, {capability:.1f}", capability)
+    return {card: pool.everyone} if card else {}
+
+
+def _drivers_of(pool: Pool) -> dict[Hardware, int]:
+    """A pool's drivers, each with its nodes. There are several while an upgrade is under way."""
+    found: dict[Hardware, int] = {}
+    unread = pool.everyone
+    for key in (*_DRIVER_LABELS, *_CUDA_LABELS):
+        for value in filter(_is_number, pool.values_of(key)):
+            if int(value) and (nodes := unread & pool.meeting(Requirement(key, "In", (value,)))):
+                driver = _driver(key, int(value))
+                found[driver] = found.get(driver, 0) | nodes
+                unread &= ~nodes
+    return found
+
+
+def _driver(key: str, number: int) -> Hardware:
+    if key in _CUDA_LABELS:
+        return Hardware(f"a driver for CUDA {number}", number)
+    runs = (major for major, first in FIRST_DRIVER.items() if number >= first)
+    return Hardware(f"driver {number}", max(runs, default=min(FIRST_DRIVER) - 1))
+
+
+def _is_number(text: str) -> bool:
+    return text.isascii() and text.isdecimal() and len(text) < 5

@@ -1,0 +1,124 @@
+"""An MPIJob's hosts and slots, and the ranks that its mpirun starts in them."""
+
+import re
+from collections.abc import Sequence
+from itertools import pairwise
+
+from msgspec import Struct
+
+from gpuwarden.json_values import KeyPath, as_map, as_text, dig, existing_part
+from gpuwarden.kube.container import Container
+from gpuwarden.kube.pod_counts import read_count
+from gpuwarden.regex import regex
+from gpuwarden.workload.gpu_workload import Member
+from gpuwarden.workload.launch.launch import Launch
+from gpuwarden.workload.launch.operators import LaunchesOf, main_container, root_of
+from gpuwarden.workload.launch.words import Value
+
+_OPERATORS_HOSTFILE = "/etc/mpi/hostfile"
+_PER_NODE = regex(r"ppr:([0-9]{1,6}):node(:.*)?", re.IGNORECASE)
+# Open MPI's parameters, as a flag or a variable, that change which hosts there are or how they are filled.
+_PLACEMENT_PARAMETER = regex(r"oversubscribe|rmaps|default_hostfile|default_dash_host", re.IGNORECASE)
+
+
+class MpiJob(Struct, frozen=True):
+    """An MPIJob whose ranks go where its operator's hostfile says."""
+
+    worker: Member
+    slots: int  # on each host
+    slots_path: KeyPath
+    hosts: int
+    runs: Sequence[Launch]  # of mpirun, in the launcher's pod
+    only_mpirun: bool  # another launcher may be told to use fewer than all the slots
+    open_mpi: bool  # only Open MPI is known to refuse more ranks than slots
+    names_its_mpi: bool  # before v2beta1, the image decides which MPI it is
+
+    @property
+    def ranks_on_one_worker(self) -> int:
+        """The most ranks that are known to land on one worker."""
+        return (
+            max((_on_one_worker(run, self.slots) for run in self.runs), default=self.slots) if self.only_mpirun else 0
+        )
+
+
+def read_mpi_job(members: Sequence[Member], launches_of: LaunchesOf) -> MpiJob | None:
+    """Reads the MPIJob that these pod sets make up. None unless its hosts and slots are known, and decide."""
+    obj, root = members[0].pod.object, root_of(members[0])
+    specs = (*root, "spec", "mpiReplicaSpecs")
+    roles = {each.pod.path[len(specs)]: each for each in members if each.pod.path[: len(specs)] == specs}
+    slots_path = (*root, "spec", "slotsPerWorker")
+    worker, slots = roles.get("Worker"), read_count(obj, slots_path, 1)
+    if worker is None or not worker.pod_set.count or not slots or main_container(worker) is None:
+        return None
+    launcher = main_container(roles["Launcher"]) if "Launcher" in roles else None
+    launches = launches_of(launcher) if launcher else ()
+    runs = [launch for launch in launches if launch.launcher.counting == "mpi"]
+    if (launcher and _changes_placement(launcher)) or not all(map(_fills_the_hostfile, runs)):
+        return None
+    spec = as_map(dig(obj, (*root, "spec")))
+    return MpiJob(
+        worker,
+        slots,
+        existing_part(obj, slots_path),
+        hosts=worker.pod_set.count + (spec.get("runLauncherAsWorker") is True),
+        runs=runs,
+        only_mpirun=len(runs) == len(launches),
+        open_mpi=spec.get("mpiImplementation") in (None, "OpenMPI"),
+        names_its_mpi=as_text(dig(obj, (*root, "apiVersion"))).endswith("/v2beta1"),
+    )
+
+
+def ranks_of(run: Launch) -> Value | None:
+    """The flag that gives the number of ranks. Many programs have `-n` and `-c` too, so those must be mpirun's."""
+    if value := run.flag("-np", "--np"):
+        return value
+    return _if_mpiruns_own(run, run.setting("processes"))
+
+
+def ranks_per_node(run: Launch) -> tuple[int | None, Value] | None:
+    """The number of ranks for each host, with the flag that gives it."""
+    if value := _if_mpiruns_own(run, run.setting("processesPerNode")):
+        return value.number, value
+    mapping = run.flag("--map-by", "-map-by")
+    match = _PER_NODE.fullmatch(mapping.text or "") if mapping else None
+    return (int(match[1]), mapping) if match and mapping else None
+
+
+def _changes_placement(launcher: Container) -> bool:
+    return any(map(_PLACEMENT_PARAMETER.search, [*launcher.env, *(word.text for word in launcher.argv.words)]))
+
+
+def _fills_the_hostfile(run: Launch) -> bool:
+    """Whether all its flags are in sight, and leave it to the operator's hostfile where ranks go."""
+    hostfile = run.setting("hostfile")
+    if not run.flags_complete or (hostfile and hostfile.text != _OPERATORS_HOSTFILE):
+        return False
+    if run.flag("-H", "-host", "--host", "-hosts", "-f", "-rf", "--rankfile", "--app", "-ppn", "-genv"):
+        return False
+    return all(word.text != ":" for word in run.command.words)  # it separates programs, each with its own ranks
+
+
+def _if_mpiruns_own(run: Launch, value: Value | None) -> Value | None:
+    """The value, if it is sure to come before the program. After a flag that the table lacks, that is unknown."""
+    launcher = run.launcher
+    take_values = {*launcher.value_flags, *launcher.pair_flags}
+    take_values.update(flag for setting in launcher.settings.values() for flag in setting.flags)
+    for flag, following in pairwise(run.command.words):
+        if value is None or flag is value.word:
+            break
+        is_unknown = flag.text.startswith("-") and "=" not in flag.text and flag.text not in take_values
+        if is_unknown and not following.text.startswith("-"):
+            return None
+    return value
+
+
+def _on_one_worker(run: Launch, slots: int) -> int:
+    if per_node := ranks_per_node(run):
+        return per_node[0] or 0
+    mapping = run.flag("--map-by", "-map-by")
+    if (mapping and mapping.text != "slot") or run.setting("processesPerNode") or run.flag("-pernode", "--pernode"):
+        return 0
+    if run.setting("processes") is None:
+        return slots
+    ranks = ranks_of(run)
+    return min(ranks.number or 0, slots) if ranks else 0
