@@ -122,6 +122,14 @@ def test_a_rule_is_blamed_only_for_a_failure_that_is_its_symptom():
     assert reasons(with_container(waiting("ErrImagePull"), main=TWO_ON_ONE))[0].rule == ""
 
 
+def test_a_finding_with_which_many_pods_run_well_is_blamed_only_if_no_other_is():
+    def blamed(ranks):
+        main = {"command": ["vllm", "serve", "m", "--tensor-parallel-size", ranks]}
+        return [each.rule for each in reasons(crash_looping(gpus=2, main=main))]
+
+    assert (blamed("2"), blamed("4")) == (["shared-memory"], ["launcher-gpu-count"])
+
+
 def test_a_finding_about_another_container_is_not_blamed():
     obj = crash_looping(more=[container({GPU: "1"}, name="server", **TWO_ON_ONE)])
     assert [each.rule for each in reasons(obj)] == [""]

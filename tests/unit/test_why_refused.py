@@ -3,7 +3,7 @@
 import pytest
 
 from tests.diagnosis import ago, causes, controller, event, pending, reasons, running, thing
-from tests.support import GPU, pod
+from tests.support import GPU, compiled, pod
 
 DENIED = 'admission webhook "a.example.com" denied the request: no'
 FORBIDDEN = 'pods "w-" is forbidden: '
@@ -113,6 +113,23 @@ def test_only_the_latest_event_of_this_very_object_counts():
 def test_a_refusal_is_history_once_no_pod_is_wanted(fields):
     job = controller(**fields)
     assert "refused" not in causes(job, event(job, DENIED))
+
+
+@pytest.mark.parametrize(
+    ("row", "spec", "annotations", "stands"),
+    [
+        ({}, {}, {}, True),
+        ({}, {"suspend": True}, {}, False),
+        ({"suspend": "spec.paused"}, {"paused": True}, {}, False),
+        ({"suspend": "spec.paused"}, {"suspend": True}, {}, True),
+        ({"stopAnnotation": "stopped"}, {}, {"stopped": ""}, False),
+    ],
+)
+def test_a_policy_can_say_how_its_own_kind_is_stopped(row, spec, annotations, stands):
+    policy = compiled(workloads=[{"group": "example.com", "kind": "Run", "templates": ["spec.template"], **row}])
+    spec = {"template": {"spec": pod({GPU: 1})["spec"]}, **spec}
+    run = thing("example.com/v1", "Run", "w", metadata={"annotations": annotations}, spec=spec)
+    assert ("refused" in causes(run, event(run, DENIED), policy=policy)) is stands
 
 
 def test_a_pod_that_the_status_does_not_count_yet_fills_the_job():

@@ -150,6 +150,13 @@ def test_with_no_node_in_service_the_remedy_is_to_uncordon_one():
     assert reason.remedy == 'ask the platform team to uncordon or repair node "n1", and to end pod ml/holder on it'
 
 
+@pytest.mark.parametrize(("most", "remedy"), [(3, "wait for a new node"), (1, "ask the platform team to uncordon")])
+def test_with_no_node_in_service_a_new_one_is_waited_for_only_if_the_pool_can_grow(most, remedy):
+    pool = {"name": "gpus", "maxNodes": most, "labels": {"pool": "gpus"}, "allocatable": {GPU: 8}}
+    [reason] = reasons(pending(), gpu_node(labels={"pool": "gpus"}, cordoned=True), policy=compiled(pools=[pool]))
+    assert reason.remedy.startswith(remedy)
+
+
 @pytest.mark.parametrize(
     ("most", "words"), [(3, 'pool "gpus" can still grow, from 1 to 3 nodes'), (1, 'pool "gpus" cannot grow')]
 )

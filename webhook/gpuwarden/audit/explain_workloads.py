@@ -13,8 +13,8 @@ from gpuwarden.diagnosis.explain import explain
 from gpuwarden.diagnosis.reason import Explanation
 from gpuwarden.documents.problems import UserError
 from gpuwarden.json_values import JsonMap
-from gpuwarden.kube.identity import name_of, reference_to
-from gpuwarden.kube.kinds import BUILT_IN, CUSTOM
+from gpuwarden.kube.identity import is_pod, name_of, reference_to
+from gpuwarden.kube.kinds import POD
 from gpuwarden.policy.compiled import Policy
 from gpuwarden.wording import listing, near_miss, quote
 
@@ -29,7 +29,7 @@ def explain_workloads(
         cluster.take(listed)
     for listed in survey.pods(ended=True):
         cluster.take(listed)
-    if not lister.saw_any("Pod") and not (asked and all(obj["kind"] == "Pod" for obj in asked)):
+    if not lister.saw_any("Pod") and not (asked and all(map(is_pod, asked))):
         raise ApiError(FORBIDDEN, "; ".join(each.message for each in lister.problems if each.file == "pods"))
     if not asked:
         return [explain(case) for case in cluster.cases.of_gpu_workloads()]
@@ -95,8 +95,8 @@ def _resource(lister: Lister, policy: Policy, spelling: str) -> Resource:
 
 def _workload_resources(lister: Lister, policy: Policy) -> Iterator[Resource]:
     """The kinds of workload that the cluster serves. Built-in ones come first, so that `job` is not Volcano's."""
-    kinds = [("", "Pod"), *((each.group, each.kind) for each in (*BUILT_IN, *CUSTOM, *policy.workloads.custom))]
-    return filter(None, (lister.find(group, kind) for group, kind in kinds))
+    rows = sorted([POD, *policy.workloads.all()], key=lambda row: not row.built_in)
+    return filter(None, (lister.find(row.group, row.kind) for row in rows))
 
 
 def _names(resource: Resource) -> tuple[str, ...]:

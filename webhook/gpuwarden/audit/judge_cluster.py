@@ -112,7 +112,7 @@ class Audit:
         return AuditReport(
             self._result(),
             sorted(self._stuck.values()),
-            usage.holdings(),
+            usage.by_namespace(),
             usage.capacity(with_own=saw_some),
             passed=self._passed(),
             waiting=waiting,

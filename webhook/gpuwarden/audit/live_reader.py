@@ -9,7 +9,7 @@ from gpuwarden.cluster.facts.snapshot import ClusterSnapshot
 from gpuwarden.diagnosis.case import Cases
 from gpuwarden.diagnosis.node_info import NodeInfos, PodInfo, PodInfoReader
 from gpuwarden.json_values import JsonMap
-from gpuwarden.kube.identity import ObjectReference, controller_of, name_of
+from gpuwarden.kube.identity import ObjectReference, controller_of, is_pod, name_of
 from gpuwarden.kube.pod import has_ended
 from gpuwarden.lazy import lazy
 from gpuwarden.policy.compiled import Policy
@@ -33,7 +33,7 @@ class LiveClusterReader:
         obj = listed.object
         top, owners = self._whole_lineage(listed)
         self.cases.add(obj, top, owners)
-        if obj["apiVersion"] == "v1" and obj["kind"] == "Pod" and not has_ended(obj):
+        if is_pod(obj) and not has_ended(obj):
             self._pods.setdefault(listed.request.namespace, []).append(self._pod_reader.read(obj, top))
 
     def objects(self, group: str, kind: str, namespace: str = "") -> Sequence[JsonMap] | None:

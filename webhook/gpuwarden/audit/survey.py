@@ -11,8 +11,8 @@ from gpuwarden.cluster.facts.snapshot import ClusterSnapshot
 from gpuwarden.cluster.facts.table import CLAIMS, WATCHED_KINDS
 from gpuwarden.engine import Origin, Request
 from gpuwarden.json_values import JsonMap, dig
-from gpuwarden.kube.identity import ObjectReference, controller_of, namespace_of, reference_to
-from gpuwarden.kube.kinds import BUILT_IN, CUSTOM, claim_spec_path
+from gpuwarden.kube.identity import ObjectReference, controller_of, is_pod, namespace_of, reference_to
+from gpuwarden.kube.kinds import claim_spec_path
 from gpuwarden.kube.pod import has_ended
 from gpuwarden.policy.compiled import Policy
 from gpuwarden.rules import RULES
@@ -39,7 +39,7 @@ def _known(obj: JsonMap) -> _Known:
 
 
 def _needs_no_verdict(obj: JsonMap, owner: JsonMap) -> bool:
-    if claim_spec_path(obj) and owner and owner.get("kind") == "Pod":
+    if claim_spec_path(obj) and is_pod(owner):
         return True  # made from a template, which is judged itself
     return bool(dig(obj, ("status", "completionTime")) or (owner and dig(obj, ("spec", "replicas")) == 0))
 
@@ -78,9 +78,8 @@ class Survey:
 
     def _objects(self, policies: tuple[Policy, ...]) -> Iterator[JsonMap]:
         lister = self._lister
-        taught = [kind for policy in policies for kind in policy.workloads.custom]
         kinds = [(kind.group, kind.kind) for kind in CLAIMS]  # claims are judged, as well as being facts
-        kinds += [(kind.group, kind.kind) for kind in (*taught, *CUSTOM, *BUILT_IN)]
+        kinds += [(row.group, row.kind) for policy in policies for row in policy.workloads.all()]
         for group, kind in dict.fromkeys(kinds):
             yield from lister.objects(lister.find(group, kind))
         subjects = [check.subject for rule in RULES.values() for check in rule.checks]

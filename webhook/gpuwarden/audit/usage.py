@@ -13,7 +13,7 @@ from gpuwarden.diagnosis.node_info import CORDON, NodeInfo, NodeInfos, PodInfo
 from gpuwarden.kube.identity import ObjectReference
 from gpuwarden.kube.quantity import Amount, parse_quantity, show_amount
 from gpuwarden.kube.quota import Quota
-from gpuwarden.report.audit_report import Capacity, Holding, NodeGpus, OldHolder, Team
+from gpuwarden.report.audit_report import Capacity, NamespaceUsage, NodeGpus, OldHolder, Team
 from gpuwarden.workload.container_gpus import in_devices
 
 _OLDEST_SHOWN = 10
@@ -41,9 +41,9 @@ class Usage:
     def least_requests(self) -> dict[str, str]:
         return {_COMPUTE[name]: show_amount(name, amount) for name, amount in self._least.items() if amount}
 
-    def holdings(self) -> list[Holding]:
+    def by_namespace(self) -> list[NamespaceUsage]:
         return sorted(
-            Holding(
+            NamespaceUsage(
                 namespace,
                 pool.name if pool else "unknown",
                 pool.model_name if pool else "unknown",

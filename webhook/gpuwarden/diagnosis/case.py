@@ -13,8 +13,8 @@ from gpuwarden.diagnosis.node_info import PodInfo, gpu_pod
 from gpuwarden.diagnosis.pod_status import RECENT, STARTING, has_failed, untroubled_state
 from gpuwarden.engine import Finding, Origin, Phase, Request, evaluate
 from gpuwarden.json_values import JsonMap, as_list, as_text, dig
-from gpuwarden.kube.identity import ObjectReference, name_of, namespace_of, reference_to
-from gpuwarden.kube.kinds import group_of
+from gpuwarden.kube.identity import ObjectReference, is_pod, name_of, namespace_of, reference_to
+from gpuwarden.kube.kinds import KnownKinds, group_of
 from gpuwarden.kube.pod import unbound
 from gpuwarden.lazy import lazy
 from gpuwarden.rules.context import claims_in
@@ -53,6 +53,14 @@ class Case(Struct, dict=True):
     def namespace(self) -> str:
         return self.subject.namespace
 
+    @property
+    def kinds(self) -> KnownKinds:
+        return self.cluster.policy.workloads
+
+    @property
+    def is_one_pod(self) -> bool:
+        return is_pod({"apiVersion": self.subject.api_version, "kind": self.subject.kind})
+
     @lazy
     def unbound_pods(self) -> list[JsonMap]:
         return [pod for pod in self.pods if not pod["spec"].get("nodeName") and not has_failed(pod)]
@@ -90,10 +98,9 @@ class Case(Struct, dict=True):
 
     def findings(self, obj: JsonMap) -> list[Finding]:
         """What the default rules say of a part, or of a pod as it is, leaving out what a fix would mend."""
-        is_pod = obj["kind"] == "Pod"
-        phase = Phase.VALIDATE if is_pod else Phase.MUTATE
+        obj, phase = (unbound(obj), Phase.VALIDATE) if is_pod(obj) else (obj, Phase.MUTATE)
         request = Request(self.namespace, self.cluster.now.date(), phase, Origin.API)
-        verdict = evaluate(unbound(obj) if is_pod else obj, request, self.cluster.policy, self.cluster.facts)
+        verdict = evaluate(obj, request, self.cluster.policy, self.cluster.facts)
         return [finding for finding in verdict.findings if finding.action != "fix"]
 
 
@@ -121,17 +128,16 @@ class Cases:
 
     def add(self, obj: JsonMap, top: ObjectReference, owners: Sequence[str]) -> None:
         """Files an object under its topmost owner. One that describes no pods is passed over."""
-        is_pod = obj["apiVersion"] == "v1" and obj["kind"] == "Pod"
-        if not is_pod and not self._cluster.policy.workloads.find(group_of(obj), obj["kind"]):
+        if not is_pod(obj) and not self._cluster.policy.workloads.find(group_of(obj), obj["kind"]):
             return
         family = self._families.setdefault(top, _Family())
         family.uses_gpus = family.uses_gpus or self._uses_gpus(obj)
         lineage = (obj["metadata"]["uid"], *owners)
-        if is_pod and (state := untroubled_state(obj)):
+        if is_pod(obj) and (state := untroubled_state(obj)):
             family.pods.append(_Kept(name_of(obj), lineage, state=state))
             return
         kept = _Kept(name_of(obj), lineage, msgspec.json.encode(obj))
-        (family.pods if is_pod else family.parts).append(kept)
+        (family.pods if is_pod(obj) else family.parts).append(kept)
 
     def of_gpu_workloads(self) -> Iterator[Case]:
         for top, family in sorted(self._families.items(), key=lambda each: (each[0].namespace, each[0].name)):

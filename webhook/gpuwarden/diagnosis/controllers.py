@@ -3,13 +3,13 @@
 All that is particular to the status of Kubernetes' own controllers is here.
 """
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from datetime import datetime
 
 from gpuwarden.json_values import JsonMap, KeyPath, as_list, as_map, as_text, dig
 from gpuwarden.kube.conditions import condition_of
-from gpuwarden.kube.identity import name_of
-from gpuwarden.kube.kinds import group_of
+from gpuwarden.kube.identity import controller_of, name_of
+from gpuwarden.kube.kinds import KnownKinds
 from gpuwarden.kube.times import read_time
 from gpuwarden.kube.workload import Workload
 from gpuwarden.policy.compiled import Policy
@@ -21,8 +21,8 @@ _ENDINGS = {
 # Where operators say that a job has ended, besides its conditions.
 _PHASES = (("phase",), ("jobDeploymentStatus",), ("state", "phase"), ("applicationState", "state"))
 _LAST_SUCCESS = ("status", "lastSuccessfulTime")
-_SUSPEND = (("spec", "suspend"), ("spec", "runPolicy", "suspend"), ("spec", "rayClusterConfig", "suspend"))
-_STOPPED_NOTEBOOK = ("metadata", "annotations", "kubeflow-resource-stopped")
+_SHIPPED_KINDS = KnownKinds()
+_USUAL_SUSPEND_PATHS = tuple(dict.fromkeys(filter(None, (row.suspend_path for row in _SHIPPED_KINDS.all()))))
 
 
 def has_finished(obj: JsonMap) -> bool:
@@ -41,22 +41,24 @@ def final_failure(obj: JsonMap) -> JsonMap:
 
 def is_built_in(obj: JsonMap) -> bool:
     """Whether its controller is one of Kubernetes' own, which count their pods in their status."""
-    return group_of(obj) in ("", "apps", "batch")
+    return _SHIPPED_KINDS.row_of(obj).built_in
 
 
-def suspended_at(obj: JsonMap) -> KeyPath | None:
-    """The field that tells its controller to make no pods."""
-    return next((path for path in _SUSPEND if dig(obj, path) is True), None)
+def suspended_at(obj: JsonMap, kinds: KnownKinds = _SHIPPED_KINDS) -> KeyPath | None:
+    """The field that now tells its controller to make no pods. If its row names none, those of other kinds count."""
+    own = kinds.row_of(obj).suspend_path
+    return next((path for path in ((own,) if own else _USUAL_SUSPEND_PATHS) if dig(obj, path) is True), None)
 
 
-def is_over(obj: JsonMap) -> bool:
+def is_over(obj: JsonMap, kinds: KnownKinds = _SHIPPED_KINDS) -> bool:
     """Whether nobody expects pods of it any more."""
-    return has_finished(obj) or "deletionTimestamp" in obj["metadata"] or dig(obj, _STOPPED_NOTEBOOK) is not None
+    is_stopped = dig(obj, ("metadata", "annotations", kinds.row_of(obj).stop_annotation)) is not None
+    return has_finished(obj) or "deletionTimestamp" in obj["metadata"] or is_stopped
 
 
 def lacks_pods(obj: JsonMap, policy: Policy, *, has_pods: bool) -> bool:
     """Whether it has fewer pods than it wants. Of a custom resource we know only `has_pods`: that it has any at all."""
-    if is_over(obj):
+    if is_over(obj, policy.workloads):
         return False
     if not is_built_in(obj):
         workload = Workload(obj, policy.workloads.locations(obj), policy.workloads)
@@ -84,7 +86,7 @@ def pod_counts(obj: JsonMap) -> tuple[int, int]:
     if obj["kind"] == "Job":
         awaited = status.get("terminating", 0) if spec.get("podReplacementPolicy") == "Failed" else 0
         return _wanted_by_job(spec, status), status.get("active", 0) + awaited
-    if _is_daemon_set(obj):
+    if is_daemon_set(obj["kind"]):
         return status.get("desiredNumberScheduled", 0), status.get("currentNumberScheduled", 0)
     wanted, made = spec.get("replicas", 0), status.get("replicas", 0)
     if spec.get("podManagementPolicy") == "OrderedReady" and status.get("availableReplicas", 0) < made:
@@ -94,31 +96,35 @@ def pod_counts(obj: JsonMap) -> tuple[int, int]:
 
 def has_no_counts(obj: JsonMap) -> bool:
     """Whether `pod_counts` means nothing. Older controllers write no status for a DaemonSet whose pods are refused."""
-    return _is_daemon_set(obj) and not dig(obj, ("status", "observedGeneration"))
+    return is_daemon_set(obj["kind"]) and not dig(obj, ("status", "observedGeneration"))
 
 
-def is_cron_job(obj: JsonMap) -> bool:
-    """Whether it makes a job for each run, and no pods itself."""
-    return bool(obj["kind"] == "CronJob")
+def is_daemon_set(kind: str) -> bool:
+    """Whether a controller of this kind keeps a pod on each node. Other projects' DaemonSets do so too."""
+    return kind == "DaemonSet"
 
 
-def last_run(cron_job: JsonMap, jobs: Iterable[JsonMap]) -> datetime | None:
-    """The latest time at which a CronJob is known to have worked."""
+def last_run(cron_job: JsonMap, parts: Iterable[JsonMap]) -> datetime | None:
+    """The latest time at which a CronJob is known to have made a Job."""
     times = [dig(cron_job, ("status", "lastScheduleTime")), dig(cron_job, _LAST_SUCCESS)]
-    times += [job["metadata"].get("creationTimestamp") for job in jobs]
+    times += map(_created, _runs_of(cron_job, parts))
     return max(filter(None, map(read_time, times)), default=None)
 
 
-def current_runs(cron_job: JsonMap, jobs: list[JsonMap]) -> list[JsonMap]:
-    """A CronJob's Jobs that still run, and the newest, unless a later one has succeeded."""
-    newest = max(jobs, key=lambda job: (job["metadata"]["creationTimestamp"], name_of(job)), default=None)
-    if newest and newest["metadata"]["creationTimestamp"] < as_text(dig(cron_job, _LAST_SUCCESS)):
+def current_runs(cron_job: JsonMap, parts: list[JsonMap]) -> list[JsonMap]:
+    """Of all that a periodic workload owns, what still runs, and the newest run unless a later one has succeeded."""
+    newest = max(_runs_of(cron_job, parts), key=lambda job: (_created(job), name_of(job)), default=None)
+    if newest and _created(newest) < as_text(dig(cron_job, _LAST_SUCCESS)):
         newest = None
-    return [job for job in jobs if job is newest or not has_finished(job)]
+    return [part for part in parts if part is newest or not has_finished(part)]
 
 
-def _is_daemon_set(obj: JsonMap) -> bool:
-    return bool(obj["kind"] == "DaemonSet")
+def _runs_of(cron_job: JsonMap, parts: Iterable[JsonMap]) -> Iterator[JsonMap]:
+    return (part for part in parts if controller_of(part).get("uid") == cron_job["metadata"]["uid"])
+
+
+def _created(obj: JsonMap) -> str:
+    return as_text(obj["metadata"].get("creationTimestamp"))
 
 
 def _wanted_by_job(spec: JsonMap, status: JsonMap) -> int:

@@ -14,7 +14,6 @@ from gpuwarden.diagnosis.controllers import (
     creation_failure,
     has_no_counts,
     is_built_in,
-    is_cron_job,
     is_over,
     keeps_creation_failure,
     last_run,
@@ -93,14 +92,14 @@ class Attempt(Struct, frozen=True):
 def attempts(case: Case, cluster: ClusterReader) -> Iterator[Attempt]:
     owners = {controller_of(part).get("uid") for part in case.parts}
     for part in case.parts:
-        if is_over(part) or suspended_at(part):
+        if is_over(part, case.kinds) or suspended_at(part, case.kinds):
             continue
         delegates = part["metadata"]["uid"] in owners
         if not is_built_in(part):
             attempt = None if delegates else _of_operator(part, case, cluster)
         elif keeps_creation_failure(part):
             attempt = _by_condition(part, cluster, delegates=delegates)
-        elif is_cron_job(part):
+        elif case.kinds.row_of(part).periodic:
             attempt = _of_cron_job(part, case, cluster)
         else:
             attempt = _by_events(part, case, cluster)
@@ -137,7 +136,7 @@ def _by_condition(part: JsonMap, cluster: ClusterReader, *, delegates: bool) -> 
 def _of_cron_job(part: JsonMap, case: Case, cluster: ClusterReader) -> Attempt | None:
     """A CronJob's failure to create a Job, unless it has run since. Only its events show that a run is overdue."""
     attempt = _with_last_event(Attempt(part, 1, "Job"), cluster)
-    ran = last_run(part, (job for job in case.parts if controller_of(job).get("uid") == part["metadata"]["uid"]))
+    ran = last_run(part, case.parts)
     return attempt if attempt.when and (ran is None or ran < attempt.when) else None
 
 
@@ -158,8 +157,7 @@ def _by_events(part: JsonMap, case: Case, cluster: ClusterReader) -> Attempt | N
 
 
 def _of_operator(part: JsonMap, case: Case, cluster: ClusterReader) -> Attempt | None:
-    kinds = cluster.policy.workloads
-    workload = Workload(part, kinds.locations(part), kinds)
+    workload = Workload(part, case.kinds.locations(part), case.kinds)
     made = len(case.pods) + case.untroubled.total()
     wanted = workload.pod_count
     if made >= (1 if wanted is None else wanted):

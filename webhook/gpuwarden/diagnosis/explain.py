@@ -62,7 +62,7 @@ def _run(module: str, case: Case) -> list[Reason]:
 def _state(case: Case) -> str:
     failing = len(case.pods) - len(case.unbound_pods)
     states = Counter({"not scheduled": len(case.unbound_pods), "failing": failing}) + case.untroubled
-    if case.subject.kind == "Pod" and states:
+    if case.is_one_pod and states:
         return next(iter(states))
     if states:
         return ", ".join(f"{counted(number, 'pod')} {state}" for state, number in states.items())

@@ -7,7 +7,7 @@ from collections.abc import Collection, Iterable, Iterator, Sequence
 
 from gpuwarden.diagnosis.case import Case
 from gpuwarden.diagnosis.cluster_reader import ClusterReader
-from gpuwarden.diagnosis.controllers import current_runs, final_failure, has_finished, is_built_in, is_cron_job
+from gpuwarden.diagnosis.controllers import current_runs, final_failure, has_finished, is_built_in
 from gpuwarden.diagnosis.pod_status import RECENT, STARTING, PodFailure, failures_of, has_failed, last_change
 from gpuwarden.diagnosis.reason import Reason
 from gpuwarden.engine import Finding
@@ -60,7 +60,7 @@ class _Owners:
     def __init__(self, case: Case) -> None:
         self._case = case
         parts = case.parts
-        if parts and is_cron_job(parts[0]):
+        if parts and case.kinds.row_of(parts[0]).periodic:
             parts = current_runs(parts[0], parts[1:])
         elif parts and has_finished(parts[0]) and not final_failure(parts[0]):
             parts = []
@@ -74,7 +74,7 @@ class _Owners:
 
     def still_counts(self, pod: JsonMap) -> bool:
         case, uid = self._case, controller_of(pod).get("uid")
-        if not has_failed(pod) or not uid or case.subject.kind == "Pod" or self.failed_owner(pod):
+        if not has_failed(pod) or not uid or case.is_one_pod or self.failed_owner(pod):
             return True
         owner = self.current.get(uid)
         if case.parts and (owner is None or has_finished(owner)):

@@ -12,6 +12,7 @@ from gpuwarden.cluster.inventory.capacity import GroupSize, Placement, Shape, gr
 from gpuwarden.diagnosis.candidates import Candidates, candidates_of
 from gpuwarden.diagnosis.case import Case
 from gpuwarden.diagnosis.cluster_reader import ClusterReader, once_per_cluster
+from gpuwarden.diagnosis.controllers import is_daemon_set
 from gpuwarden.diagnosis.node_info import NodeInfo, PodInfo, who_holds
 from gpuwarden.diagnosis.reason import Reason
 from gpuwarden.json_values import as_list, dig
@@ -204,7 +205,7 @@ class _Evictions:
 
 def _stays_away(pod: PodInfo) -> bool:
     """Whether the pod would stay off its node once ended. A DaemonSet's would come back."""
-    return pod.terminating or pod.workload.kind != "DaemonSet"
+    return pod.terminating or not is_daemon_set(pod.workload.kind)
 
 
 class _Prospects(Struct, frozen=True):

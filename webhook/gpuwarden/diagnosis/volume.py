@@ -202,7 +202,9 @@ def _in_use(use: _ClaimUse, pod: JsonMap, cluster: ClusterReader) -> Reason | No
         return None
     workloads = {each.name: each.workload for each in cluster.pods(namespace)}
     remedy = "wait for that pod to end, or give each pod a claim of its own"
-    if (own := workloads.get(name_of(pod))) and own.kind == "Deployment" and own == workloads.get(user):
+    own = workloads.get(name_of(pod))
+    row = own and cluster.policy.workloads.find(own.api_version.rpartition("/")[0], own.kind)
+    if row and row.rolling_update and own == workloads.get(user):
         remedy = "give the Deployment one replica and `strategy: {type: Recreate}`, or use another access mode"
     message = f"{use} is ReadWriteOncePod, and pod {quote(user)} uses it"
     return Reason("volume", message, remedy, blockers=(f"{namespace}/{user}",))

@@ -20,7 +20,9 @@ def show_count(amount: float) -> str:
     return f"{amount:.2f}".rstrip("0").removesuffix(".")
 
 
-class Holding(Struct, frozen=True, order=True):
+class NamespaceUsage(Struct, frozen=True, order=True):
+    """The devices of one resource that a namespace holds in one pool."""
+
     namespace: str
     pool: str
     model: str
@@ -92,7 +94,7 @@ class Stuck(Struct, frozen=True, order=True):
 class AuditReport(Struct):
     result: Result
     stuck: list[Stuck] = field(default_factory=list)
-    holdings: list[Holding] = field(default_factory=list)
+    usage: list[NamespaceUsage] = field(default_factory=list)
     capacity: list[Capacity] = field(default_factory=list)
     # By namespace, the objects that were judged and drew no finding.
     passed: dict[str, int] = field(default_factory=dict)
@@ -126,7 +128,7 @@ class AuditReport(Struct):
             "policy": {"origin": self.policy_origin, "description": self.policy_sentence},
             "waiting": [explanation_json(each) for each in self.waiting],
             "pending": pending,
-            "usage": [asdict(each) for each in self.holdings],
+            "usage": [asdict(each) for each in self.usage],
             "pools": [each.to_json() for each in self.capacity],
             "notes": self.notes,
         }
@@ -144,9 +146,9 @@ class AuditReport(Struct):
             lines.append(f"  {stuck.subject} ({counted(stuck.pods, 'pod')})")
             if stuck.subject not in explained:
                 lines += [f"    {reason}" for reason in stuck.reasons]
-        if self.holdings:
+        if self.usage:
             rows = [
-                (each.namespace, each.pool, each.model, each.resource, show_count(each.held)) for each in self.holdings
+                (each.namespace, each.pool, each.model, each.resource, show_count(each.held)) for each in self.usage
             ]
             lines += ["", *table(("NAMESPACE", "POOL", "MODEL", "RESOURCE", "HELD"), rows)]
         if self.capacity:
