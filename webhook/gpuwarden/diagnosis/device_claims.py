@@ -3,8 +3,7 @@
 from collections.abc import Iterator
 
 from gpuwarden.cluster.facts.devices import DRA_GROUP
-from gpuwarden.diagnosis.cluster_reader import ClusterReader
-from gpuwarden.diagnosis.lookups import by_name
+from gpuwarden.diagnosis.cluster_reader import ClusterReader, by_name
 from gpuwarden.diagnosis.reason import Reason
 from gpuwarden.kube.identity import namespace_of
 from gpuwarden.wording import near_miss, quote

@@ -9,10 +9,8 @@ from gpuwarden.cluster.facts.devices import DEVICE_CLASSES, DRA_GROUP, read_clas
 from gpuwarden.cluster.scheduling.devices import Devices, class_behind, devices_by_node, devices_wanted
 from gpuwarden.diagnosis import volume
 from gpuwarden.diagnosis.case import Case
-from gpuwarden.diagnosis.cluster_reader import ClusterReader
-from gpuwarden.diagnosis.lookups import by_name, once_per_scene
-from gpuwarden.diagnosis.node_info import NodeInfo
-from gpuwarden.diagnosis.pod_info import PodInfo, who_holds
+from gpuwarden.diagnosis.cluster_reader import ClusterReader, by_name, once_per_cluster
+from gpuwarden.diagnosis.node_info import NodeInfo, PodInfo, who_holds
 from gpuwarden.diagnosis.reason import Reason
 from gpuwarden.json_values import as_list, dig
 from gpuwarden.kube.conditions import condition_of
@@ -44,7 +42,7 @@ def _of_pod(pod: GpuPod, cluster: ClusterReader) -> Reason | None:
     if len(wanted) != 1:
         return None
     ((class_name, count),) = wanted.items()
-    if not (stock := _devices_of(cluster, class_name)) or (infos := cluster.occupancy()) is None:
+    if not (stock := _devices_of(cluster, class_name)) or (infos := cluster.node_infos()) is None:
         return None
     if (reach := volume.placements(pod, cluster)) is None:
         return None
@@ -74,7 +72,7 @@ def _claimed(pod: GpuPod, cluster: ClusterReader) -> Counter[str] | None:
     return wanted
 
 
-@once_per_scene
+@once_per_cluster
 def _devices_of(cluster: ClusterReader, class_name: str) -> dict[str, Devices] | None:
     device_class = read_class((by_name(cluster, DRA_GROUP, "DeviceClass") or {}).get(class_name, {}))
     slices = cluster.objects(DRA_GROUP, "ResourceSlice") if device_class.is_exact else None
@@ -110,7 +108,7 @@ def _held_by_others(
 def _claims_on(node: NodeInfo, devices: Devices) -> Iterator[tuple[str, int, list[PodInfo]]]:
     """Each claim's name, how many of the devices it holds, and its pods. The largest claim comes first."""
     claims = [(f"{namespace_of(claim)}/{name_of(claim)}", claim) for claim in devices if claim]
-    by_key, pods = dict(claims), {(each.namespace, each.name): each for each in node.holders}
+    by_key, pods = dict(claims), {(each.namespace, each.name): each for each in node.pods}
     for key, held in Counter(key for key, _ in claims).most_common():
         users = (
             (namespace_of(by_key[key]), each["name"]) for each in as_list(by_key[key]["status"].get("reservedFor"))

@@ -14,13 +14,11 @@ from gpuwarden.cluster.scheduling.quota import (
     pod_charges,
 )
 from gpuwarden.diagnosis.case import Case
-from gpuwarden.diagnosis.cluster_reader import ClusterReader
-from gpuwarden.diagnosis.creation import Attempt, attempts
-from gpuwarden.diagnosis.lookups import once_per_scene
-from gpuwarden.diagnosis.pod_info import PodInfo, gpu_pod, who_holds
+from gpuwarden.diagnosis.cluster_reader import ClusterReader, once_per_cluster
+from gpuwarden.diagnosis.controllers import is_built_in
+from gpuwarden.diagnosis.creation import OF_QUOTAS, Attempt, Refusal, Refuser, attempts, read_refusal
+from gpuwarden.diagnosis.node_info import PodInfo, gpu_pod, who_holds
 from gpuwarden.diagnosis.reason import Reason
-from gpuwarden.diagnosis.refusals import OF_QUOTAS, Refusal, Refuser, read_refusal
-from gpuwarden.diagnosis.shortfall import is_built_in
 from gpuwarden.json_values import JsonMap
 from gpuwarden.kube.identity import name_of, reference_to
 from gpuwarden.kube.quantity import Amount, amounts_in, show_amount
@@ -135,9 +133,9 @@ def _users(shortage: _Shortage, case: Case, cluster: ClusterReader) -> list[PodI
     return users if shortage.is_current or _held(users, shortage.resource) == shortage.used else []
 
 
-@once_per_scene
+@once_per_cluster
 def _charged(cluster: ClusterReader, namespace: str, scopes: tuple[QuotaScope, ...], key: str) -> list[PodInfo]:
-    resource, holders = charged_resource(key)[1], cluster.holders(namespace)
+    resource, holders = charged_resource(key)[1], cluster.pods(namespace)
     if scopes or key.startswith("limits."):  # a PodInfo has kept too little to tell
         quota = Quota({}, scopes, names_namespace=True)
         pods = (DefaultedPod(gpu_pod(pod, cluster.policy), {}) for pod in cluster.objects("", "Pod", namespace) or ())

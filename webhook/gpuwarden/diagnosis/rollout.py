@@ -6,9 +6,8 @@ from gpuwarden.cluster.facts.quotas import LIMIT_RANGES
 from gpuwarden.cluster.scheduling.quota import QuotaStatus, charged_resource, pod_charges, show_charge
 from gpuwarden.diagnosis.candidates import Candidates, candidates_of
 from gpuwarden.diagnosis.case import Case
-from gpuwarden.diagnosis.cluster_reader import ClusterReader
-from gpuwarden.diagnosis.lookups import holders_by_controller
-from gpuwarden.diagnosis.pod_info import PodInfo, gpu_pod
+from gpuwarden.diagnosis.cluster_reader import ClusterReader, pods_by_controller
+from gpuwarden.diagnosis.node_info import PodInfo, gpu_pod
 from gpuwarden.diagnosis.reason import Reason
 from gpuwarden.json_values import JsonMap, as_text, dig
 from gpuwarden.kube.conditions import condition_of
@@ -27,7 +26,7 @@ def reasons(case: Case, cluster: ClusterReader) -> Iterator[Reason]:
     if not (case.waiting or case.unfilled):
         return
     for deployment in case.family:
-        if (deployment["apiVersion"], deployment["kind"]) == ("apps/v1", "Deployment"):
+        if cluster.policy.workloads.row_of(deployment).rolling_update:
             yield from _of_deployment(deployment, case, cluster)
 
 
@@ -36,7 +35,7 @@ def _of_deployment(deployment: JsonMap, case: Case, cluster: ClusterReader) -> I
     newest = next((each for each in sets.values() if dig(each, _REVISION) == dig(deployment, _REVISION)), None)
     if newest is None or len(sets) == 1:
         return
-    holders = holders_by_controller(cluster, case.namespace)
+    holders = pods_by_controller(cluster, case.namespace)
     old = [each for uid in sets if uid != _uid(newest) for each in holders.get(uid, ()) if not each.terminating]
     if not old:
         return
@@ -55,7 +54,7 @@ def _uid(obj: JsonMap) -> str:
 def _for_nodes(deployment: JsonMap, candidates: Candidates, old: list[PodInfo]) -> Iterator[Reason]:
     names = {str(each) for each in old}
     # Each node has its own PodInfo of a pod, so they are matched by name.
-    on_node = {node: [each for each in node.holders if str(each) in names] for node in candidates.in_service}
+    on_node = {node: [each for each in node.pods if str(each) in names] for node in candidates.in_service}
     leaving = [each for holders in on_node.values() for each in holders]
     if not any(holders and candidates.has_room(node, leaving) for node, holders in on_node.items()):
         return

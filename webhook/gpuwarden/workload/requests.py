@@ -10,7 +10,6 @@ from collections.abc import Callable, Iterable, Mapping
 from msgspec import Struct
 
 from gpuwarden.json_values import Json, as_map, dig
-from gpuwarden.kube.kinds import PodShape, group_of
 from gpuwarden.kube.pod import EPHEMERAL, Container, Pod
 from gpuwarden.kube.quantity import Amount, quantity_or_none
 from gpuwarden.kube.quota import LimitRange, Quantities
@@ -19,10 +18,6 @@ from gpuwarden.workload.gpu_pod import GpuPod
 # None stands for a value that is there, but whose amount we cannot tell.
 Amounts = dict[str, Amount | None]
 COMPUTE = ("cpu", "memory")
-# Their controllers make pods from the template, and set no resources on its containers.
-_GROUPS_THAT_ADD_NOTHING = frozenset(
-    ("kubeflow.org", "jobset.x-k8s.io", "leaderworkerset.x-k8s.io", "batch.volcano.sh", "ray.io")
-)
 
 
 class Resources(Struct, frozen=True):
@@ -71,7 +66,7 @@ class DefaultedPod:
 
     def __init__(self, pod: Pod, limit_ranges: Mapping[str, LimitRange], *, is_patch: bool = False) -> None:
         self.pod = pod
-        self.is_whole = is_whole = not is_patch and (not pod.partial or _runs_as_written(pod))
+        self.is_whole = is_whole = not is_patch and pod.is_as_written("resources")
         defaults = container_defaults(limit_ranges if is_whole else {})
         self.written = _written(pod, is_whole=is_whole)
         self.containers = {
@@ -122,12 +117,6 @@ def _pod_level(pod: Pod, *, is_whole: bool) -> Resources:
     if limits and is_whole:
         requests = limits | _summed(pod, _written(pod, is_whole=True)).requests | requests
     return Resources(*({name: each[name] for name in COMPUTE if name in each} for each in (requests, limits)))
-
-
-def _runs_as_written(pod: Pod) -> bool:
-    group = group_of(pod.object)
-    is_known = group in _GROUPS_THAT_ADD_NOTHING or (group, pod.object.get("kind")) == ("argoproj.io", "Rollout")
-    return is_known and pod.shape is PodShape.PARTIAL
 
 
 def _amounts(written: Json) -> Amounts:

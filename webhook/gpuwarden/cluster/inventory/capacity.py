@@ -35,7 +35,7 @@ class Placement:
         self.pod = pod
         self.fit = NodeFit(pod, inventory)
         # A controller, a RuntimeClass and a Kueue flavor can each add tolerations.
-        queued = QUEUE_LABEL in pod.labels or dig(pod.object, ("metadata", "labels", QUEUE_LABEL))
+        queued = any(dig(pod.object, (*labels, QUEUE_LABEL)) for labels in pod.queue_label_maps())
         self._may_tolerate_any = bool(pod.partial or queued or pod.spec.get("runtimeClassName"))
 
     def nodes_of(self, pool: Pool) -> int:

@@ -23,6 +23,7 @@ from gpuwarden.cluster.scheduling.quota import (
 )
 from gpuwarden.json_values import JsonMap, KeyPath, dig
 from gpuwarden.kube.gang import GangCause
+from gpuwarden.kube.identity import is_pod
 from gpuwarden.kube.kinds import PodShape, claim_spec_path
 from gpuwarden.kube.quantity import Amount, parse_quantity, show_amount, show_number
 from gpuwarden.kube.quota import LimitRange, Quota
@@ -98,7 +99,8 @@ def quota_exceeded(workload: GpuWorkload, options: Options, context: RuleContext
     """
     quotas = in_force(context.facts(RESOURCE_QUOTAS), context.namespace)
     limit_ranges = in_force(context.facts(LIMIT_RANGES), context.namespace)
-    if not (quotas or limit_ranges) or (workload.kind == "Pod" and _is_stored(workload.object, context)):
+    is_bare = is_pod(workload.object)
+    if not (quotas or limit_ranges) or (is_bare and _is_stored(workload.object, context)):
         return
     if workload.kind.startswith("Cluster"):
         return  # a pattern for the whole cluster, such as a ClusterServingRuntime, has no namespace of its own
@@ -114,7 +116,7 @@ def quota_exceeded(workload: GpuWorkload, options: Options, context: RuleContext
             *_unstated_values(each, quotas, context),
         ]
         role = f" for {quote(each.pod_set.name)}" if each.pod_set.name else ""
-        opening = f"{workload} would be refused" if workload.kind == "Pod" else f"{workload} can create no pod{role}"
+        opening = f"{workload} would be refused" if is_bare else f"{workload} can create no pod{role}"
         found += [
             replace(fault, problem=f"{opening}: {fault.problem}", key=f"{each.pod_set.name} {fault.key}")
             for fault in of_pod
@@ -285,6 +287,10 @@ def _unstated_values(each: ChargedSet, quotas: Mapping[str, Quota], context: Rul
             )
 
 
+def _is_ray(workload: GpuWorkload) -> bool:
+    return any(pod.kind.runtime == "ray" for pod in workload.pods)
+
+
 def _why_together(workload: GpuWorkload) -> _Together | None:
     """Why the workload's pods must exist at once. None where they can take turns, or we cannot tell."""
     gang = workload.gang
@@ -292,7 +298,7 @@ def _why_together(workload: GpuWorkload) -> _Together | None:
         return _Together.GANG
     if gang and workload.queue_name and gang.size and workload.runs_to_completion:
         return _Together.QUEUED
-    return _Together.REPLICAS if workload.is_service or workload.group == "ray.io" else None
+    return _Together.REPLICAS if workload.is_service or _is_ray(workload) else None
 
 
 def _pods_over_quota(
@@ -305,10 +311,10 @@ def _pods_over_quota(
     gang_size = (workload.gang.size or 0) if workload.gang and len(first) == len(sets) else 0
     stages = [([(each, each.pod_set.least or 0)], 0) for each in sets if workload.runs_later(each.pod_set)]
     # Ray's autoscaler may shrink a group to its minimum. Other services keep asking for all their replicas.
-    if together is not _Together.REPLICAS or workload.group == "ray.io":
+    if together is not _Together.REPLICAS or _is_ray(workload):
         for pods, size in [(fewest, gang_size), *stages]:
             yield from _over_together(workload, together, pods, quotas, size)
-    if workload.is_service and workload.group != "ray.io":
+    if workload.is_service and not _is_ray(workload):
         replicas = [(each, each.pod_set.count or 0) for each in first]
         yield from _over_together(workload, _Together.REPLICAS, replicas, quotas, 0)
 

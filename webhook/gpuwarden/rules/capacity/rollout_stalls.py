@@ -49,7 +49,7 @@ def rollout_stalls(workload: GpuWorkload, options: Options, context: RuleContext
     (see `workload-too-large`). Room that other workloads take is not counted. Replicas that do not even fit are left
     to `quota-exceeded` and `workload-too-large`. An update that lowers `replicas` is never refused.
     """
-    if (workload.group, workload.kind) != ("apps", "Deployment") or len(workload.members) != 1:
+    if not workload.row.rolling_update or len(workload.members) != 1:
         return
     pod, replicas = workload.pods[0], workload.pod_sets[0].count
     # What a patch lacks, such as the strategy, may be in the object that it is laid over.

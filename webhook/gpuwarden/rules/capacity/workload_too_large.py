@@ -100,7 +100,7 @@ def _demands(workload: GpuWorkload) -> Iterator[_Demand]:
         yield _GANG
     if workload.is_service:
         # Ray's autoscaler rewrites the replicas, so only their minimum is a promise.
-        yield replace(_REPLICAS, whole_count=workload.group != "ray.io")
+        yield replace(_REPLICAS, whole_count=all(pod.kind.runtime != "ray" for pod in workload.pods))
     elif gang and gang.cause is GangCause.KUEUE and workload.queue_name and not gang.interdependent:
         yield _QUEUED
 
