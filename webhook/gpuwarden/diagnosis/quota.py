@@ -68,7 +68,7 @@ def reasons(case: Case, cluster: ClusterReader) -> Iterator[Reason]:
         elif not (found or attempt.error):
             certain = (each for each in case.findings(attempt.part) if each.certainty is Certainty.CERTAIN)
             yield from (Reason("quota", each.problem, each.remedy, _RULE) for each in certain if each.rule == _RULE)
-    # Those about devices go first.
+    # Those about devices go first; otherwise the quota's own order holds.
     for shortage in sorted(shortages.values(), key=lambda each: "/" not in each.key):
         users = _users(shortage, case, cluster)
         yield Reason("quota", _message(shortage, users, cluster), _remedy(shortage, users, case, cluster))
@@ -116,6 +116,7 @@ def _pod_sets(part: JsonMap, quota: JsonMap, cluster: ClusterReader) -> Iterator
 
 
 def _lacking(attempt: Attempt, each: Amount, sets: Sequence[tuple[int, Amount]]) -> Amount:
+    """What all the missing pods are charged."""
     if is_built_in(attempt.part) or len(sets) < 2:
         return each * attempt.missing
     # Which roles are missing is not known, so the remedy allows for the largest.

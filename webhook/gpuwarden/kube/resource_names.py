@@ -11,7 +11,7 @@ _LONGEST_DOMAIN = 253 - len(_QUOTA_PREFIX)
 
 
 def is_extended_resource(name: str) -> bool:
-    """Such a resource comes in whole numbers and needs a limit, which its request must equal."""
+    """Whether this is a resource that comes in whole numbers and needs a limit, which its request must equal."""
     domain, _, leaf = name.partition("/")
     if len(domain) > _LONGEST_DOMAIN or domain.endswith("kubernetes.io") or domain.startswith(_QUOTA_PREFIX):
         return False

@@ -9,7 +9,10 @@ _PERCENT = regex(r"([0-9]{1,10})%")
 
 
 def needs_a_spare_pod(deployment: JsonMap, replicas: int) -> bool:
-    """The controller rounds maxSurge up and maxUnavailable down. If both come to 0, it stops one old pod."""
+    """Whether an update must start a new pod before it stops an old one.
+
+    The controller rounds maxSurge up and maxUnavailable down. If both come to 0, it stops one old pod.
+    """
     if dig(deployment, (*STRATEGY, "type")) not in (None, "", "RollingUpdate"):
         return False
     surge = _in_hundredths(dig(deployment, (*ROLLING_UPDATE, "maxSurge")), replicas)
@@ -18,7 +21,7 @@ def needs_a_spare_pod(deployment: JsonMap, replicas: int) -> bool:
 
 
 def _in_hundredths(value: Json, replicas: int) -> int | None:
-    """Of a pod, so that nothing is rounded yet. None if it is neither a number nor a percentage."""
+    """A number or percentage of pods in hundredths of a pod, so that nothing is rounded. None if it is neither."""
     if type(value) is int:
         return value * 100
     percent = _PERCENT.fullmatch("25%" if value is None else value if type(value) is str else "")

@@ -66,7 +66,7 @@ class DefaultedPod:
 
     def __init__(self, pod: Pod, limit_ranges: Mapping[str, LimitRange], *, is_patch: bool = False) -> None:
         self.pod = pod
-        self.is_whole = is_whole = not is_patch and pod.is_as_written("resources")
+        self.is_whole = is_whole = not is_patch and (not pod.partial or pod.is_as_written("resources"))
         defaults = container_defaults(limit_ranges if is_whole else {})
         self.written = _written(pod, is_whole=is_whole)
         self.containers = {

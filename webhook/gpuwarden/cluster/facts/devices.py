@@ -19,7 +19,7 @@ _TYPE_IS = regex(rf"device\.attributes\[{_TEXT}\]\.type\s*==\s*{_TEXT}")
 
 
 class DeviceClass(Struct, frozen=True, omit_defaults=True):
-    """What its selectors certainly demand of a device. Empty is any, so a count by these can only be too high."""
+    """What a class's selectors certainly demand of a device. Empty means any, so a count can only be too high."""
 
     extended_resource_name: str = ""
     driver: str = ""

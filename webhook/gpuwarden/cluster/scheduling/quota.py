@@ -53,7 +53,7 @@ def show_charge(key: str, amount: Amount) -> str:
     return show_amount(charged_resource(key)[1], amount)
 
 
-def devices_first(key: str) -> tuple[bool, str]:
+def _devices_first(key: str) -> tuple[bool, str]:
     """The order of a quota's keys. Only the first fault is told, and one about GPUs says the most."""
     return "/" not in key, key
 
@@ -148,7 +148,7 @@ class ChargedSet(Struct, frozen=True):
         charges = {key: amount for key, amount in self.each(quota).items() if key in quota.hard}
         for claim in () if quota.scopes else self.shared_claims.values():
             charges |= {key: charges.get(key, 0) + amount for key, amount in claim.items() if key in quota.hard}
-        return [(key, charges[key]) for key in sorted(charges, key=devices_first)]
+        return [(key, charges[key]) for key in sorted(charges, key=_devices_first)]
 
 
 def charged_sets(
@@ -192,7 +192,7 @@ def total_charges(counted: Sequence[tuple[ChargedSet, int]], quota: Quota, gang_
             if count + extra and key in charges:
                 pods.append((each, count + extra, charges[key]))
         found[key] = TotalCharge(shared[key] + sum(count * charge for _, count, charge in pods), pods)
-    return {key: found[key] for key in sorted(found, key=devices_first)}
+    return {key: found[key] for key in sorted(found, key=_devices_first)}
 
 
 def _added(claims: Iterable[Counter[str]]) -> Counter[str]:
