@@ -136,17 +136,17 @@ def _users(shortage: _Shortage, case: Case, cluster: ClusterReader) -> list[PodI
 
 @once_per_cluster
 def _charged(cluster: ClusterReader, namespace: str, scopes: tuple[QuotaScope, ...], key: str) -> list[PodInfo]:
-    resource, holders = charged_resource(key)[1], cluster.pods(namespace)
+    resource, users = charged_resource(key)[1], cluster.pods(namespace)
     if scopes or key.startswith("limits."):  # a PodInfo has kept too little to tell
         quota = Quota({}, scopes, names_namespace=True)
         pods = (DefaultedPod(gpu_pod(pod, cluster.policy), {}) for pod in cluster.objects("", "Pod", namespace) or ())
         charges = {name_of(each.pod.object): pod_charges(each).get(key, 0) for each in pods if holds_for(quota, each)}
-        holders = [replace(each, amounts={resource: charges.get(each.name, 0)}) for each in holders]
-    return [each for each in holders if each.amounts.get(resource)]
+        users = [replace(each, amounts={resource: charges.get(each.name, 0)}) for each in users]
+    return [each for each in users if each.amounts.get(resource)]
 
 
-def _held(holders: Sequence[PodInfo], resource: str) -> Amount:
-    return sum(each.amounts[resource] for each in holders)
+def _held(users: Sequence[PodInfo], resource: str) -> Amount:
+    return sum(each.amounts[resource] for each in users)
 
 
 def _message(shortage: _Shortage, users: Sequence[PodInfo], cluster: ClusterReader) -> str:

@@ -35,8 +35,8 @@ def _of_deployment(deployment: JsonMap, case: Case, cluster: ClusterReader) -> I
     newest = next((each for each in sets.values() if dig(each, _REVISION) == dig(deployment, _REVISION)), None)
     if newest is None or len(sets) == 1:
         return
-    holders = pods_by_controller(cluster, case.namespace)
-    old = [each for uid in sets if uid != _uid(newest) for each in holders.get(uid, ()) if not each.terminating]
+    by_set = pods_by_controller(cluster, case.namespace)
+    old = [each for uid in sets if uid != _uid(newest) for each in by_set.get(uid, ()) if not each.terminating]
     if not old:
         return
     for pod in case.waiting:
@@ -55,11 +55,11 @@ def _for_nodes(deployment: JsonMap, candidates: Candidates, old: list[PodInfo]) 
     names = {str(each) for each in old}
     # Each node has its own PodInfo of a pod, so they are matched by name.
     on_node = {node: [each for each in node.pods if str(each) in names] for node in candidates.in_service}
-    leaving = [each for holders in on_node.values() for each in holders]
-    if not any(holders and candidates.has_room(node, leaving) for node, holders in on_node.items()):
+    leaving = [each for pods in on_node.values() for each in pods]
+    if not any(pods and candidates.has_room(node, leaving) for node, pods in on_node.items()):
         return
     # The controller chooses which old pod to stop, so any one must do.
-    enough = sum(candidates.has_room(node, [each]) for node, holders in on_node.items() for each in holders)
+    enough = sum(candidates.has_room(node, [each]) for node, pods in on_node.items() for each in pods)
     gpu = candidates.accelerators[0]
     held = show_amount(gpu, sum(each.amounts.get(gpu, 0) for each in old))
     message = (
