@@ -11,11 +11,11 @@ import msgspec
 import pytest
 from msgspec.structs import replace
 
-from gpuwarden.cluster.facts.cohorts import cohort_tree
 from gpuwarden.cluster.facts.files import load_cluster
 from gpuwarden.cluster.facts.queues import CLUSTER_QUEUES, COHORTS, KINDS, LOCAL_QUEUES
 from gpuwarden.cluster.facts.snapshot import NO_CLUSTER, Facts
 from gpuwarden.cluster.facts.table import fact_kind_of
+from gpuwarden.cluster.scheduling.kueue_quota import cohort_tree
 from gpuwarden.documents.problems import InputError
 from gpuwarden.engine import Origin, Request, evaluate
 from tests.cases.queues import CASES, DEFAULT, EIGHT, LAB

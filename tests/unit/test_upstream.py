@@ -3,6 +3,7 @@
 import pytest
 
 from gpuwarden.admission import kueue
+from gpuwarden.kube.kinds import KnownKinds
 from gpuwarden.kube.taints import Taint
 from tests.support import GPU, custom, findings_of, judge, pod, workload
 from tests.unit.test_inventory import TABLE, derive
@@ -32,15 +33,15 @@ def test_kueue_may_always_unsuspend_a_ray_service():
         return {**custom("ray.io/v1", "RayService", {"rayClusterConfig": {"suspend": suspend}}), "metadata": QUEUED}
 
     denials = findings_of(judge(pod({GPU: "1Gi"})), "invalid-quantity")
-    assert [each.action for each in kueue.adjust(denials, service(False), service(True))] == ["warn"]
-    assert [each.action for each in kueue.adjust(denials, service(False), service(False))] == ["deny"]
+    assert [each.action for each in kueue.adjust(denials, service(False), service(True), KnownKinds())] == ["warn"]
+    assert [each.action for each in kueue.adjust(denials, service(False), service(False), KnownKinds())] == ["deny"]
 
 
 @pytest.mark.parametrize(("kind", "action"), [("Deployment", "fix"), ("Job", "warn")])
 def test_kueue_sees_our_patch_on_a_deployments_pods(kind, action):
     obj = {**workload(pod({GPU: 1}, labels={"accelerator": "nvidia-tesla-t4"}), kind), "metadata": QUEUED}
     fixes = [each for each in judge(obj).findings if each.action == "fix"]
-    assert {each.action for each in kueue.adjust(fixes, obj, None)} == {action}
+    assert {each.action for each in kueue.adjust(fixes, obj, None, KnownKinds())} == {action}
 
 
 def test_bottlerocket_can_switch_its_plugin_off():

@@ -1,36 +1,43 @@
-"""Kueue reads a job's template, so it never sees what we add to the pods."""
+"""Adjusts the findings on a workload that is in one of Kueue's queues."""
 
 from msgspec.structs import replace
 
+from gpuwarden.cluster.scheduling import kueue
 from gpuwarden.engine import Finding
-from gpuwarden.json_values import JsonMap, dig
-from gpuwarden.kube.edits import Edit
+from gpuwarden.json_values import JsonMap
+from gpuwarden.kube.kinds import KnownKinds
+from gpuwarden.kube.pod import Pod
+from gpuwarden.kube.workload import Workload
+from gpuwarden.limits import MAX_POD_TEMPLATES
 
-_QUEUE = ("metadata", "labels", "kueue.x-k8s.io/queue-name")
-_SUSPEND = (("spec", "suspend"), ("spec", "runPolicy", "suspend"), ("spec", "rayClusterConfig", "suspend"))
-_PLACEMENT_FIELDS = frozenset(("affinity", "nodeSelector", "tolerations"))
+_SHIPPED = KnownKinds()
 
 
-def adjust(findings: list[Finding], obj: JsonMap, old: JsonMap | None) -> list[Finding]:
-    # A Deployment's pods are queued one by one, each after our patch.
-    if dig(obj, _QUEUE) is None or obj.get("kind") == "Deployment":
-        return findings
+def adjust(findings: list[Finding], obj: JsonMap, old: JsonMap | None, kinds: KnownKinds = _SHIPPED) -> list[Finding]:
+    """Ask the author to write the fixes that Kueue would not see, and never refuse the update that starts a job."""
     if old is None:
-        return [
-            _ask_to_write(each) if each.action == "fix" and any(map(_changes_flavor, each.edits)) else each
-            for each in findings
-        ]
-    # Refusing the update that starts the job would leave it holding quota for good.
-    if any(dig(old, path) is True and not dig(obj, path) for path in _SUSPEND):
-        return [replace(each, action="warn") if each.action == "deny" else each for each in findings]
+        return _with_unseen_fixes_as_warnings(findings, obj, kinds)
+    workload = Workload(obj, (), kinds)
+    # Refusing this update would leave the job holding quota for good.
+    if kueue.starts_job(workload, old) and workload.queue_name:
+        return list(map(as_warning, findings))
     return findings
 
 
-def _changes_flavor(edit: Edit) -> bool:
-    """Kueue picks a flavor and a quota by where the pod may run, and by the names of its resources."""
-    renames_resource = not edit.adds and "resources" in edit.path
-    return renames_resource or not _PLACEMENT_FIELDS.isdisjoint(edit.path)
+def as_warning(finding: Finding) -> Finding:
+    return replace(finding, action="warn") if finding.action == "deny" else finding
 
 
-def _ask_to_write(finding: Finding) -> Finding:
-    return replace(finding, action="warn", remedy=f"Kueue sees only the template, so {finding.remedy} there")
+def _with_unseen_fixes_as_warnings(findings: list[Finding], obj: JsonMap, kinds: KnownKinds) -> list[Finding]:
+    """Our fixes reach only the pods, so Kueue chooses a flavor without them wherever it reads the template."""
+    edits = [list(filter(kueue.changes_flavor, each.edits)) if each.action == "fix" else [] for each in findings]
+    if not any(edits):
+        return findings
+    queues = {each.path: kueue.queue_of(Pod(obj, each)) for each in kinds.locations(obj, most=MAX_POD_TEMPLATES)}
+    read = {path for path, queue in queues.items() if queue and queue.is_named and queue.reads_template}
+    return [
+        replace(finding, action="warn", remedy=f"Kueue sees only the template, so {finding.remedy} there")
+        if any(edit.path[:depth] in read for edit in own for depth in range(len(edit.path)))
+        else finding
+        for finding, own in zip(findings, edits, strict=True)
+    ]

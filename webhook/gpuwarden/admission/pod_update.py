@@ -2,24 +2,27 @@
 
 from msgspec.structs import replace
 
+from gpuwarden.admission.kueue import as_warning
 from gpuwarden.cluster.facts.snapshot import ClusterSnapshot
+from gpuwarden.cluster.scheduling.kueue import FLAVOR_FIELDS, gates_of_kueue
 from gpuwarden.engine import Finding, Phase, Request, Verdict, evaluate
 from gpuwarden.engine.updates import spare_old_violations
-from gpuwarden.json_values import JsonMap, as_list, as_map, as_text, dig
+from gpuwarden.json_values import JsonMap, as_map, dig
 from gpuwarden.policy.compiled import Policy
+from gpuwarden.rules import GUARDS_ISOLATION
 
 _Field = tuple[str, str]
 # These can take effect when the pod's containers start again, so they count even on a running pod.
 _ANNOTATIONS = ("metadata", "annotations")
 _UNTIL_BOUND = (("metadata", "labels"), ("spec", "tolerations"))
 _WHILE_GATED = (("spec", "nodeSelector"), ("spec", "affinity"))
-_FROM_KUEUE_FLAVOR = (("spec", "nodeSelector"), ("spec", "tolerations"))
+_FROM_KUEUE_FLAVOR = tuple(("spec", name) for name in FLAVOR_FIELDS)
 
 
 def judge_update(
     pod: JsonMap, stored: JsonMap, request: Request, policy: Policy, cluster: ClusterSnapshot, *, by_kueue: bool
 ) -> Verdict:
-    """Only the findings that the update brings, and never a patch."""
+    """The verdict on a Pod's update. It holds only the findings that the update brings, and never a patch."""
     verdict = Verdict(pod)
     updated = _with_fields(stored, pod, _fields_that_count(stored))
     if updated == stored:
@@ -38,12 +41,12 @@ def judge_update(
 
     # A pod that Kueue cannot start holds its quota for good.
     if by_kueue:
-        added = [_spared(each) for each in added]
-    elif _kueue_gates(stored) - _kueue_gates(pod):
+        added = [as_warning(each) for each in added]
+    elif gates_of_kueue(stored) - gates_of_kueue(pod):
         # This may be a Kueue in another namespace, or a tenant who acts like one.
         without_flavor = findings_of(_with_fields(updated, stored, _FROM_KUEUE_FLAVOR))
         held = {each.key for each in without_flavor if each.action == "deny"}
-        added = [each if each.rule == "gpu-bypass" or each.key in held else _spared(each) for each in added]
+        added = [each if each.rule in GUARDS_ISOLATION or each.key in held else as_warning(each) for each in added]
     verdict.findings = added
     return verdict
 
@@ -62,12 +65,3 @@ def _with_fields(pod: JsonMap, source: JsonMap, fields: tuple[_Field, ...]) -> J
         else:
             result[part][name] = value
     return result
-
-
-def _kueue_gates(pod: JsonMap) -> set[str]:
-    names = (as_text(as_map(gate).get("name")) for gate in as_list(dig(pod, ("spec", "schedulingGates"))))
-    return {name for name in names if name.startswith("kueue.x-k8s.io/")}
-
-
-def _spared(finding: Finding) -> Finding:
-    return replace(finding, action="warn") if finding.action == "deny" else finding

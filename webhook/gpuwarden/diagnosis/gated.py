@@ -1,49 +1,49 @@
-"""Pods that are held back on purpose."""
+"""Pods that are held back on purpose: by a scheduling gate, a suspension or a pause."""
 
 from collections.abc import Iterator
 
+from gpuwarden.cluster.scheduling.kueue import ADMISSION_GATE, TOPOLOGY_GATE
 from gpuwarden.diagnosis.case import Case
 from gpuwarden.diagnosis.cluster_reader import ClusterReader
-from gpuwarden.diagnosis.queue_kueue import ADMISSION_GATE, gates_of, place_in_kueue, suspended_part
+from gpuwarden.diagnosis.controllers import suspended_at
+from gpuwarden.diagnosis.queue import place_in_kueue, suspended_part
 from gpuwarden.diagnosis.reason import Reason
-from gpuwarden.diagnosis.shortfall import suspended_at
-from gpuwarden.json_values import JsonMap, dig
+from gpuwarden.json_values import JsonMap, dig, dotted
 from gpuwarden.kube.identity import name_of
+from gpuwarden.kube.schedulers import scheduling_gates
 from gpuwarden.wording import counted, quote
-
-_TOPOLOGY_GATE = "kueue.x-k8s.io/topology"
 
 
 def reasons(case: Case, cluster: ClusterReader) -> Iterator[Reason]:
+    kinds = cluster.policy.workloads
     yield from _gates(case)
     if (job := suspended_part(case)) and not place_in_kueue(case, cluster):
         yield _suspended(job, "is suspended, and names no Kueue queue that would resume it")
     if case.pods or case.untroubled:
         return
     for part in case.parts:
-        name = name_of(part)
-        if part["kind"] == "Deployment" and dig(part, ("spec", "paused")) and part in case.unfilled:
+        name, kind = name_of(part), kinds.row_of(part)
+        if kind.rolling_update and dig(part, ("spec", "paused")) and part in case.unfilled:
             remedy = f"run `kubectl rollout resume deployment/{name} -n {case.namespace}`"
             # Once it has a ReplicaSet, that makes pods whether or not it is paused.
             if not dig(part, ("metadata", "annotations", "deployment.kubernetes.io/revision")):
                 yield Reason("gated", f"Deployment {quote(name)} is paused, so it makes no ReplicaSet", remedy)
         # In a sweep, a CronJob that someone has turned off is not stuck.
-        elif part["kind"] == "CronJob" and case.named and suspended_at(part):
+        elif kind.periodic and case.named and suspended_at(part):
             yield _suspended(part, "is suspended, so it starts no Job")
 
 
 def _suspended(obj: JsonMap, problem: str) -> Reason:
-    field = ".".join(map(str, suspended_at(obj) or ()))
-    remedy = f"set {field} to false, unless a controller or a person means to do so later"
+    remedy = f"set {dotted(suspended_at(obj) or ())} to false, unless a controller or a person means to do so later"
     return Reason("gated", f"{obj['kind']} {quote(name_of(obj))} {problem}", remedy)
 
 
 def _gates(case: Case) -> Iterator[Reason]:
     held: dict[str, list[str]] = {}
     for pod in case.unbound_pods:
-        gates = gates_of(pod)
+        gates = scheduling_gates(pod["spec"])
         # Kueue removes its topology gate only after admission, of which `queue` tells.
-        queued = (ADMISSION_GATE, _TOPOLOGY_GATE) if ADMISSION_GATE in gates else ()
+        queued = (ADMISSION_GATE, TOPOLOGY_GATE) if ADMISSION_GATE in gates else ()
         for gate in gates:
             if gate not in queued:
                 held.setdefault(gate, []).append(name_of(pod))
@@ -54,7 +54,7 @@ def _gates(case: Case) -> Iterator[Reason]:
 
 
 def _who_removes(gate: str) -> str:
-    if gate == _TOPOLOGY_GATE:
+    if gate == TOPOLOGY_GATE:
         return "Kueue removes it once it has chosen the pod's nodes; if it lasts, have Kueue's controller looked at"
     domain, slash, _ = gate.partition("/")
     owner = f"a controller of {domain}" if slash else "whoever added it"

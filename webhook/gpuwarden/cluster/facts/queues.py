@@ -1,60 +1,259 @@
-"""Kueue's and Volcano's queues."""
+"""What we keep of Kueue's and Volcano's queues. Amounts are in thousandths, so that they are exact in JSON.
 
+A file's faults are those that the CRD would refuse. Read as they stand, they would make the queue look smaller.
+"""
+
+from collections.abc import Iterator
+from fractions import Fraction
 from typing import Any
 
-from gpuwarden.cluster.facts import queue_faults, queue_specs
+from msgspec import Struct
+
 from gpuwarden.cluster.facts.kind import FactKind, LearntFrom
+from gpuwarden.json_values import Json, JsonMap, KeyPath, as_list, as_map, as_text, dig, existing_part
+from gpuwarden.kube.quantity import Amount, quantity_or_none, why_unreadable
+from gpuwarden.kube.selectors import NodeSelectorTerm, from_expressions, from_labels, label_text
+from gpuwarden.kube.taints import Taint, read_taints
+from gpuwarden.wording import clip, quote
+
+KUEUE_GROUP = "kueue.x-k8s.io"
+VOLCANO_GROUP = "scheduling.volcano.sh"
+_Faults = Iterator[tuple[KeyPath, str]]
+# Stands for a quota that cannot be read, so that nothing is too large for it.
+_ENDLESS = 10**30
+_QUOTA_FIELDS = ("nominalQuota", "borrowingLimit", "lendingLimit")
+
+
+class FlavorQuota(Struct, frozen=True, array_like=True, gc=False):
+    nominal: int = 0
+    borrowing_limit: int | None = None
+    lending_limit: int | None = None
+
+
+class ResourceGroup(Struct, frozen=True, array_like=True):
+    covered: tuple[str, ...]
+    flavors: dict[str, dict[str, FlavorQuota]]  # by flavor, then by resource
+
+
+class LocalQueue(Struct, frozen=True, omit_defaults=True):
+    cluster_queue: str
+    stop_policy: str = ""  # "" unless it is stopped
+
+
+class ClusterQueue(Struct, frozen=True, omit_defaults=True):
+    groups: tuple[ResourceGroup, ...]
+    cohort: str = ""
+    namespace_selector: NodeSelectorTerm | None = None  # None selects no namespace, and an empty one selects all
+    stop_policy: str = ""
+
+    @property
+    def flavors(self) -> list[str]:
+        return [name for group in self.groups for name in group.flavors]
+
+
+class Cohort(Struct, frozen=True, omit_defaults=True):
+    groups: tuple[ResourceGroup, ...] = ()
+    parent: str = ""
+
+
+class ResourceFlavor(Struct, frozen=True):
+    node_labels: dict[str, str]
+    node_taints: tuple[Taint, ...]  # only those that keep pods out
+    tolerations: tuple[JsonMap, ...]
+
+
+class VolcanoQueue(Struct, frozen=True, omit_defaults=True):
+    capability: dict[str, int]  # a resource that is not here has no cap
+    parent: str = ""
+    closed: bool = False
+
+
+def _read_local_queue(obj: JsonMap) -> LocalQueue:
+    spec = as_map(obj.get("spec"))
+    return LocalQueue(label_text(spec.get("clusterQueue")), _stop_policy(spec))
+
+
+def read_cluster_queue(obj: JsonMap) -> ClusterQueue:
+    spec, selector = as_map(obj.get("spec")), None
+    if spec.get("namespaceSelector") is not None:
+        written = as_map(spec["namespaceSelector"])
+        selector = from_labels(written.get("matchLabels")) + from_expressions(written.get("matchExpressions"))
+    cohort = label_text(spec.get("cohortName") or spec.get("cohort"))  # v1beta2 renamed it
+    return ClusterQueue(_groups(spec), cohort, selector, _stop_policy(spec))
+
+
+def _read_cohort(obj: JsonMap) -> Cohort:
+    spec = as_map(obj.get("spec"))
+    return Cohort(_groups(spec), label_text(spec.get("parentName") or spec.get("parent")))  # v1beta1 renamed it
+
+
+def _read_flavor(obj: JsonMap) -> ResourceFlavor:
+    spec = as_map(obj.get("spec"))
+    return ResourceFlavor(
+        {key: label_text(value) for key, value in as_map(spec.get("nodeLabels")).items()},
+        read_taints(spec.get("nodeTaints")),
+        tuple(
+            {key: label_text(value) for key, value in toleration.items()} for toleration in _maps(spec, "tolerations")
+        ),
+    )
+
+
+def read_volcano_queue(obj: JsonMap) -> VolcanoQueue:
+    spec = as_map(obj.get("spec"))
+    capability = {
+        name: amount
+        for name, raw in as_map(spec.get("capability")).items()
+        # To Volcano, 0 of these two is no cap.
+        if (amount := _thousandths(raw)) is not None and (amount or name not in ("cpu", "memory"))
+    }
+    closed = dig(obj, ("status", "state")) in ("Closed", "Closing")
+    return VolcanoQueue(capability, label_text(spec.get("parent")), closed)
+
+
+def from_thousandths(amount: int) -> Amount:
+    return Fraction(amount, 1000) if amount % 1000 else amount // 1000
+
+
+def _maps(holder: JsonMap, key: str) -> Iterator[JsonMap]:
+    return map(as_map, as_list(holder.get(key)))
+
+
+def _stop_policy(spec: JsonMap) -> str:
+    policy = as_text(spec.get("stopPolicy"))
+    return policy if policy in ("Hold", "HoldAndDrain") else ""
+
+
+def _thousandths(raw: Json) -> int | None:
+    amount = None if raw is None else quantity_or_none(raw)
+    return None if amount is None else min(max(int(amount * 1000), 0), _ENDLESS)
+
+
+def _groups(spec: JsonMap) -> tuple[ResourceGroup, ...]:
+    return tuple(
+        ResourceGroup(
+            tuple(map(label_text, as_list(group.get("coveredResources")))),
+            {
+                label_text(flavor.get("name")): {
+                    label_text(resource.get("name")): _quota(resource) for resource in _maps(flavor, "resources")
+                }
+                for flavor in _maps(group, "flavors")
+            },
+        )
+        for group in _maps(spec, "resourceGroups")
+    )
+
+
+def _quota(resource: JsonMap) -> FlavorQuota:
+    nominal, borrowing_limit, lending_limit = (_thousandths(resource.get(field)) for field in _QUOTA_FIELDS)
+    return FlavorQuota(_ENDLESS if nominal is None else nominal, borrowing_limit, lending_limit)
+
+
+def _local_queue_faults(obj: JsonMap) -> _Faults:
+    if not dig(obj, ("spec", "clusterQueue")):
+        yield existing_part(obj, ("spec",)), "the LocalQueue has no spec.clusterQueue; name its ClusterQueue"
+
+
+def _quota_faults(obj: JsonMap) -> _Faults:
+    """The faults of a ClusterQueue or a Cohort."""
+    yield from _wrong_type(obj, ("spec",), dict)
+    yield from _wrong_type(obj, ("spec", "namespaceSelector"), dict)
+    yield from _wrong_type(obj, ("spec", "resourceGroups"), list)
+    for group in _items(obj, ("spec", "resourceGroups")):
+        yield from _required(obj, group, "coveredResources", list)
+        yield from _required(obj, group, "flavors", list)
+        for flavor in _items(obj, (*group, "flavors")):
+            yield from _required(obj, flavor, "name")
+            yield from _required(obj, flavor, "resources", list)
+            for resource in _items(obj, (*flavor, "resources")):
+                yield from _required(obj, resource, "name")
+                yield from _required(obj, resource, "nominalQuota")
+                for field in _QUOTA_FIELDS:
+                    yield from _not_a_quantity(dig(obj, (*resource, field)), (*resource, field))
+
+
+def _flavor_faults(obj: JsonMap) -> _Faults:
+    yield from _wrong_type(obj, ("spec", "nodeLabels"), dict)
+    yield from _wrong_type(obj, ("spec", "nodeTaints"), list)
+    yield from _wrong_type(obj, ("spec", "tolerations"), list)
+
+
+def _volcano_queue_faults(obj: JsonMap) -> _Faults:
+    yield from _wrong_type(obj, ("spec", "capability"), dict)
+    for name, raw in as_map(dig(obj, ("spec", "capability"))).items():
+        yield from _not_a_quantity(raw, ("spec", "capability", name))
+
+
+def _items(obj: JsonMap, path: KeyPath) -> Iterator[KeyPath]:
+    return ((*path, at) for at in range(len(as_list(dig(obj, path)))))
+
+
+def _required(obj: JsonMap, path: KeyPath, key: str, expected: type | None = None) -> _Faults:
+    if dig(obj, (*path, key)) is None:
+        yield path, f"this entry of {path[-2]} has no {key}; add it"
+    elif expected:
+        yield from _wrong_type(obj, (*path, key), expected)
+
+
+def _wrong_type(obj: JsonMap, path: KeyPath, expected: type) -> _Faults:
+    if (value := dig(obj, path)) is not None and type(value) is not expected:
+        yield path, f"{path[-1]} must be {quote(expected())}, not {quote(value)}"
+
+
+def _not_a_quantity(raw: Json, path: KeyPath) -> _Faults:
+    if reason := why_unreadable(raw):
+        yield path, f"{clip(str(path[-1]))}: {quote(raw)} {reason}"
+
 
 LOCAL_QUEUES = FactKind(
-    group="kueue.x-k8s.io",
+    group=KUEUE_GROUP,
     versions=("v1beta2", "v1beta1"),
     kind="LocalQueue",
     plural="localqueues",
     namespaced=True,
     learnt_from=LearntFrom.CLUSTER | LearntFrom.MANIFESTS,
     fields=("spec.clusterQueue", "spec.stopPolicy"),
-    read=queue_specs.read_local_queue,
-    shape=queue_specs.LocalQueue,
-    faults=queue_faults.local_queue_faults,
+    read=_read_local_queue,
+    shape=LocalQueue,
+    faults=_local_queue_faults,
 )
 CLUSTER_QUEUES = FactKind(
-    group="kueue.x-k8s.io",
+    group=KUEUE_GROUP,
     versions=("v1beta2", "v1beta1"),
     kind="ClusterQueue",
     plural="clusterqueues",
     namespaced=False,
     learnt_from=LearntFrom.CLUSTER | LearntFrom.MANIFESTS,
     fields=("spec.resourceGroups", "spec.cohortName", "spec.cohort", "spec.namespaceSelector", "spec.stopPolicy"),
-    read=queue_specs.read_cluster_queue,
-    shape=queue_specs.ClusterQueue,
-    faults=queue_faults.quota_faults,
+    read=read_cluster_queue,
+    shape=ClusterQueue,
+    faults=_quota_faults,
 )
 COHORTS = FactKind(
-    group="kueue.x-k8s.io",
+    group=KUEUE_GROUP,
     versions=("v1beta2", "v1beta1", "v1alpha1"),
     kind="Cohort",
     plural="cohorts",
     namespaced=False,
     learnt_from=LearntFrom.CLUSTER | LearntFrom.MANIFESTS,
     fields=("spec.resourceGroups", "spec.parentName", "spec.parent"),
-    read=queue_specs.read_cohort,
-    shape=queue_specs.Cohort,
-    faults=queue_faults.quota_faults,
+    read=_read_cohort,
+    shape=Cohort,
+    faults=_quota_faults,
 )
 RESOURCE_FLAVORS = FactKind(
-    group="kueue.x-k8s.io",
+    group=KUEUE_GROUP,
     versions=("v1beta2", "v1beta1"),
     kind="ResourceFlavor",
     plural="resourceflavors",
     namespaced=False,
     learnt_from=LearntFrom.CLUSTER | LearntFrom.MANIFESTS,
     fields=("spec.nodeLabels", "spec.nodeTaints", "spec.tolerations"),
-    read=queue_specs.read_flavor,
-    shape=queue_specs.ResourceFlavor,
-    faults=queue_faults.flavor_faults,
+    read=_read_flavor,
+    shape=ResourceFlavor,
+    faults=_flavor_faults,
 )
 VOLCANO_QUEUES = FactKind(
-    group="scheduling.volcano.sh",
+    group=VOLCANO_GROUP,
     versions=("v1beta1",),
     kind="Queue",
     plural="queues",
@@ -62,9 +261,9 @@ VOLCANO_QUEUES = FactKind(
     learnt_from=LearntFrom.CLUSTER | LearntFrom.MANIFESTS,
     # Only its status says that a queue is closed. The rest of the status changes with every job.
     fields=("spec.capability", "spec.parent", "status.state"),
-    read=queue_specs.read_volcano_queue,
-    shape=queue_specs.VolcanoQueue,
-    faults=queue_faults.volcano_queue_faults,
+    read=read_volcano_queue,
+    shape=VolcanoQueue,
+    faults=_volcano_queue_faults,
 )
 
 KINDS: tuple[FactKind[Any], ...] = (LOCAL_QUEUES, CLUSTER_QUEUES, COHORTS, RESOURCE_FLAVORS, VOLCANO_QUEUES)

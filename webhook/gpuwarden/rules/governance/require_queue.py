@@ -8,14 +8,14 @@ from msgspec import Struct
 from gpuwarden.cluster.facts.queues import LOCAL_QUEUES
 from gpuwarden.cluster.facts.table import NODES
 from gpuwarden.cluster.inventory.fit import NodeFit
+from gpuwarden.cluster.scheduling import kueue
+from gpuwarden.cluster.scheduling.model_choice import ModelName, for_its_vendor
+from gpuwarden.cluster.scheduling.schedulers import is_in_scheduler_queue, scheduler_of_named_queue
 from gpuwarden.documents.typed import about
 from gpuwarden.json_values import dotted
 from gpuwarden.kube.gang import QUEUE_LABEL
 from gpuwarden.rules.base import Example, Options, RuleContext, Violation, Workloads, certain_unless, job_yaml, rule
-from gpuwarden.rules.governance.queueing import is_queued, kueue_label_path, missing_scheduler
-from gpuwarden.rules.placement.confinement import Confinement
-from gpuwarden.rules.placement.last_node import Reach
-from gpuwarden.rules.placement.model_choice import ModelName, constraint_for, for_its_vendor, pinned_values
+from gpuwarden.rules.node_choice import constraint_for, model_affinity, usable_nodes
 from gpuwarden.rules.request import Origin
 from gpuwarden.wording import listing
 from gpuwarden.workload.gpu_pod import GpuPod
@@ -26,10 +26,10 @@ class QueuedModels(Options, kw_only=True, frozen=True):
     models: Annotated[tuple[ModelName, ...], about("the models that need a queue; default: all")] = ()
 
 
-class _Need(Struct, frozen=True):
+class _Reason(Struct, frozen=True):
     """Why a pod needs a queue."""
 
-    reason: str
+    text: str
     sure: bool
 
 
@@ -45,7 +45,8 @@ class _Need(Struct, frozen=True):
 def require_queue(workload: GpuWorkload, options: QueuedModels, context: RuleContext) -> Iterator[Violation]:
     """A workload outside the queue takes GPUs that the queue has promised to others. Any of these is a queue:
 
-    - Kueue's label `kueue.x-k8s.io/queue-name`. A Job needs it on itself, and a CronJob on its `jobTemplate`.
+    - Kueue's label `kueue.x-k8s.io/queue-name`. A Job needs it on itself, a CronJob on its `jobTemplate`, and a
+      ReplicaSet on its pod template. For each kind, the finding names the place.
     - A LocalQueue called `default` in the namespace, for the kinds that Kueue manages. It is seen only with
       `--cluster` or the watch.
     - A Volcano Job, an operator's field for a Volcano queue, or Volcano's scheduler with a queue or PodGroup named.
@@ -59,43 +60,51 @@ def require_queue(workload: GpuWorkload, options: QueuedModels, context: RuleCon
     # A template or a runtime runs nothing by itself, and a patch's base may name the queue.
     if workload.kind.endswith(("Template", "Runtime")) or context.request.origin is Origin.PATCH_FILE:
         return
-    unqueued = (member.pod for member in workload.gpu_members if not is_queued(workload, member.pod, context))
-    needs = [(need, pod) for pod in unqueued if (need := _need(pod, options.models, context))]
-    if not needs:
+    unqueued = (member.pod for member in workload.gpu_members if not _is_queued(workload, member.pod, context))
+    reasons = [(reason, pod) for pod in unqueued if (reason := _why_needed(pod, options.models, context))]
+    if not reasons:
         return
-    need, pod = max(needs, key=lambda each: each[0].sure)
-    path = kueue_label_path(workload, pod)
+    reason, pod = max(reasons, key=lambda each: each[0].sure)
+    path = kueue.label_path(pod)
     remedy = f"name one with the label {QUEUE_LABEL} in {dotted(path[:-1])}"
-    if scheduler := missing_scheduler(workload, pod):
+    if scheduler := scheduler_of_named_queue(workload, pod):
         remedy = f"only its scheduler heeds the queue that it names, so set schedulerName: {scheduler}, and no nodeName"
     if options.models:
         remedy += ", or select another model"
     yield Violation(
-        f"{workload} is in no queue, and {need.reason}",
+        f"{workload} is in no queue, and {reason.text}",
         remedy,
         path,
-        certainty=certain_unless(not need.sure or context.facts(LOCAL_QUEUES).stale),
+        certainty=certain_unless(not reason.sure or context.facts(LOCAL_QUEUES).stale),
         key="queue",
     )
 
 
-def _need(pod: GpuPod, models: tuple[str, ...], context: RuleContext) -> _Need | None:
+def _is_queued(workload: GpuWorkload, pod: GpuPod, context: RuleContext) -> bool:
+    queue = kueue.queue_of(pod)
+    # Kueue's webhook writes the default queue's label, but it may run after ours.
+    if queue and (queue.is_named or context.facts(LOCAL_QUEUES).get(queue.name, context.namespace)):
+        return True
+    return not context.skips_scheduler(pod) and is_in_scheduler_queue(workload, pod)
+
+
+def _why_needed(pod: GpuPod, models: tuple[str, ...], context: RuleContext) -> _Reason | None:
     if not models:
-        return _Need("GPUs here are given out only through one", sure=True)
-    names = for_its_vendor(pod, context, models)
+        return _Reason("GPUs here are given out only through one", sure=True)
+    names = for_its_vendor(pod, context.catalogue, models)
     constraint, builder, inventory = constraint_for(pod, context, names), context.builder, context.inventory
-    if not names or Confinement(pod, context, constraint).contradiction():
+    if not names or model_affinity(pod, context, constraint).contradiction():
         return None
     scarce = f"{listing(names)} may be used only through one"
     for term in pod.placements():
-        for key, values in pinned_values(term, context, constraint.label):
+        for key, values in builder.pinned_values(term, constraint.label):
             if value := next((value for value in values if builder.covers(names, value, key)), None):
-                return _Need(f"selects {value}, while {scarce}", sure=True)
+                return _Reason(f"selects {value}, while {scarce}", sure=True)
     if inventory.card_pools and not inventory.stale:
-        pools = [pool for pool in Reach(pod, context).nodes if not builder.rules_out(constraint, pool)]
+        pools = [pool for pool in usable_nodes(pod, context).nodes if not builder.rules_out(constraint, pool)]
         if suited := next((pool for pool in pools if builder.suits(constraint, pool)), None):
             # A pod with no spec of its own gets its selectors from another object.
-            return _Need(f"could land in {suited.title}, while {scarce}", sure=pod.has_spec)
+            return _Reason(f"could land in {suited.title}, while {scarce}", sure=pod.has_spec)
         if not pools and not any(NodeFit(pod, inventory).unknown_pools(builder.plan(constraint))):
             return None
-    return _Need(f"nothing shows that it stays off {listing(names)}, which may be used only through one", sure=False)
+    return _Reason(f"nothing shows that it stays off {listing(names)}, which may be used only through one", sure=False)

@@ -1,0 +1,139 @@
+"""How Kueue takes a workload in: which queue, what it reads, and how it holds the pods back.
+
+What differs by kind comes from kube/kinds.yaml. What a queue can give is in kueue_quota.py.
+"""
+
+from typing import Protocol, TypeVar
+
+from msgspec import Struct
+
+from gpuwarden.cluster.facts.kind import FactKind
+from gpuwarden.cluster.facts.queues import CLUSTER_QUEUES, KUEUE_GROUP, LOCAL_QUEUES, RESOURCE_FLAVORS
+from gpuwarden.cluster.facts.snapshot import Facts
+from gpuwarden.json_values import JsonMap, KeyPath, as_map, dig
+from gpuwarden.kube.edits import Edit
+from gpuwarden.kube.gang import QUEUE_LABEL
+from gpuwarden.kube.identity import owners_of
+from gpuwarden.kube.kinds import OWN_LABELS, WorkloadKind
+from gpuwarden.kube.pod import Pod
+from gpuwarden.kube.schedulers import scheduling_gates
+from gpuwarden.kube.selectors import label_text
+from gpuwarden.kube.workload import Workload
+
+T = TypeVar("T")
+
+DEFAULT_QUEUE = "default"
+ADMISSION_GATE = f"{KUEUE_GROUP}/admission"
+TOPOLOGY_GATE = f"{KUEUE_GROUP}/topology"
+FLAVOR_FIELDS = ("nodeSelector", "tolerations")  # what Kueue writes into a pod spec from the flavor that it chose
+FLAVOR_FACTS = (LOCAL_QUEUES, CLUSTER_QUEUES, RESOURCE_FLAVORS)
+_ELASTIC = f"{KUEUE_GROUP}/elastic-job"
+_ACCOUNTS = "system:serviceaccount:kueue-system:"
+_PLACEMENT_FIELDS = frozenset(("affinity", *FLAVOR_FIELDS))
+_USUAL_SUSPEND = ("spec", "suspend")
+_ANY_TAINT: JsonMap = {"operator": "Exists"}
+
+
+class KueueQueue(Struct, frozen=True):
+    """The LocalQueue that a pod set goes to. Sets with equal ones are admitted as parts of one Workload."""
+
+    name: str
+    path: KeyPath  # of the label, or of the metadata that lacks it
+    is_named: bool  # if not, this is the default queue, which the namespace may not have
+    reads_template: bool  # Kueue weighs the template as it is stored; else each pod, after our fixes
+
+
+class FactSource(Protocol):
+    def __call__(self, kind: FactKind[T]) -> Facts[T]: ...
+
+
+def queue_of(pod: Pod) -> KueueQueue | None:
+    """The queue that a label names where it takes effect, or else the default one, if Kueue manages the kind."""
+    maps, reads = pod.queue_label_maps(), pod.row.queue_reads
+    for labels in maps:
+        if name := label_text(dig(pod.object, (*labels, QUEUE_LABEL))):
+            # A label on a kind that Kueue does not ship with counts only if Kueue has been taught to read that kind.
+            reads_kind = reads == "template" if reads else labels == ("metadata", "labels")
+            on_pod = labels[:-1] == pod.location.metadata_path
+            return KueueQueue(name, (*labels, QUEUE_LABEL), is_named=True, reads_template=reads_kind and not on_pod)
+    if reads is None:
+        return None
+    return KueueQueue(DEFAULT_QUEUE, maps[0][:-1], is_named=False, reads_template=reads == "template")
+
+
+def label_path(pod: Pod) -> KeyPath:
+    """Where the label that names the pod's queue belongs."""
+    return (*pod.queue_label_maps()[0], QUEUE_LABEL)
+
+
+def is_queued_by_owner(workload: Workload) -> bool:
+    """Whether it is in the queue of an owner, which says all that there is to say of that queue."""
+    rows = map(workload.kinds.row_of, owners_of(workload.object))
+    return any(row.queue_reads or row.built_in for row in rows)
+
+
+def is_admitted_whole(workload: Workload, queue: KueueQueue) -> bool:
+    """Whether Kueue is known to admit the pod sets in this queue all at once, and not pod by pod."""
+    return queue.reads_template and workload.row.queue_reads is not None
+
+
+def is_suspended_by_kueue(workload: Workload, queue: KueueQueue) -> bool:
+    """Whether Kueue holds it back by suspending a job. All else it holds by a gate on each pod, if set up to."""
+    return is_admitted_whole(workload, queue) and workload.row.suspend_path is not None
+
+
+def starts_job(workload: Workload, old: JsonMap) -> bool:
+    """Whether this update is the one by which Kueue would start a job."""
+    path = _suspend_path(workload)
+    return path is not None and dig(old, path) is True and not dig(workload.object, path)
+
+
+def evicts_job(workload: Workload, old: JsonMap) -> bool:
+    """Whether this update is the one by which Kueue would stop a job."""
+    path = _suspend_path(workload)
+    return path is not None and dig(workload.object, path) is True and not dig(old, path)
+
+
+def _suspend_path(workload: Workload) -> KeyPath | None:
+    """The field that Kueue itself switches. It never touches a parent's, such as a CronJob's."""
+    if workload.row.queue_label_patterns[0] != OWN_LABELS:
+        return None
+    return workload.row.suspend_path or _USUAL_SUSPEND  # Kueue can be taught a kind of which we know nothing
+
+
+def is_elastic(workload: Workload) -> bool:
+    """Whether it may be resized while it waits."""
+    return label_text(workload.annotations.get(_ELASTIC)) == "true"
+
+
+def gates_of_kueue(pod: JsonMap) -> set[str]:
+    return {name for name in scheduling_gates(as_map(pod.get("spec"))) if name.startswith(f"{KUEUE_GROUP}/")}
+
+
+def is_kueue_account(username: str) -> bool:
+    """Whether the user is Kueue. Only the namespace tells, since a tenant can give an account of its own any name."""
+    return username.startswith(_ACCOUNTS)
+
+
+def changes_flavor(edit: Edit) -> bool:
+    """Whether Kueue must see the edit. It picks a flavor by where the pod may run, and by its resources' names."""
+    renames_resource = not edit.adds and "resources" in edit.path
+    return renames_resource or not _PLACEMENT_FIELDS.isdisjoint(edit.path)
+
+
+def flavor_tolerations(pod: Pod, facts: FactSource, namespace: str, *, from_api: bool) -> list[JsonMap]:
+    """The tolerations that any flavor of the pod's queue gives it. A flavor that we cannot see may give any."""
+    if not (queue := queue_of(pod)):
+        return []
+    local = facts(LOCAL_QUEUES).get(queue.name, namespace)
+    if not queue.is_named and not (local and may_get_default_queue(pod.row, from_api=from_api)):
+        return []
+    if not local or not (cluster_queue := facts(CLUSTER_QUEUES).get(local.cluster_queue)):
+        return [_ANY_TAINT]
+    flavors = map(facts(RESOURCE_FLAVORS).get, cluster_queue.flavors)
+    return [toleration for flavor in flavors for toleration in (flavor.tolerations if flavor else (_ANY_TAINT,))]
+
+
+def may_get_default_queue(kind: WorkloadKind, *, from_api: bool) -> bool:
+    """Whether Kueue's webhook is yet to label it. In a cluster it has done so, but for the children of a parent."""
+    return not (from_api and kind.labelled_by_kueue)

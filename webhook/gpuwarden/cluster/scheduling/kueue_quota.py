@@ -1,0 +1,247 @@
+"""What one of Kueue's ClusterQueues can give when every other queue is empty, by Kueue's own arithmetic."""
+
+import math
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Mapping, Sequence
+from itertools import product
+from weakref import WeakKeyDictionary
+
+from msgspec import Struct
+
+from gpuwarden.cluster.facts.queues import (
+    CLUSTER_QUEUES,
+    COHORTS,
+    RESOURCE_FLAVORS,
+    ClusterQueue,
+    Cohort,
+    FlavorQuota,
+    ResourceGroup,
+    from_thousandths,
+)
+from gpuwarden.cluster.facts.snapshot import Facts
+from gpuwarden.cluster.scheduling.kueue import FactSource
+from gpuwarden.cluster.scheduling.queue_demand import PODS, PodSetRequest, Shortage, shortage_of
+from gpuwarden.json_values import as_list, as_map
+from gpuwarden.kube.quantity import Amount
+from gpuwarden.kube.taints import Taint
+
+# Sharing pod sets out among flavors is bin packing. With more ways than this, we try only what is forced.
+_MOST_ASSIGNMENTS = 256
+_NO_QUOTA = FlavorQuota()
+_Pair = tuple[str, str]  # a flavor and a resource
+_Limits = Mapping[str, Mapping[str, Amount]]  # by flavor, then by resource
+# Weak keys: a tree goes when either of the facts that it was built from is replaced.
+_TREES: "WeakKeyDictionary[Facts[ClusterQueue], WeakKeyDictionary[Facts[Cohort], CohortTree]]" = WeakKeyDictionary()
+# Why Kueue passes a flavor over: a taint that the pod does not tolerate, or a node label that it rules out.
+Mismatch = Taint | tuple[str, str]
+
+
+class NoFlavor(Struct, frozen=True):
+    request: PodSetRequest
+    mismatches: Mapping[str, Mismatch]  # by flavor
+
+
+class TooLarge(Struct, frozen=True):
+    """What is short with the best choice of flavors."""
+
+    shortage: Shortage
+    flavor: str
+    group: ResourceGroup
+    limits: Mapping[str, Amount]  # all of that flavor's
+    has_choice: bool  # some pod set could take another flavor
+
+    @property
+    def is_at_borrowing_limit(self) -> bool:
+        quota = self.group.flavors[self.flavor][self.shortage.resource]
+        limit = quota.borrowing_limit
+        return limit is not None and self.shortage.most == from_thousandths(quota.nominal + limit)
+
+
+class ClusterQueueQuota:
+    """One ClusterQueue, with its flavors and its cohorts."""
+
+    def __init__(self, queue: ClusterQueue, facts: FactSource) -> None:
+        self.queue = queue
+        self._flavors = facts(RESOURCE_FLAVORS)
+        cohorts = facts(COHORTS)
+        # Cohort objects are optional, so to know of none at all is not to know a part of them.
+        self._knows_cohort = cohorts.complete or not (cohorts.stale or cohorts.last_seen)
+        self._tree = cohort_tree(facts(CLUSTER_QUEUES), cohorts)
+        self._ancestry = self._tree.ancestry(queue.cohort)
+
+    @property
+    def has_cohort_cycle(self) -> bool:
+        return self._ancestry is None
+
+    def missing_flavors(self) -> list[str]:
+        return [name for name in self.queue.flavors if self._flavors.complete and self._flavors.get(name) is None]
+
+    def uncovered(self, requests: Sequence[PodSetRequest]) -> dict[str, PodSetRequest]:
+        """The resources for which the queue has no quota at all, each with the first set that asks for it."""
+        covered = {PODS, *(name for group in self.queue.groups for name in group.covered)}
+        return {name: each for each in reversed(requests) for name in each.per_pod if name not in covered}
+
+    def no_room(
+        self, at_once: Sequence[Sequence[PodSetRequest]], *, reads_template: bool
+    ) -> NoFlavor | TooLarge | None:
+        """Why one of these groups of pods can never be admitted, if one cannot. Devices are looked at first."""
+        for group in sorted(self.queue.groups, key=lambda each: not any("/" in name for name in each.covered)):
+            limits = {flavor: self._limits(group, flavor) for flavor in group.flavors}
+            for together in at_once if limits else ():
+                requests = [each for each in together if not each.per_pod.keys().isdisjoint(group.covered)]
+                choices = []
+                for request in requests:
+                    mismatches = {
+                        flavor: mismatch
+                        for flavor in group.flavors
+                        if (mismatch := self._mismatch(request, flavor, reads_template=reads_template))
+                    }
+                    choices.append([flavor for flavor in group.flavors if flavor not in mismatches])
+                    if not choices[-1]:
+                        return NoFlavor(request, mismatches)
+                if found := _least_shortage(requests, choices, limits):
+                    flavor, shortage = found
+                    return TooLarge(shortage, flavor, group, limits[flavor], has_choice=max(map(len, choices)) > 1)
+        return None
+
+    def _limits(self, group: ResourceGroup, flavor: str) -> dict[str, Amount]:
+        """The most that the queue can get of each resource in a flavor, leaving out those where we cannot tell."""
+        quotas, limits = group.flavors[flavor], {}
+        for resource in group.covered:
+            if resource in quotas and (most := self._most(flavor, resource, quotas[resource])) is not None:
+                limits[resource] = from_thousandths(most)
+        return limits
+
+    def _most(self, flavor: str, resource: str, quota: FlavorQuota) -> int | None:
+        if not self.queue.cohort:
+            return quota.nominal
+        if self._knows_cohort and self._ancestry is not None:
+            return self._tree.most(self._ancestry, (flavor, resource), quota)
+        return None if quota.borrowing_limit is None else quota.nominal + quota.borrowing_limit
+
+    def _mismatch(self, request: PodSetRequest, name: str, *, reads_template: bool) -> Mismatch | None:
+        pod, flavor = request.pod, self._flavors.get(name) if self._flavors.complete else None
+        if not flavor or not pod.has_spec:  # without a spec, its selectors and tolerations are in another object
+            return None
+        tolerations = [*map(as_map, as_list(pod.spec.get("tolerations"))), *flavor.tolerations]
+        for taint in flavor.node_taints:
+            # The API server may give a pod, though never a template, a toleration for each device that it asks for.
+            if not taint.tolerated_by(tolerations) and (reads_template or taint.key not in request.per_pod):
+                return taint
+        labels = flavor.node_labels  # Kueue heeds only the keys that the flavor has
+        unmet = [
+            next((each.key for each in term if each.key in labels and not each.accepts(labels[each.key])), None)
+            for term in pod.placements()
+        ]
+        key = unmet[0] if unmet and all(unmet) else None
+        return (key, labels[key]) if key else None
+
+
+def _least_shortage(
+    requests: Sequence[PodSetRequest], choices: Sequence[Sequence[str]], limits: _Limits
+) -> tuple[str, Shortage] | None:
+    """The flavor that is short under the best assignment, and by what, if no assignment will do.
+
+    Each request takes one of its `choices`, and those that take the same flavor share its `limits`.
+    """
+    large_enough = []
+    for request, flavors in zip(requests, choices, strict=True):
+        shortages = {flavor: short for flavor in flavors if (short := shortage_of([request], limits[flavor]))}
+        large_enough.append([flavor for flavor in flavors if flavor not in shortages])
+        if not large_enough[-1]:
+            return min(shortages.items(), key=lambda each: each[1].excess)
+    if len(requests) == 1:
+        return None
+    if math.prod(map(len, large_enough)) > _MOST_ASSIGNMENTS:
+        forced = ((each, flavors[0]) for each, flavors in zip(requests, large_enough, strict=True) if len(flavors) == 1)
+        return _shortage_with(forced, limits)
+    found = []
+    for assignment in product(*large_enough):
+        if not (shared := _shortage_with(zip(requests, assignment, strict=True), limits)):
+            return None
+        found.append(shared)
+    return min(found, key=lambda each: each[1].excess)
+
+
+def _shortage_with(assignment: Iterable[tuple[PodSetRequest, str]], limits: _Limits) -> tuple[str, Shortage] | None:
+    by_flavor: dict[str, list[PodSetRequest]] = {}
+    for request, flavor in assignment:
+        by_flavor.setdefault(flavor, []).append(request)
+    for flavor, requests in by_flavor.items():
+        if shortage := shortage_of(requests, limits[flavor]):
+            return flavor, shortage
+    return None
+
+
+class CohortTree:
+    """All cohorts, each with the sum of its own quota and what its members lend. Amounts are in thousandths."""
+
+    def __init__(self, queues: Iterable[ClusterQueue], cohorts: Mapping[str, Cohort]) -> None:
+        self._parents = {name: cohort.parent for name, cohort in cohorts.items() if cohort.parent}
+        self._quotas = {name: quotas_by_pair(cohort.groups) for name, cohort in cohorts.items()}
+        self._totals: dict[str, Counter[_Pair]] = defaultdict(Counter)
+        for name, quotas in self._quotas.items():
+            self._totals[name].update({pair: quota.nominal for pair, quota in quotas.items()})
+        for queue in queues:
+            for pair, quota in quotas_by_pair(queue.groups).items() if queue.cohort else ():
+                self._totals[queue.cohort][pair] += _lent(quota.nominal, quota)
+        self._add_children_to_parents()
+
+    def _add_children_to_parents(self) -> None:
+        """Add what each cohort lends to its parent, from the leaves up. One in a cycle is never reached."""
+        children_left = Counter(self._parents.values())
+        ready = [name for name in self._parents if not children_left[name]]
+        while ready:
+            name = ready.pop()
+            parent = self._parents[name]
+            for pair, total in self._totals[name].items():
+                self._totals[parent][pair] += _lent(total, self._quotas[name].get(pair, _NO_QUOTA))
+            children_left[parent] -= 1
+            if not children_left[parent] and parent in self._parents:
+                ready.append(parent)
+
+    def ancestry(self, cohort: str) -> list[str] | None:
+        """The cohort and all above it, the root first. None if they form a cycle."""
+        seen: dict[str, None] = {}
+        while cohort:
+            if cohort in seen:
+                return None
+            seen[cohort] = None
+            cohort = self._parents.get(cohort, "")
+        return list(reversed(seen))
+
+    def most(self, ancestry: Sequence[str], pair: _Pair, own: FlavorQuota) -> int:
+        """The most that a queue can ever get: its own quota, plus what it may borrow from these cohorts."""
+        most = None
+        for name in ancestry:
+            total = self._totals[name][pair]
+            most = _with_borrowing(total, self._quotas.get(name, {}).get(pair, _NO_QUOTA), most)
+        return _with_borrowing(own.nominal, own, most)
+
+
+def quotas_by_pair(groups: Iterable[ResourceGroup]) -> dict[_Pair, FlavorQuota]:
+    return {
+        (flavor, resource): quota
+        for group in groups
+        for flavor, quotas in group.flavors.items()
+        for resource, quota in quotas.items()
+    }
+
+
+def _lent(total: int, quota: FlavorQuota) -> int:
+    return total if quota.lending_limit is None else min(total, quota.lending_limit)
+
+
+def _with_borrowing(total: int, quota: FlavorQuota, parents_most: int | None) -> int:
+    if parents_most is None:
+        return total
+    most = total - _lent(total, quota) + parents_most
+    return most if quota.borrowing_limit is None else min(most, total + quota.borrowing_limit)
+
+
+def cohort_tree(queues: Facts[ClusterQueue], cohorts: Facts[Cohort]) -> CohortTree:
+    """The tree of these facts. It is built once, so that a review costs the same however large a cohort is."""
+    by_cohorts = _TREES.setdefault(queues, WeakKeyDictionary())
+    if (tree := by_cohorts.get(cohorts)) is None:
+        tree = by_cohorts[cohorts] = CohortTree(queues.in_namespace().values(), cohorts.in_namespace())
+    return tree

@@ -1,0 +1,36 @@
+"""Whether a pod waits in a queue of its scheduler's own: Volcano's, KAI's or Run:ai's."""
+
+from gpuwarden.cluster.scheduling import volcano
+from gpuwarden.json_values import dig
+from gpuwarden.kube.pod import Pod
+from gpuwarden.kube.schedulers import KAI_SCHEDULER, VOLCANO_SCHEDULER, is_kai, is_runai, scheduler_of
+from gpuwarden.kube.selectors import label_text
+from gpuwarden.workload.gpu_workload import GpuWorkload
+
+_KAI_LABELS = ("kai.scheduler/queue", "runai/queue")
+
+
+def is_in_scheduler_queue(workload: GpuWorkload, pod: Pod) -> bool:
+    if (queue := volcano.queue_of(workload, pod)) and not queue.is_overridden:
+        return True
+    field = pod.path_to(pod.kind.scheduler_field)
+    scheduler = scheduler_of(pod.spec) or label_text(field and dig(pod.object, field))
+    if scheduler == VOLCANO_SCHEDULER:
+        return volcano.names_queue_or_group(workload, pod)
+    if is_runai(scheduler):
+        return True  # each of Run:ai's namespaces belongs to a project, which is its queue
+    may_be_kai = is_kai(scheduler) or (pod.partial and not scheduler)  # an operator may set it
+    return may_be_kai and _names_kai_queue(workload, pod)
+
+
+def scheduler_of_named_queue(workload: GpuWorkload, pod: Pod) -> str:
+    """The scheduler whose queue the pod names, whether or not it uses that scheduler; "" if it names none."""
+    if _names_kai_queue(workload, pod):
+        return KAI_SCHEDULER
+    return VOLCANO_SCHEDULER if volcano.names_queue_or_group(workload, pod) else ""
+
+
+def _names_kai_queue(workload: GpuWorkload, pod: Pod) -> bool:
+    fields = filter(None, map(pod.path_to, pod.kind.kai_queue))
+    labelled = any(labels.get(key) for labels in (workload.labels, pod.labels) for key in _KAI_LABELS)
+    return labelled or any(dig(pod.object, path) for path in fields)
