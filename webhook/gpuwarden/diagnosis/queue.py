@@ -17,7 +17,6 @@ from gpuwarden.cluster.scheduling.kueue import ADMISSION_GATE, gates_of_kueue
 from gpuwarden.diagnosis.case import Case
 from gpuwarden.diagnosis.cluster_reader import (
     ClusterReader,
-    amounts_in,
     by_name,
     everywhere,
     once_per_cluster,
@@ -31,7 +30,7 @@ from gpuwarden.kube.conditions import condition_of
 from gpuwarden.kube.gang import QUEUE_LABEL
 from gpuwarden.kube.identity import ObjectReference, is_pod, name_of, namespace_of, owners_of, reference_to
 from gpuwarden.kube.kinds import WorkloadKind
-from gpuwarden.kube.quantity import Amount, quantity_or_none, show_amount
+from gpuwarden.kube.quantity import Amount, amounts_in, quantity_or_none, show_amount
 from gpuwarden.kube.schedulers import VOLCANO_SCHEDULER, scheduler_of
 from gpuwarden.kube.times import read_time
 from gpuwarden.kube.workload import Workload
