@@ -69,5 +69,6 @@ class ManifestDiff:
             checker = replace(self._checker, policy=policy)
             return checker.judge(replace(manifest, value=obj), found_in_folder=not target.named)
 
-        subject, compared = self._checker.reference_to(manifest), self._comparison.compare(manifest.value, judge)
+        subject = self._checker.reference_to(manifest)
+        compared = self._comparison.compare(manifest.value, judge)
         return [Change(subject, each, target.name) for each in compared.differences]

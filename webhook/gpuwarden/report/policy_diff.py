@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator
 from itertools import count, groupby
 
 from msgspec import Struct, field
-from msgspec.structs import asdict, astuple
+from msgspec.structs import asdict
 
 from gpuwarden.documents.problems import Problem
 from gpuwarden.engine.comparison import OUTCOMES, Difference
@@ -31,14 +31,13 @@ class Change(Struct, frozen=True):
     file: str | None = None
 
     def to_json(self) -> JsonMap:
-        subject, difference = self.subject, self.difference
         return {
-            "change": difference.outcome,
-            "kind": subject.kind,
-            "namespace": subject.namespace,
-            "name": subject.name,
-            "rule": difference.rule,
-            "message": difference.message,
+            "change": self.difference.outcome,
+            "kind": self.subject.kind,
+            "namespace": self.subject.namespace,
+            "name": self.subject.name,
+            "rule": self.difference.rule,
+            "message": self.difference.message,
             "file": self.file,
         }
 
@@ -55,8 +54,8 @@ class PolicyDiff(Struct):
     def counts(self) -> dict[str, int]:
         """How many objects have each outcome. One with several changes of an outcome counts once."""
         hit: dict[str, set[tuple[ObjectReference, str | None]]] = {outcome: set() for outcome in OUTCOMES}
-        for change in self.changes:
-            hit[change.difference.outcome].add((change.subject, change.file))
+        for each in self.changes:
+            hit[each.difference.outcome].add((each.subject, each.file))
         return {outcome: len(objects) for outcome, objects in hit.items()}
 
     @property
@@ -71,41 +70,29 @@ class PolicyDiff(Struct):
         return 2 if self.errors else int(bool(counts["refused"] or counts["unschedulable"]))
 
 
-def _severity(change: Change) -> int:
-    return OUTCOMES.index(change.difference.outcome)
-
-
-def _in_order(changes: Iterable[Change]) -> list[Change]:
-    return sorted(changes, key=lambda each: (each.subject.namespace, _severity(each), each.subject.name))
-
-
-def _by_namespace(changes: Iterable[Change]) -> Iterator[tuple[str, Iterator[Change]]]:
-    return groupby(_in_order(changes), key=lambda each: each.subject.namespace)
+def as_text(diff: PolicyDiff, *, colour: bool) -> str:
+    paint, lines = TextReport(colour=colour).paint, []
+    for namespace, changes in _by_namespace(diff.changes):
+        lines.append(paint(printable(f"Namespace {namespace}"), "bold"))
+        for each in changes:
+            difference, where = each.difference, f" ({each.file})" if each.file else ""
+            name = printable(f"{each.subject.kind} {each.subject.name}{where}")
+            lines.append(f"  {paint(difference.outcome, _COLOURED_AS[difference.outcome])}: {name}")
+            lines.append(printable(f"    [{difference.rule}] {difference.message}"))
+        lines.append("")
+    lines += [printable(f"note: {note}") for note in diff.notes]
+    lines += [f"{paint('error', 'error')}: {problem}" for problem in diff.errors]
+    return "\n".join([*lines, paint(diff.summary, "bold"), ""])
 
 
 def as_json(diff: PolicyDiff) -> str:
     report = {
-        "changes": [change.to_json() for change in _in_order(diff.changes)],
+        "changes": [each.to_json() for each in _in_order(diff.changes)],
         "errors": [asdict(problem) for problem in diff.errors],
         "notes": diff.notes,
         "summary": {"objects": diff.objects, **diff.counts, "errors": len(diff.errors)},
     }
     return json.dumps(report, indent=2) + "\n"
-
-
-def as_text(diff: PolicyDiff, *, colour: bool) -> str:
-    paint, lines = TextReport(colour=colour).paint, []
-    for namespace, changes in _by_namespace(diff.changes):
-        lines.append(paint(printable(f"Namespace {namespace}"), "bold"))
-        for change in changes:
-            subject, file = change.subject, change.file
-            outcome, rule, message = astuple(change.difference)
-            name = printable(f"{subject.kind} {subject.name}" + (f" ({file})" if file else ""))
-            lines += [f"  {paint(outcome, _COLOURED_AS[outcome])}: {name}", printable(f"    [{rule}] {message}")]
-        lines.append("")
-    lines += [printable(f"note: {note}") for note in diff.notes]
-    lines += [f"{paint('error', 'error')}: {problem}" for problem in diff.errors]
-    return "\n".join([*lines, paint(diff.summary, "bold"), ""])
 
 
 def as_markdown(diff: PolicyDiff) -> str:
@@ -124,27 +111,38 @@ def as_markdown(diff: PolicyDiff) -> str:
     return "".join(parts)
 
 
+def _severity(each: Change) -> int:
+    return OUTCOMES.index(each.difference.outcome)
+
+
+def _in_order(changes: Iterable[Change]) -> list[Change]:
+    return sorted(changes, key=lambda each: (each.subject.namespace, _severity(each), each.subject.name))
+
+
+def _by_namespace(changes: Iterable[Change]) -> Iterator[tuple[str, Iterator[Change]]]:
+    return groupby(_in_order(changes), key=lambda each: each.subject.namespace)
+
+
 def _worst_that_fit(changes: list[Change], room: int) -> Iterator[Change]:
     headed = set()
-    for change in sorted(changes, key=_severity):
-        namespace = change.subject.namespace
-        room -= len((_item(change) + ("" if namespace in headed else _heading(namespace))).encode())
+    for each in sorted(changes, key=_severity):
+        namespace = each.subject.namespace
+        room -= len((_item(each) + ("" if namespace in headed else _heading(namespace))).encode())
         if room < 0:
             return
         headed.add(namespace)
-        yield change
+        yield each
 
 
 def _heading(namespace: str) -> str:
     return f"\n### Namespace {_code(namespace, _LONGEST_NAME)}\n\n"
 
 
-def _item(change: Change) -> str:
-    subject, file = change.subject, change.file
-    outcome, rule, message = astuple(change.difference)
-    name = _code(f"{subject.kind} {subject.name}", _LONGEST_NAME)
-    where = f" in {_code(file, _LONGEST_NAME)}" if file else ""
-    return f"- **{outcome}** {name}{where}, by {_code(rule, _LONGEST_NAME)}: {_code(message)}\n"
+def _item(each: Change) -> str:
+    name = _code(f"{each.subject.kind} {each.subject.name}", _LONGEST_NAME)
+    where = f" in {_code(each.file, _LONGEST_NAME)}" if each.file else ""
+    rule = _code(each.difference.rule, _LONGEST_NAME)
+    return f"- **{each.difference.outcome}** {name}{where}, by {rule}: {_code(each.difference.message)}\n"
 
 
 def _code(text: str, width: int = _LONGEST_MESSAGE) -> str:

@@ -10,7 +10,6 @@ from typing import TypeVar
 
 from lsprotocol import types
 from msgspec import Struct
-from msgspec.structs import astuple
 from pygls.workspace import PositionCodec
 
 from gpuwarden.documents.manifests import Manifest
@@ -136,9 +135,7 @@ class Buffer:
     @lazy
     def _own_problems(self) -> list[Problem]:
         paths, is_saved = self.settings.paths, self._source.text == self._saved
-        return _settled(
-            self._source, self._saved, lambda each: own_file_problems(each, paths, is_saved=is_saved), astuple
-        )
+        return _settled(self._source, self._saved, lambda each: own_file_problems(each, paths, is_saved=is_saved), str)
 
     def _shown(self, entry: Entry) -> ShownFinding:
         place, offset = entry.place, self._source.offset

@@ -5,7 +5,6 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 from msgspec import Struct, field
-from msgspec.structs import astuple
 
 from gpuwarden.cluster.facts.snapshot import NO_CLUSTER, ClusterSnapshot
 from gpuwarden.documents.folders import walk
@@ -59,10 +58,11 @@ class SettingsCache:
         self._by_project: dict[str, tuple[object, EditorSettings]] = {}
 
     def for_folder(self, folder: Path) -> EditorSettings:
+        given = self._flags.paths
         project, paths, problems = NO_PROJECT, RulePaths(), tuple[Problem, ...]()
         try:
             project = choose_project(self._flags.project_path, no_project=self._flags.no_project, start=folder)
-            paths = project.rule_paths(*astuple(self._flags.paths))
+            paths = project.rule_paths(given.policies, given.nodes, given.cluster)
         except InputError as error:
             problems = error.problems
         name = project.document.source.name if project.document else problems[0].file if problems else ""
