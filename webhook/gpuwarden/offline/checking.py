@@ -73,7 +73,7 @@ class Checker(Struct):
         """Make the first pass: add to the cluster's facts those that rules may learn from the files themselves."""
         kinds = {kind for kind in self.policy.facts_read if LearntFrom.MANIFESTS in kind.learnt_from}
         if kinds:
-            found = _objects_of_kinds(targets, kinds)
+            found = _objects_of_kinds(targets, kinds, self.policy.launchers.link_services)
             self.cluster = self.cluster.with_objects(found, listed=False, namespace=self.namespace)
 
     def judge(self, manifest: Manifest, phase: Phase = Phase.MUTATE, *, found_in_folder: bool = False) -> Verdict:
@@ -202,22 +202,25 @@ def no_object_found(paths: Sequence[str]) -> Problem:
     return Problem(", ".join(paths), None, f"no Kubernetes object was found; {advice}")
 
 
-def _objects_of_kinds(targets: Iterable[Target], kinds: Collection[FactKind[Any]]) -> Iterator[JsonMap]:
+def _objects_of_kinds(
+    targets: Iterable[Target], kinds: Collection[FactKind[Any]], further_names: Collection[str]
+) -> Iterator[JsonMap]:
     """The objects of these kinds in the files. Parsing is costly, so a file that can hold none is passed over."""
     for target in targets:
         with contextlib.suppress(InputError):  # the second pass reports it
             source = target.read()
-            if any(may_hold(source.text, kind) for kind in kinds):
+            if any(may_hold(source.text, kind, further_names) for kind in kinds):
                 found = read_manifests(source, strict=False) if target.named else sort_manifests(source)
                 yield from (
                     each.value for each in found if isinstance(each, Manifest) and fact_kind_of(each.value) in kinds
                 )
 
 
-def may_hold(text: str, kind: FactKind[Any]) -> bool:
+def may_hold(text: str, kind: FactKind[Any], further_names: Collection[str] = ()) -> bool:
     """Whether the text may hold an object of this kind, told without parsing it.
 
     Where only some names matter, one document must have both the kind and such a name, each as a whole word.
+    A policy can make `further_names` matter.
     """
     if kind.kind not in text:
         return False
@@ -225,7 +228,7 @@ def may_hold(text: str, kind: FactKind[Any]) -> bool:
         return True
     return any(
         (_has_word(document, kind.kind) or _has_word(document, f"{kind.kind}List"))
-        and any(_has_word(document, name) for name in kind.names_that_matter)
+        and any(_has_word(document, name) for name in (*kind.names_that_matter, *further_names))
         for document in text.split("\n---")
     )
 

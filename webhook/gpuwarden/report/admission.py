@@ -13,7 +13,6 @@ _ALL_WARNINGS = 3600
 _LONGEST_DENIAL = 600
 _MOST_DENIALS = 25
 _LEAST_ROOM = 120  # for the problem and its remedy, however long the rest of the line is
-_TRIAL_NOTES = {"deny": " (trial: would be refused)", "fix": " (trial: would be fixed)"}
 
 
 def one_line(finding: Finding, note: str = "", width: int = LONGEST_WARNING) -> str:
@@ -44,7 +43,7 @@ def warning_lines(findings: Sequence[Finding], fix_note: str) -> list[str]:
     lines: list[str] = []
     room = _ALL_WARNINGS
     for finding in sorted(_varied(findings, 40), key=lambda each: ACTIONS.index(each.would or each.action)):
-        line = one_line(finding, fix_note if finding.action == "fix" else _TRIAL_NOTES.get(finding.would or "", ""))
+        line = one_line(finding, fix_note if finding.action == "fix" else finding.trial_note)
         room -= len(line)
         if room < 0:
             break
