@@ -11,9 +11,9 @@ from weakref import WeakKeyDictionary
 
 from gpuwarden.cluster.facts.snapshot import ClusterSnapshot
 from gpuwarden.diagnosis.node_info import NodeInfos, PodInfo
-from gpuwarden.json_values import Json, JsonMap, as_map, dig
+from gpuwarden.json_values import JsonMap, dig
 from gpuwarden.kube.identity import name_of, owners_of
-from gpuwarden.kube.quantity import Amount, quantity_or_none
+from gpuwarden.kube.quantity import amounts_in as amounts_in
 from gpuwarden.kube.times import read_time
 from gpuwarden.policy.compiled import Policy
 
@@ -101,7 +101,3 @@ def pods_by_controller(cluster: ClusterReader, namespace: str) -> dict[str, list
 
 def last_seen(event: JsonMap) -> datetime | None:
     return read_time(dig(event, ("series", "lastObservedTime")) or event.get("lastTimestamp") or event.get("eventTime"))
-
-
-def amounts_in(written: Json) -> dict[str, Amount]:
-    return {name: amount for name, raw in as_map(written).items() if (amount := quantity_or_none(raw)) is not None}

@@ -11,11 +11,11 @@ from itertools import product
 from msgspec import Struct
 from msgspec.structs import replace
 
+from gpuwarden.cluster.facts.devices import DRA_GROUP
 from gpuwarden.cluster.inventory.fit import NodeFit
 from gpuwarden.cluster.inventory.pool import Pool
 from gpuwarden.diagnosis.case import Case
 from gpuwarden.diagnosis.cluster_reader import ClusterReader, by_name, once_per_cluster
-from gpuwarden.diagnosis.device_claims import missing_claims
 from gpuwarden.diagnosis.reason import Reason
 from gpuwarden.json_values import JsonMap, as_list, as_map, as_text, dig
 from gpuwarden.kube.affinity import describe
@@ -25,6 +25,7 @@ from gpuwarden.kube.pod import has_ended
 from gpuwarden.kube.selectors import NodeSelectorTerm, Requirement, contradicts, from_expressions
 from gpuwarden.regex import regex
 from gpuwarden.wording import clip, counted, listing, near_miss, quote
+from gpuwarden.workload.claims import current_references
 from gpuwarden.workload.gpu_pod import GpuPod
 
 # What the scheduler says of a claim before it looks at any node.
@@ -89,7 +90,7 @@ class _Bound(Struct, frozen=True):
 
 def reasons(case: Case, cluster: ClusterReader) -> Iterator[Reason]:
     for pod in case.waiting:
-        yield from missing_claims(pod, cluster)
+        yield from _of_resource_claims(pod, cluster)
         if uses := list(dict.fromkeys(_claims_used(pod.object))):
             yield from (
                 list(_of_claims(pod, uses, cluster))
@@ -104,6 +105,22 @@ def placements(pod: GpuPod, cluster: ClusterReader) -> list[NodeSelectorTerm] | 
     """A node must meet one of these terms to reach all the pod's volumes. None if that cannot be read."""
     bound = _bound_volumes(pod, cluster)
     return None if bound is None else _meeting_each(choice for each in bound for choice in each.choices)
+
+
+def _of_resource_claims(pod: GpuPod, cluster: ClusterReader) -> Iterator[Reason]:
+    namespace = namespace_of(pod.object)
+    for reference in current_references(pod):
+        kind, name = reference.kind, reference.target
+        known = by_name(cluster, DRA_GROUP, kind, namespace)
+        if known is None:
+            continue
+        if name not in known:
+            meant = near_miss(name, known)
+            remedy = f"create it, or correct the pod's resourceClaims{f' (there is {quote(meant)})' if meant else ''}"
+            yield Reason("volume", f"{kind} {quote(name)} does not exist in namespace {quote(namespace)}", remedy)
+        elif kind == "ResourceClaim" and "deletionTimestamp" in known[name]["metadata"]:
+            remedy = "create it again once it is gone, or use another claim"
+            yield Reason("volume", f"{kind} {quote(name)} is being deleted", remedy)
 
 
 def _claims(pod: GpuPod, cluster: ClusterReader) -> dict[_ClaimUse, JsonMap] | None:
