@@ -3,6 +3,7 @@
 import pytest
 
 from tests.diagnosis import NAMESPACE, ago, causes, controller, gpu_node, pending, reasons, stored, swept, thing
+from tests.kind_samples import SAMPLES
 from tests.queues import QUEUE_LABEL, cluster_queue, kueue, local_queue, volcano_job, volcano_queue
 from tests.support import GPU
 
@@ -171,6 +172,18 @@ def test_a_suspended_cron_job_is_stuck_only_for_one_who_asks_about_it():
     cron_job["spec"]["suspend"] = True
     assert only_reason("gated", cron_job, *queues()).message == 'CronJob "w" is suspended, so it starts no Job'
     assert not any(each.stuck for each in swept(cron_job, gpu_node()).values())
+
+
+def test_a_suspended_ray_cron_job_is_only_paused():
+    cron_job = next(each for each in SAMPLES if each.kind == "RayCronJob").object
+    cron_job["spec"]["suspend"] = True
+    assert only_reason("gated", cron_job).message == 'RayCronJob "w" is suspended, so it starts no Job'
+
+
+def test_the_label_on_a_cron_job_itself_puts_its_job_in_no_queue():
+    cron_job = controller("CronJob", "nightly", metadata=QUEUED)
+    reason = only_reason("gated", controller("Job", suspend=True, owner=cron_job), cron_job, *queues())
+    assert "names no Kueue queue" in reason.message
 
 
 def test_a_paused_deployment_is_held_only_until_it_has_a_replica_set():

@@ -15,26 +15,26 @@ from gpuwarden.wording import counted, quote
 
 
 def reasons(case: Case, cluster: ClusterReader) -> Iterator[Reason]:
-    kinds = cluster.policy.workloads
     yield from _gates(case)
     if (job := suspended_part(case)) and not place_in_kueue(case, cluster):
-        yield _suspended(job, "is suspended, and names no Kueue queue that would resume it")
+        yield _suspended(case, job, "is suspended, and names no Kueue queue that would resume it")
     if case.pods or case.untroubled:
         return
     for part in case.parts:
-        name, kind = name_of(part), kinds.row_of(part)
+        name, kind = name_of(part), case.kinds.row_of(part)
         if kind.rolling_update and dig(part, ("spec", "paused")) and part in case.unfilled:
             remedy = f"run `kubectl rollout resume deployment/{name} -n {case.namespace}`"
             # Once it has a ReplicaSet, that makes pods whether or not it is paused.
             if not dig(part, ("metadata", "annotations", "deployment.kubernetes.io/revision")):
                 yield Reason("gated", f"Deployment {quote(name)} is paused, so it makes no ReplicaSet", remedy)
         # In a sweep, a CronJob that someone has turned off is not stuck.
-        elif kind.periodic and case.named and suspended_at(part):
-            yield _suspended(part, "is suspended, so it starts no Job")
+        elif kind.periodic and case.named and suspended_at(part, case.kinds):
+            yield _suspended(case, part, "is suspended, so it starts no Job")
 
 
-def _suspended(obj: JsonMap, problem: str) -> Reason:
-    remedy = f"set {dotted(suspended_at(obj) or ())} to false, unless a controller or a person means to do so later"
+def _suspended(case: Case, obj: JsonMap, problem: str) -> Reason:
+    field = dotted(suspended_at(obj, case.kinds) or ())
+    remedy = f"set {field} to false, unless a controller or a person means to do so later"
     return Reason("gated", f"{obj['kind']} {quote(name_of(obj))} {problem}", remedy)
 
 

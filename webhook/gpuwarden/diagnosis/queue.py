@@ -65,9 +65,8 @@ def reasons(case: Case, cluster: ClusterReader) -> Iterator[Reason]:
 
 def suspended_part(case: Case) -> JsonMap | None:
     """The topmost suspended job, which passes that on to what it owns. A schedule's suspension is only a pause."""
-    kinds = case.cluster.policy.workloads
-    jobs = (part for part in case.parts if not kinds.row_of(part).periodic)
-    return next((part for part in jobs if suspended_at(part) and not is_over(part)), None)
+    jobs = (part for part in case.parts if not case.kinds.row_of(part).periodic)
+    return next((part for part in jobs if suspended_at(part, case.kinds) and not is_over(part, case.kinds)), None)
 
 
 def place_in_kueue(case: Case, cluster: ClusterReader) -> PlaceInKueue | None:
@@ -81,7 +80,7 @@ def place_in_kueue(case: Case, cluster: ClusterReader) -> PlaceInKueue | None:
     unfinished = [each for each in own if not _is(each, "Finished")]
     workload = min(unfinished, key=lambda each: _is(each, "Admitted"), default={})
     # Where a namespace's default queue applies, Kueue's webhook has written this label.
-    labelled = (Workload(each, (), cluster.policy.workloads).queue_name for each in owners)
+    labelled = (Workload(each, (), case.kinds).queue_name for each in owners)
     queue = as_text(dig(workload, ("spec", "queueName"))) or next(filter(None, labelled), "")
     return PlaceInKueue(held[0], queue, workload) if queue or workload or not suspended else None
 
@@ -206,16 +205,15 @@ def _volcano_reason(case: Case, cluster: ClusterReader) -> Reason | None:
     pods = [
         pod for pod in case.unbound_pods if volcano.pod_group_of(pod) or scheduler_of(pod["spec"]) == VOLCANO_SCHEDULER
     ]
-    kinds = cluster.policy.workloads
     # Operators make no pods while the PodGroup is Pending.
-    jobs = [part for part in case.unfilled if not (kinds.row_of(part).built_in or suspended_at(part))]
+    jobs = [part for part in case.unfilled if not (case.kinds.row_of(part).built_in or suspended_at(part, case.kinds))]
     if not (pods or jobs):
         return None
     groups = by_name(cluster, VOLCANO_GROUP, "PodGroup", case.namespace) or {}
     joined = map(groups.get, dict.fromkeys(map(volcano.pod_group_of, pods)))
     own = [*filter(None, joined), *owned_by(cluster, VOLCANO_GROUP, "PodGroup", case.namespace, jobs)]
     if not own:
-        return next(filter(None, (_by_its_own_status(job, kinds.row_of(job)) for job in jobs)), None)
+        return next(filter(None, (_by_its_own_status(job, case.kinds.row_of(job)) for job in jobs)), None)
     return next(filter(None, (_of_pod_group(group, case, cluster) for group in own)), None)
 
 
