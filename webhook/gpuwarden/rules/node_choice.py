@@ -42,9 +42,10 @@ def model_label(context: RuleContext) -> str | None:
 
 def is_known_model(context: RuleContext, name: str) -> bool:
     """Whether the catalogue, the policy or a node's label has this name."""
+    if context.catalogue.identify(name):
+        return True
     return (
-        bool(context.catalogue.identify(name))
-        or name in context.settings[_AFFINITY].options.default
+        name in context.settings[_AFFINITY].options.default
         or name in context.settings[_ALLOWED].options.models
         or context.builder.on_a_node(name, model_label(context))
     )

@@ -48,10 +48,10 @@ class ModelChoice(Struct, frozen=True):
 
 def read_choice(pod: GpuPod, is_known: Callable[[str], bool]) -> ModelChoice | None:
     """The pod's choice, if it makes one. The annotation wins over the label, which counts only for a known model."""
-    memory = annotated_memory(pod)
+    memory = _annotated_memory(pod)
     if names := annotated_models(pod):
         path = pod.annotation_path(MODEL_ANNOTATION)
-    elif name := labelled_model(pod, is_known):
+    elif (name := label_text(pod.labels.get(MODEL_LABEL, ""))) and LABEL_VALUE.fullmatch(name) and is_known(name):
         names, path = (name,), pod.label_path(MODEL_LABEL)
     elif memory:
         path = pod.annotation_path(MEMORY_ANNOTATION)
@@ -68,13 +68,7 @@ def annotated_models(pod: GpuPod) -> tuple[str, ...]:
     return names if len(names) <= MOST_NAMES and all(map(LABEL_VALUE.fullmatch, names)) else ()
 
 
-def labelled_model(pod: GpuPod, is_known: Callable[[str], bool]) -> str:
-    """The model that the label names. Empty if it is missing or names no known model."""
-    name = label_text(pod.labels.get(MODEL_LABEL))
-    return name if name and LABEL_VALUE.fullmatch(name) and is_known(name) else ""
-
-
-def annotated_memory(pod: GpuPod) -> int:
+def _annotated_memory(pod: GpuPod) -> int:
     """The MiB that the annotation asks for; 0 if it is missing or is no plausible size."""
     if MEMORY_ANNOTATION not in pod.annotations:
         return 0

@@ -1,8 +1,6 @@
 """Which GPU models a pod runs on."""
 
 from collections.abc import Iterator
-from functools import partial
-from itertools import filterfalse
 from typing import Annotated
 
 from gpuwarden.catalogue.mig import slice_memory
@@ -12,12 +10,11 @@ from gpuwarden.cluster.scheduling.model_choice import (
     MEMORY_ANNOTATION,
     MODEL_ANNOTATION,
     MOST_NAMES,
+    ModelChoice,
     ModelName,
     Narrowing,
-    annotated_memory,
     annotated_models,
     for_its_vendor,
-    labelled_model,
 )
 from gpuwarden.documents.typed import about
 from gpuwarden.json_values import KeyPath, as_map, dig
@@ -87,10 +84,11 @@ def accelerator_affinity(pod: GpuPod, options: AffinityOptions, context: RuleCon
     may_choose = Trait.MODEL_CHOICE in pod.traits
     if not (may_choose or options.default) or not pod.has_spec:
         return
-    for path, problem, remedy in _unusable_choices(pod, context) if may_choose else ():
+    stated = stated_choice(pod, context)
+    for path, problem, remedy in _unusable_choices(pod, context, stated) if may_choose else ():
         where = f"the {str(path[-2]).removesuffix('s')} {quote(path[-1])}"
         yield Violation(f"{where} {problem}", remedy, path, certainty=Certainty.POSSIBLE)
-    if stated := stated_choice(pod, context):
+    if stated:
         if not (constraint := stated_constraint(pod, context, stated)):
             return
         affinity, problem = model_affinity(pod, context, constraint), f"the pod wants {stated}"
@@ -112,7 +110,9 @@ def accelerator_affinity(pod: GpuPod, options: AffinityOptions, context: RuleCon
             yield from _narrowed(pod, context, affinity.narrowing(), problem, pod.anchor)
 
 
-def _unusable_choices(pod: GpuPod, context: RuleContext) -> Iterator[tuple[KeyPath, str, str]]:
+def _unusable_choices(
+    pod: GpuPod, context: RuleContext, stated: ModelChoice | None
+) -> Iterator[tuple[KeyPath, str, str]]:
     """Each label or annotation that does not do what its author meant: its path, the problem and a remedy."""
     annotations, choosing = pod.annotations, (MODEL_ANNOTATION, MEMORY_ANNOTATION)
     for key in [key for key in annotations if key.startswith(ANNOTATION_PREFIX)][:MOST_NAMES]:
@@ -124,19 +124,18 @@ def _unusable_choices(pod: GpuPod, context: RuleContext) -> Iterator[tuple[KeyPa
             if key in on_workload and key not in annotations:
                 yield (*_OWN_ANNOTATIONS, key), "has no effect on the workload itself", "move it to the pod template"
 
-    is_known = partial(is_known_model, context)
-    if names := annotated_models(pod):
-        for name in filterfalse(is_known, names):
-            problem = f"names {quote(name)}, which is no known GPU model"
-            yield pod.annotation_path(MODEL_ANNOTATION), problem, _suggest(name, context)
-    elif MODEL_ANNOTATION in annotations:
-        problem = f"is {quote(annotations[MODEL_ANNOTATION])}, and has no effect"
-        yield pod.annotation_path(MODEL_ANNOTATION), problem, 'list models with commas, such as "t4,l4"'
-    if not names and MODEL_LABEL in pod.labels and not labelled_model(pod, is_known):
+    if MODEL_ANNOTATION in annotations:
+        path, names = pod.annotation_path(MODEL_ANNOTATION), annotated_models(pod)
+        for name in (name for name in names if not is_known_model(context, name)):
+            yield path, f"names {quote(name)}, which is no known GPU model", _suggest(name, context)
+        if not names:
+            problem = f"is {quote(annotations[MODEL_ANNOTATION])}, and has no effect"
+            yield path, problem, 'list models with commas, such as "t4,l4"'
+    if MODEL_LABEL in pod.labels and not (stated and stated.names):
         name = label_text(pod.labels[MODEL_LABEL])
         problem = f"is {quote(name)}, which is no known GPU model, so selects no node"
         yield pod.label_path(MODEL_LABEL), problem, _suggest(name, context)
-    if MEMORY_ANNOTATION in annotations and not annotated_memory(pod):
+    if MEMORY_ANNOTATION in annotations and not (stated and stated.memory):
         problem = f"is {quote(annotations[MEMORY_ANNOTATION])}, and has no effect"
         yield pod.annotation_path(MEMORY_ANNOTATION), problem, "write a size such as 40Gi"
 
