@@ -1,4 +1,3 @@
-"""Old names."""
+"""An old name."""
 
-from gpuwarden.cluster.facts.table import REQUIRED_KINDS as REQUIRED_KINDS
 from gpuwarden.cluster.facts.table import chart_rules as chart_rules

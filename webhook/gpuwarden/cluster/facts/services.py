@@ -1,4 +1,3 @@
-"""Old names."""
+"""An old name."""
 
-from gpuwarden.cluster.facts.table import CLASHING_SERVICES as CLASHING_SERVICES
 from gpuwarden.cluster.facts.table import SERVICES as SERVICES

@@ -21,6 +21,7 @@ from gpuwarden.cluster.inventory.pool import PoolSpec
 from gpuwarden.json_values import Json, JsonMap, as_list, as_map, as_text, dig
 from gpuwarden.kube.kinds import group_of
 from gpuwarden.kube.selectors import label_text
+from gpuwarden.workload.launch.launchers import LINK_SERVICES
 
 
 def _labels(obj: JsonMap) -> dict[str, str]:
@@ -146,8 +147,6 @@ COMPUTE_CLASSES = FactKind(
     faults=compute_class_faults,
 )
 AUTOSCALER_KINDS: tuple[FactKind[Any], ...] = (NODE_POOLS, NODE_OVERLAYS, COMPUTE_CLASSES)
-# By launcher, the Service whose NAME_PORT variable is one that the server reads as a number.
-CLASHING_SERVICES = {"vllm": "vllm", "tgi": "master"}
 # Services are not watched: a cluster has thousands, and one warning is not worth holding them all in the webhook.
 SERVICES = FactKind(
     group="",
@@ -156,7 +155,7 @@ SERVICES = FactKind(
     plural="services",
     namespaced=True,
     learnt_from=LearntFrom.MANIFESTS,
-    names_that_matter=tuple(CLASHING_SERVICES.values()),
+    names_that_matter=LINK_SERVICES,
     fields=("spec.type", "spec.clusterIP", "spec.clusterIPs", "spec.ports"),
     read=_has_links,
     shape=bool,

@@ -6,6 +6,7 @@ from typing import Annotated
 from gpuwarden.cluster.facts.table import NODES
 from gpuwarden.cluster.inventory.fit import NodeFit
 from gpuwarden.cluster.inventory.pool import Pool
+from gpuwarden.cluster.scheduling.kueue import FLAVOR_FACTS, flavor_tolerations
 from gpuwarden.cluster.scheduling.usable_nodes import may_tolerate, tolerable_keys
 from gpuwarden.documents.typed import about
 from gpuwarden.kube.edits import Edit
@@ -24,7 +25,6 @@ from gpuwarden.rules.base import (
     pod_yaml,
     rule,
 )
-from gpuwarden.rules.capacity.queue_tolerations import FLAVOR_FACTS, flavor_tolerations
 from gpuwarden.rules.node_choice import advisable_pools
 from gpuwarden.wording import listing
 from gpuwarden.workload.gpu_pod import GpuPod
@@ -63,7 +63,7 @@ def gpu_toleration(pod: GpuPod, options: TolerationOptions, context: RuleContext
     keys = tolerable_keys(pod, options.keys)
     fit = NodeFit(pod, inventory)
     if pod.shape is not PodShape.POD:  # a Pod is still patched, in case its flavor adds none
-        fit.tolerate(flavor_tolerations(pod, context))
+        fit.tolerate(flavor_tolerations(pod, context.facts, context.namespace, from_api=context.request.from_api))
     if any(fit.fitting(tolerable=())):
         return
     if blocked := _blocked(fit, keys, advisable_pools(pod, context)):

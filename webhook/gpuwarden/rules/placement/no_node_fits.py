@@ -17,6 +17,7 @@ from gpuwarden.cluster.inventory.inventory import Inventory
 from gpuwarden.cluster.inventory.nodes import PCI_LABELS, UNKNOWN_MEMORY, VOLCANO_CARDS
 from gpuwarden.cluster.inventory.pool import GFD_MEMORY, Pool
 from gpuwarden.cluster.inventory.templates import TemplatePool, UnknownPool
+from gpuwarden.cluster.scheduling.kueue import FLAVOR_FACTS, flavor_tolerations
 from gpuwarden.cluster.scheduling.model_choice import MEMORY_ANNOTATION
 from gpuwarden.kube.identity import is_daemon
 from gpuwarden.kube.pod import Container
@@ -36,7 +37,6 @@ from gpuwarden.rules.base import (
     pod_yaml,
     rule,
 )
-from gpuwarden.rules.capacity.queue_tolerations import FLAVOR_FACTS, flavor_tolerations
 from gpuwarden.rules.node_choice import advisable_pools, own_placements
 from gpuwarden.wording import clip, counted, listing, nearest, quote
 from gpuwarden.workload.gpu_pod import DeviceRequest, GpuPod
@@ -69,7 +69,7 @@ def no_node_fits(pod: GpuPod, options: Options, context: RuleContext) -> Iterato
     if not fit_is_knowable(pod, inventory):
         return
     fit = NodeFit(pod, inventory)
-    fit.tolerate(flavor_tolerations(pod, context))
+    fit.tolerate(flavor_tolerations(pod, context.facts, context.namespace, from_api=context.request.from_api))
     if _fits(pod, fit):
         return
     if is_daemon(pod.object) and not any(
