@@ -51,8 +51,6 @@ class LiveClusterReader:
     def node_infos(self) -> NodeInfos | None:
         return self._node_infos
 
-    holders, occupancy = pods, node_infos
-
     @lazy
     def _node_infos(self) -> NodeInfos | None:
         lister = self._lister

@@ -13,7 +13,6 @@ from gpuwarden.cluster.facts.snapshot import ClusterSnapshot
 from gpuwarden.diagnosis.node_info import NodeInfos, PodInfo
 from gpuwarden.json_values import JsonMap, dig
 from gpuwarden.kube.identity import name_of, owners_of
-from gpuwarden.kube.quantity import amounts_in as amounts_in
 from gpuwarden.kube.times import read_time
 from gpuwarden.policy.compiled import Policy
 
@@ -39,12 +38,6 @@ class ClusterReader(Protocol):
 
     def node_infos(self) -> NodeInfos | None:
         """Every node, with the pods of all namespaces on it."""
-
-    def holders(self, namespace: str) -> Sequence[PodInfo]:
-        """Another name for `pods`."""
-
-    def occupancy(self) -> NodeInfos | None:
-        """Another name for `node_infos`."""
 
 
 def once_per_cluster(

@@ -58,10 +58,6 @@ class NodeInfo(Struct, eq=False):
     pods: list[PodInfo] = field(default_factory=list)
     held: dict[str, Amount] = field(default_factory=dict)
 
-    @property
-    def holders(self) -> list[PodInfo]:
-        return self.pods
-
     def free(self, resource: str) -> Amount:
         # A node can hold more than it offers, as when a device has failed under a pod.
         return max(self.allocatable.get(resource, 0) - self.held.get(resource, 0), 0)
