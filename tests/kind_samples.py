@@ -68,12 +68,9 @@ SAMPLES = [
     Sample("v1/PodTemplate", "template: GPU", 0),
     *(
         Sample(name, "replicas: 3, template: GPU", 3, TEMPLATE)
-        for name in ("v1/ReplicationController", "apps/v1/ReplicaSet")
+        for name in ("v1/ReplicationController", "apps/v1/ReplicaSet", "argoproj.io/v1alpha1/Rollout")
     ),
-    *(
-        Sample(name, "replicas: 3, template: GPU", 3, OWN)
-        for name in ("apps/v1/Deployment", "apps/v1/StatefulSet", "argoproj.io/v1alpha1/Rollout")
-    ),
+    *(Sample(name, "replicas: 3, template: GPU", 3, OWN) for name in ("apps/v1/Deployment", "apps/v1/StatefulSet")),
     Sample("apps/v1/DaemonSet", "template: GPU", 1, TEMPLATE),
     Sample("batch/v1/Job", "parallelism: 3, template: GPU", 3, OWN, "spec"),
     Sample(

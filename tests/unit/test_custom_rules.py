@@ -14,7 +14,7 @@ from gpuwarden.documents.source import Source
 from gpuwarden.engine import Finding, Origin, Request, evaluate
 from gpuwarden.policy.loading import compile_policy
 from gpuwarden.policy.schema import schema_text
-from gpuwarden.replica.board import Board
+from gpuwarden.replica.counters import SharedCounters
 from gpuwarden.server.app import create_app
 from gpuwarden.server.metrics import Metrics
 from tests.support import (
@@ -241,11 +241,11 @@ def test_the_schema_takes_custom_ids_and_help():
 
 
 def test_rule_labels_are_bounded_over_reloads_and_workers():
-    board = Board.create()
+    counters = SharedCounters.create()
     for worker in range(3):
         findings = [Finding(f"acme/{worker}-{at}", "deny", "p", "r", ()) for at in range(1000)]
-        Metrics(board).review("mutate", "denied", findings, 0.001)
-    counts = {name.split()[2]: count for name, count in board.totals().items() if name.startswith("findings ")}
+        Metrics(counters).review("mutate", "denied", findings, 0.001)
+    counts = {name.split()[2]: count for name, count in counters.totals().items() if name.startswith("findings ")}
     assert (len(counts), counts["acme/0-0"], counts["custom"]) == (51, 1, 2950)
 
 

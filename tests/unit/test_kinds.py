@@ -62,6 +62,19 @@ def test_a_job_needs_a_deadline_where_its_operator_reads_one_and_a_service_needs
         assert [each.action for each in findings(obj, "max-runtime", {"seconds": 60})] == expected
 
 
+@pytest.mark.parametrize("sample", [each for each in SAMPLES if each.queue], ids=str)
+def test_the_queues_label_counts_only_where_it_takes_effect(sample):
+    def is_refused(*places):
+        obj = sample.object
+        for place in places:
+            obj = with_value(obj, place, "kueue.x-k8s.io/queue-name", "team")
+        return bool(findings(obj, "require-queue", "deny"))
+
+    assert is_refused()
+    assert not is_refused(*sample.queue.split())
+    assert is_refused("metadata.labels") == (sample.queue != "metadata.labels")
+
+
 def paths_in(value, path=()):
     for key, item in value.items() if type(value) is dict else enumerate(value) if type(value) is list else ():
         yield (*path, key)
@@ -140,6 +153,13 @@ def test_a_policy_that_restates_a_known_kind_changes_only_the_columns_that_it_gi
 def test_a_wrong_column_is_named(columns, message):
     with pytest.raises((InputError, ValueError), match=message):
         compiled(workloads=row(columns))
+
+
+def test_no_gpu_is_hidden_from_a_container_to_which_its_operator_may_give_one():
+    nim = Sample("apps.nvidia.com/v1alpha1/NIMService", "image: {repository: r}, draResources: [{}]", 0)
+    assert findings(nim.object, "hide-unrequested-gpus", "fix") == []
+    job = Sample("kubeflow.org/v1/JAXJob", "jaxReplicaSpecs: {Worker: {template: CPU}}", 0)
+    assert len(findings(job.object, "hide-unrequested-gpus", "fix")) == 1
 
 
 def test_fix_writes_no_scheduling_field_where_it_would_replace_an_inherited_one(tmp_path):

@@ -10,11 +10,12 @@ from msgspec import Struct
 
 from gpuwarden.admission import kueue
 from gpuwarden.admission.envelope import AdmissionRequest, Response, Status, set_patch
-from gpuwarden.admission.origin import is_kueue, origin_of
+from gpuwarden.admission.origin import origin_of
 from gpuwarden.admission.pod_update import judge_update
 from gpuwarden.admission.policy_configmap import configmap_errors, hand_edit_warnings
 from gpuwarden.admission.reapply import patch_for_reapply
 from gpuwarden.cluster.facts.snapshot import NO_CLUSTER, ClusterSnapshot
+from gpuwarden.cluster.scheduling.kueue import is_kueue_account
 from gpuwarden.engine import Finding, Request, Verdict, evaluate
 from gpuwarden.engine import Phase as EnginePhase
 from gpuwarden.json_values import JsonMap, as_map
@@ -82,7 +83,8 @@ def _decide(phase: Phase, request: AdmissionRequest, loaded: Loaded, body_bytes:
     if of_pod and old is not None and not request.sub_resource:
         patch = patch_for_reapply(obj, old, judged, loaded.policy, loaded.cluster) if phase == "mutate" else []
         patched = jsonpatch.apply_patch(obj, patch) if patch else obj
-        verdict = judge_update(patched, old, judged, loaded.policy, loaded.cluster, by_kueue=is_kueue(request))
+        by_kueue = request.user_info is not None and is_kueue_account(request.user_info.username)
+        verdict = judge_update(patched, old, judged, loaded.policy, loaded.cluster, by_kueue=by_kueue)
         if verdict.allowed:
             set_patch(response, patch)
     else:
@@ -92,7 +94,7 @@ def _decide(phase: Phase, request: AdmissionRequest, loaded: Loaded, body_bytes:
     if not (verdict.findings or response.patch):
         return response, "allowed", ()
     if not of_pod:
-        verdict.findings = kueue.adjust(verdict.findings, obj, old)
+        verdict.findings = kueue.adjust(verdict.findings, obj, old, loaded.policy.workloads)
     outcome = _fill(response, verdict, of_pod=of_pod)
     for rule_id, error in verdict.crashes:
         log_crash("rule-crashed", error, rule=rule_id, uid=clip(request.uid))

@@ -10,10 +10,8 @@ from gpuwarden.kube.pod import Pod
 from gpuwarden.kube.workload import Workload
 from gpuwarden.limits import MAX_POD_TEMPLATES
 
-_SHIPPED = KnownKinds()
 
-
-def adjust(findings: list[Finding], obj: JsonMap, old: JsonMap | None, kinds: KnownKinds = _SHIPPED) -> list[Finding]:
+def adjust(findings: list[Finding], obj: JsonMap, old: JsonMap | None, kinds: KnownKinds) -> list[Finding]:
     """Ask the author to write the fixes that Kueue would not see, and never refuse the update that starts a job."""
     if old is None:
         return _with_unseen_fixes_as_warnings(findings, obj, kinds)

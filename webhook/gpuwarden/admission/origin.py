@@ -42,8 +42,3 @@ def _operates(user: str, row: WorkloadKind, object_namespace: str | None) -> boo
         account in (f"{namespace}:{name}", f"*:{name}") or f"-{account}-" in f"-{name}-"
         for account in row.operator_accounts
     )
-
-
-def is_kueue(request: AdmissionRequest) -> bool:
-    """By its namespace, since a tenant can give an account of its own any name."""
-    return bool(request.user_info and request.user_info.username.startswith("system:serviceaccount:kueue-system:"))

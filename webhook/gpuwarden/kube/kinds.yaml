@@ -33,6 +33,7 @@ builtIn:
     rollingUpdate: true
     operatorAccounts: ["kube-system:deployment-controller"]
     queueReads: pods
+    queueLabels: [metadata.labels, pod]
   - {<<: *replicated, group: apps, kind: ReplicaSet, operatorAccounts: ["kube-system:replicaset-controller"]}
   - <<: *replicated
     group: apps
@@ -41,6 +42,7 @@ builtIn:
     stableNames: true
     operatorAccounts: ["kube-system:statefulset-controller"]
     queueReads: template   # Kueue gates the pods, but builds their one Workload from the template
+    queueLabels: [metadata.labels, pod]
   - group: batch
     kind: CronJob
     templates: [spec.jobTemplate.spec.template]
@@ -236,6 +238,7 @@ custom:
     operatorAccounts: [volcano-controllers]
     asWritten: *untouched
     deadline: pod
+    queueLabels: [pod]
     volcanoQueue: [spec.queue]
     scheduler: volcano
     schedulerField: spec.schedulerName
@@ -245,7 +248,6 @@ custom:
     minAvailable: spec.jobTemplate.spec.minAvailable
     periodic: true
     suspend: spec.suspend
-    queueLabels: [pod]
     volcanoQueue: [spec.jobTemplate.spec.queue]
     schedulerField: spec.jobTemplate.spec.schedulerName
   - group: workload.serving.volcano.sh
@@ -283,7 +285,7 @@ custom:
     podSpecs: ["spec.workflowSpec.templates[]"]
     periodic: true
     deadline: spec.workflowSpec.activeDeadlineSeconds
-  - {<<: *replicated, group: argoproj.io, kind: Rollout, operatorAccounts: [argo-rollouts], queueLabels: []}
+  - {<<: *replicated, group: argoproj.io, kind: Rollout, operatorAccounts: [argo-rollouts]}
 
   # KServe and Knative
   - group: serving.kserve.io

@@ -14,7 +14,7 @@ from gpuwarden.json_values import JsonMap, KeyPath, as_map, dig
 from gpuwarden.kube.edits import Edit
 from gpuwarden.kube.gang import QUEUE_LABEL
 from gpuwarden.kube.identity import owners_of
-from gpuwarden.kube.kinds import ON_THE_POD, OWN_LABELS, WorkloadKind
+from gpuwarden.kube.kinds import OWN_LABELS, WorkloadKind
 from gpuwarden.kube.pod import Pod
 from gpuwarden.kube.schedulers import scheduling_gates
 from gpuwarden.kube.selectors import label_text
@@ -49,7 +49,7 @@ class FactSource(Protocol):
 
 def queue_of(pod: Pod) -> KueueQueue | None:
     """The queue that a label names where it takes effect, or else the default one, if Kueue manages the kind."""
-    maps, reads = _label_maps(pod), pod.row.queue_reads
+    maps, reads = pod.queue_label_maps(), pod.row.queue_reads
     for labels in maps:
         if name := label_text(dig(pod.object, (*labels, QUEUE_LABEL))):
             # A label on a kind that Kueue does not ship with counts only if Kueue has been taught to read that kind.
@@ -61,16 +61,9 @@ def queue_of(pod: Pod) -> KueueQueue | None:
     return KueueQueue(DEFAULT_QUEUE, maps[0][:-1], is_named=False, reads_template=reads == "template")
 
 
-def _label_maps(pod: Pod) -> list[KeyPath]:
-    """The pod's label maps. Kueue reads the own labels of a built-in kind that it manages, whatever the row says."""
-    maps, row = pod.queue_label_maps(), pod.row
-    lacks_own = row.built_in and row.queue_reads and row.queue_labels == (ON_THE_POD,)
-    return [("metadata", "labels"), *maps] if lacks_own else maps
-
-
 def label_path(pod: Pod) -> KeyPath:
     """Where the label that names the pod's queue belongs."""
-    return (*_label_maps(pod)[0], QUEUE_LABEL)
+    return (*pod.queue_label_maps()[0], QUEUE_LABEL)
 
 
 def is_queued_by_owner(workload: Workload) -> bool:

@@ -1,1 +1,1 @@
-"""House rules: what a platform team allows, which is off until a policy sets it."""
+"""Governance rules: what a platform team allows, which is off until a policy sets it."""
