@@ -10,8 +10,7 @@ from gpuwarden.kube.schedulers import is_default, scheduler_of
 from gpuwarden.kube.selectors import NODE_NAME, NodeSelectorTerm, Requirement
 from gpuwarden.kube.taints import Taint
 from gpuwarden.workload.gpu_pod import GpuPod
-from gpuwarden.workload.requests import effective_requests as effective_requests
-from gpuwarden.workload.requests import requests_of as requests_of
+from gpuwarden.workload.requests import effective_requests
 from gpuwarden.workload.traits import Trait
 
 # These schemes' schedulers track each card themselves, so a node's allocatable says little.
