@@ -15,7 +15,7 @@ MAX_REQUEST_SECONDS = 10
 MAX_QUANTITY_LENGTH = 64
 MAX_QUANTITY_EXPONENT = 100
 
-# Totals for one object. They bound the work of a review; engine/size.py applies them.
+# Totals for one object. They bound the work of a review; engine/oversized.py applies them.
 MAX_VALUES = 50_000
 MAX_POD_TEMPLATES = 250
 MAX_TEMPLATE_PATH = 512
