@@ -22,6 +22,7 @@ from gpuwarden.workload.claims import (
     pod_claims,
     shared_claims,
 )
+from gpuwarden.workload.gpu_access import DEVICE_ANNOTATIONS, VISIBLE_DEVICES
 from gpuwarden.workload.gpu_pod import KAI_CONTAINER, KAI_FRACTION, SUSPECT_COUNT, GpuPod
 from gpuwarden.workload.traits import Trait
 
@@ -30,7 +31,6 @@ _VENDORS = ("nvidia", "amd")
 _VENDOR_OF_CLASS = {"gpu.nvidia.com": "nvidia", "gpu.amd.com": "amd"}
 _SCHEMES_OF_PARTS = ("mig", "replica")
 _IN_PERCENT_OF_A_CARD = (mgpu.CORE, mgpu.RECLAIMED_CORE)
-_DEVICE_ANNOTATIONS = ("cdi.k8s.io/", "nvidia.cdi.k8s.io/", "devices.gke.io/")
 
 
 class Gpus(Struct, frozen=True):
@@ -68,7 +68,7 @@ class ContainerGpus:
             gpus = self._by_kai(container)
         else:  # a resource that we do not know may be a renamed GPU
             gpus = None if Trait.UNKNOWN_NAME in self._pod.traits else Gpus(0, "0 GPUs", container.path)
-        if gpus and (container.privileged or "NVIDIA_VISIBLE_DEVICES" in container.env or self._has_side_door(uses)):
+        if gpus and (container.privileged or VISIBLE_DEVICES in container.env or self._has_side_door(uses)):
             return replace(gpus, may_see_more=True)
         return gpus
 
@@ -131,9 +131,7 @@ class ContainerGpus:
 
     @lazy
     def _annotated_for_devices(self) -> bool:
-        return Trait.KAI in self._pod.traits or any(
-            key.startswith(_DEVICE_ANNOTATIONS) for key in self._pod.annotations
-        )
+        return Trait.KAI in self._pod.traits or any(key.startswith(DEVICE_ANNOTATIONS) for key in self._pod.annotations)
 
     @lazy
     def _kai_container(self) -> Container | None:

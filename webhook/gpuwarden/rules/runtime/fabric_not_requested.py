@@ -1,8 +1,10 @@
 """A job across nodes that is set up for EFA, and asks for no such device."""
 
+from collections import Counter
 from collections.abc import Iterator
 from itertools import pairwise
 
+from gpuwarden.json_values import KeyPath
 from gpuwarden.kube.container import Container
 from gpuwarden.kube.quantity import quantity_or_none
 from gpuwarden.rules.base import (
@@ -27,8 +29,6 @@ _EFA = "vpc.amazonaws.com/efa"
 _PROVIDER, _DEVICE_RDMA, _NCCL_NET = "FI_PROVIDER", "FI_EFA_USE_DEVICE_RDMA", "NCCL_NET"
 _VARIABLES = (_PROVIDER, _DEVICE_RDMA, _NCCL_NET)
 _DEVICE_FOLDERS = ("/dev", "/dev/infiniband")
-# The pods of these work together, where those of a Deployment each work alone.
-_DISTRIBUTED_GROUPS = ("kubeflow.org", "ray.io", "jobset.x-k8s.io", "batch.volcano.sh")
 _ON_TWO_NODES = "command: [torchrun, --nnodes=2, train.py]\nenv:\n  - {name: FI_PROVIDER, value: efa}"
 
 
@@ -71,8 +71,10 @@ def fabric_not_requested(workload: GpuWorkload, options: Options, context: RuleC
     together = _pods_together(workload)
     for member, container, setting in settings if lacking else ():
         # An MPI launcher holds no GPU. Its settings are for the workers.
-        for_workers = workload.kind == "MPIJob" and "Launcher" in member.pod.path and not member.pod.devices
-        if (container in lacking or for_workers) and (pods := _nodes_told(container, context) or together) > 1:
+        for_workers = member.pod.kind.runtime == "mpi" and "Launcher" in member.pod.path and not member.pod.devices
+        if (container in lacking or for_workers) and (
+            pods := _nodes_told(container, context) or together[_group_of(member)]
+        ) > 1:
             who = f"its workers' {next(iter(lacking))} " if for_workers else ""
             role = f" of {clip(member.pod_set.name)}" if member.pod_set.name else ""
             yield Violation(
@@ -132,12 +134,22 @@ def _nodes_told(container: Container, context: RuleContext) -> int:
     return max((nodes.number or 0 for nodes in told if nodes), default=0)
 
 
-def _pods_together(workload: GpuWorkload) -> int:
-    """How many GPU pods are known to work as one."""
-    sets = [member.pod_set for member in workload.gpu_members if not member.pod_set.shares_pods]
-    if workload.kind == "LeaderWorkerSet":
-        return sum(pod_set.least or 0 for pod_set in sets)  # one group
-    find_each_other = workload.kind == "Job" and any(pod.spec.get("subdomain") for pod in workload.pods)
-    if workload.group in _DISTRIBUTED_GROUPS or find_each_other:
-        return sum(pod_set.count or 0 for pod_set in sets if not workload.runs_later(pod_set))
-    return 0
+def _pods_together(workload: GpuWorkload) -> Counter[KeyPath]:
+    """By `_group_of`, how many GPU pods are known to work as one."""
+    together: Counter[KeyPath] = Counter()
+    for member in workload.gpu_members:
+        pod_set, kind = member.pod_set, member.pod.kind
+        finds_others = kind.counter == "job" and bool(member.pod.spec.get("subdomain"))
+        if pod_set.shares_pods or pod_set.runs_later:
+            continue
+        if kind.runtime == "leaderWorkerSet" or (kind.distributed and kind.copies):
+            together[_group_of(member)] += pod_set.least or 0  # of one group, or one copy
+        elif kind.distributed or finds_others:
+            together[_group_of(member)] += pod_set.count or 0
+    return together
+
+
+def _group_of(member: Member) -> KeyPath:
+    """The path of what holds the pod sets that work with this one: a leader with its workers, or the whole object."""
+    pod = member.pod
+    return pod.path[:-2] if pod.kind.runtime == "leaderWorkerSet" else pod.location.root

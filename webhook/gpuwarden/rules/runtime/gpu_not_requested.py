@@ -23,13 +23,15 @@ from gpuwarden.rules.base import (
     rule,
     server_yaml,
 )
-from gpuwarden.rules.runtime.whole_pod import runs_as_written
+from gpuwarden.rules.request import Origin
 from gpuwarden.rules.symptom import Failure, Symptom
 from gpuwarden.wording import quote
 from gpuwarden.workload.claims import pod_claims
+from gpuwarden.workload.gpu_access import VISIBLE_DEVICES
 from gpuwarden.workload.gpu_pod import GpuPod
 from gpuwarden.workload.launch.images import server_image_vendor
 from gpuwarden.workload.launch.launchers import GPU_IMAGES
+from gpuwarden.workload.launch.operators import runs_as_written
 
 _RESOURCE_OF_VENDOR = {"nvidia": NVIDIA_GPU, "amd": "amd.com/gpu"}
 # The API server charges less for `contains` than for a pattern.
@@ -39,9 +41,7 @@ _NAMES_A_GPU_BUILD = MatchCondition(
 # Keys by which a scheduler, a runtime or another webhook may be asked for a GPU.
 _ASKS_ANOTHER = regex(r"gpu(?!warden)|vram|nvidia|cdi\.k8s\.io|devices\.gke\.io", re.IGNORECASE)
 _HOST_DEVICES = regex(r"/|/dev(/(?!shm).*)?")
-_VISIBLE_DEVICES = ("NVIDIA_VISIBLE_DEVICES", "AMD_VISIBLE_DEVICES")
-# The TrainJob that uses one of these gives it its resources.
-_COMPLETED_BY_A_JOB = ("TrainingRuntime", "ClusterTrainingRuntime")
+_VISIBLE_DEVICES = (VISIBLE_DEVICES, "AMD_VISIBLE_DEVICES")
 
 
 @rule(
@@ -113,11 +113,13 @@ def _vendor_of_build(container: Container, context: RuleContext) -> str:
     """Whose GPUs its image is built for. Empty if that is not known."""
     if (told := context.image_facts(container)) and (told.cuda or told.rocm):
         return "nvidia" if told.cuda else "amd"
-    return server_image_vendor(container, context._readings.launchers)
+    return server_image_vendor(container, context.launchers)
 
 
 def _is_whole(pod: GpuPod, container: Container, context: RuleContext) -> bool:
-    return runs_as_written(pod, container, context) and pod.object.get("kind") not in _COMPLETED_BY_A_JOB
+    """Whether nothing else will complete the container, as a TrainJob does its runtime's."""
+    makes_pods = pod.kind.built_in or pod.kind.lifetime is not None
+    return runs_as_written(pod, container, is_patch=context.request.origin is Origin.PATCH_FILE) and makes_pods
 
 
 def _pod_may_get_gpus(pod: GpuPod, context: RuleContext) -> bool:

@@ -95,7 +95,7 @@ def _hardware_of(pod: GpuPod, context: RuleContext) -> PodHardware:
         context.catalogue,
         context.instance_types,
         model_label=model_label(context),
-        queued=QUEUE_LABEL in pod.labels or QUEUE_LABEL in as_map(dig(pod.object, ("metadata", "labels"))),
+        queued=any(QUEUE_LABEL in as_map(dig(pod.object, labels)) for labels in pod.queue_label_maps()),
         is_patch=context.request.origin is Origin.PATCH_FILE,
     )
 

@@ -24,12 +24,14 @@ from gpuwarden.rules.request import Origin
 from gpuwarden.rules.symptom import Failure, Symptom
 from gpuwarden.wording import clip, counted, quote
 from gpuwarden.workload.container_gpus import ContainerGpus, Gpus
+from gpuwarden.workload.gpu_access import VISIBLE_DEVICES
 from gpuwarden.workload.gpu_pod import GpuPod
 from gpuwarden.workload.gpu_workload import GpuWorkload, Member
 from gpuwarden.workload.launch.launch import Launch
 from gpuwarden.workload.launch.mpi import MpiJob, ranks_of, ranks_per_node, read_mpi_job
 from gpuwarden.workload.launch.operators import (
     CountField,
+    by_object,
     has_own_count,
     main_container,
     pytorch_processes,
@@ -121,8 +123,9 @@ def launcher_gpu_count(pod: GpuPod, options: Options, context: RuleContext) -> I
 def operator_counts(workload: GpuWorkload, options: Options, context: RuleContext) -> Iterator[Violation]:
     if context.request.origin is Origin.PATCH_FILE:  # a patch may hold one number and not the other
         return
-    if (check := _OPERATOR_CHECKS.get((workload.group, workload.kind))) and workload.members:
-        yield from check(workload, workload.members, context)
+    for members in by_object(workload.members):
+        if check := _CHECK_OF_RUNTIME.get(members[0].pod.kind.runtime or ""):
+            yield from check(workload, members, context)
 
 
 def _may_run(pod: GpuPod, container: Container, use: GpuUse, context: RuleContext) -> bool:
@@ -212,7 +215,7 @@ def _pytorch_job(workload: GpuWorkload, members: Sequence[Member], context: Rule
 
 def _train_job(workload: GpuWorkload, members: Sequence[Member], context: RuleContext) -> Iterator[Violation]:
     for member in members:
-        if not (trainer := trainer_of(member)) or "NVIDIA_VISIBLE_DEVICES" in trainer.env:
+        if not (trainer := trainer_of(member)) or VISIBLE_DEVICES in trainer.env:
             continue
         if not (held := _visible(member, main_container(member), context)) or not held.count:
             continue
@@ -292,11 +295,4 @@ def _over_slots(workload: GpuWorkload, job: MpiJob, run: Launch, held: int) -> V
     )
 
 
-_OPERATOR_CHECKS = {
-    ("kubeflow.org", "MPIJob"): _mpi_job,
-    ("kubeflow.org", "PyTorchJob"): _pytorch_job,
-    ("trainer.kubeflow.org", "TrainJob"): _train_job,
-    ("ray.io", "RayCluster"): _ray,
-    ("ray.io", "RayJob"): _ray,
-    ("ray.io", "RayService"): _ray,
-}
+_CHECK_OF_RUNTIME = {"mpi": _mpi_job, "pytorch": _pytorch_job, "trainer": _train_job, "ray": _ray}

@@ -5,10 +5,11 @@ from collections.abc import Iterator
 from gpuwarden.json_values import JsonMap, as_list, as_map, as_text
 from gpuwarden.kube.pod import APP, SIDECAR, Container
 from gpuwarden.rules.base import GPU_OR_CLAIM_PODS, Example, Options, RuleContext, Violation, rule, server_yaml
-from gpuwarden.rules.runtime.whole_pod import runs_as_written
+from gpuwarden.rules.request import Origin
 from gpuwarden.rules.symptom import Failure, Symptom
 from gpuwarden.workload.gpu_pod import GpuPod
 from gpuwarden.workload.launch.launch import Launch
+from gpuwarden.workload.launch.operators import runs_as_written
 
 _TOO_SHORT = 120  # seconds
 # What Kubernetes takes for a field that is absent or 0.
@@ -45,7 +46,9 @@ def probe_kills_loading(pod: GpuPod, options: Options, context: RuleContext) -> 
             continue
         delay, failures, period = timing
         allowed = delay + failures * period
-        if allowed > _TOO_SHORT or not runs_as_written(pod, container, context):
+        if allowed > _TOO_SHORT or not runs_as_written(
+            pod, container, is_patch=context.request.origin is Origin.PATCH_FILE
+        ):
             continue
         action = as_map(probe.get("httpGet") or probe.get("tcpSocket") or probe.get("grpc"))
         port = _port_number(action, container)

@@ -2,16 +2,13 @@
 
 from collections.abc import Iterator
 
-from gpuwarden.cluster.facts.services import SERVICES
-from gpuwarden.kube.kinds import group_of
+from gpuwarden.cluster.facts.table import SERVICES
 from gpuwarden.kube.pod import Container
 from gpuwarden.rules.base import GPU_OR_CLAIM_PODS, Example, Options, RuleContext, Violation, rule, server_yaml
-from gpuwarden.rules.runtime.whole_pod import runs_as_written
+from gpuwarden.rules.request import Origin
 from gpuwarden.rules.symptom import Failure, Symptom
 from gpuwarden.workload.gpu_pod import GpuPod
-
-# Knative, which may also run KServe's pods, has its own default for enableServiceLinks.
-_DECIDE_ON_LINKS = ("serving.knative.dev", "serving.kserve.io")
+from gpuwarden.workload.launch.operators import runs_as_written
 
 
 @rule(
@@ -41,12 +38,12 @@ def service_link_clash(pod: GpuPod, options: Options, context: RuleContext) -> I
     of TGI's launcher. SGLang is left out, as its versions differ in how they read `SGLANG_PORT`.
     """
     services = context.facts(SERVICES).in_namespace(context.namespace)
-    if not services or not any(map(services.get, context._readings.launchers.link_services)):
+    if not services or not any(map(services.get, context.launchers.link_services)):
         return
-    if pod.spec.get("enableServiceLinks") not in (None, True) or group_of(pod.object) in _DECIDE_ON_LINKS:
+    if pod.spec.get("enableServiceLinks") not in (None, True) or pod.kind.sets_service_links:
         return
     for container in pod.running():
-        if not runs_as_written(pod, container, context):
+        if not runs_as_written(pod, container, is_patch=context.request.origin is Origin.PATCH_FILE):
             continue
         launches = {each.launcher.name: each for each in context.launches(container)}.values()
         for launch, link in ((each, link) for each in launches for link in each.launcher.service_links):

@@ -8,6 +8,7 @@ from gpuwarden.cluster.facts.table import CLAIMS, CLUSTER_SERVING_RUNTIMES, SERV
 from gpuwarden.json_values import JsonMap, as_list, as_map, as_text, dig
 from gpuwarden.kube.pod import Container, mounts, normal_path
 from gpuwarden.kube.quantity import quantity_or_none, show_raw
+from gpuwarden.regex import regex
 from gpuwarden.rules.base import (
     HAS_CLAIMS,
     Example,
@@ -20,15 +21,19 @@ from gpuwarden.rules.base import (
     pod_yaml,
     rule,
 )
-from gpuwarden.rules.runtime.whole_pod import impossible_runtime, runs_as_written, serving_runtime
+from gpuwarden.rules.request import Origin
 from gpuwarden.rules.symptom import Failure, Symptom
 from gpuwarden.wording import quote
 from gpuwarden.workload.container_gpus import ContainerGpus, Gpus
 from gpuwarden.workload.gpu_pod import GpuPod
 from gpuwarden.workload.launch.commands import is_idle
+from gpuwarden.workload.launch.operators import runs_as_written
 
 _DEFAULT_SIZE = 64 << 20
 _SIZE_LIMIT = ("emptyDir", "sizeLimit")
+_KSERVE_MODEL = ("predictor", "model")
+# No object can have a name with an underscore. Other characters, and capitals, may be a placeholder's.
+_IMPOSSIBLE_NAME = regex(r"(?=.*_)[a-z0-9][-a-z0-9._]*")
 _MOUNT_ONE = "mount an emptyDir with medium: Memory at /dev/shm"
 
 
@@ -55,9 +60,9 @@ def shared_memory(pod: GpuPod, options: Options, context: RuleContext) -> Iterat
     Quiet with any other mount there, with `hostIPC` and with `NCCL_SHM_DISABLE=1`. Quiet too for a
     container that only sleeps, prints or waits for a login, unless a launcher will start work in it.
 
-    A missing mount is reported only where nothing else would add it: in Kubernetes' own workloads,
-    Kubeflow's jobs, notebooks and training runtimes, JobSet, LeaderWorkerSet, Volcano, Argo and Knative.
-    So it is not for Ray, a bare PodTemplate, a kustomize patch or any other kind. An InferenceService
+    A missing mount is reported only where nothing else would add it: in the [kinds](kinds.md) whose mounts are
+    `asWritten`, such as Kubernetes' own workloads, Kubeflow's jobs, JobSet, LeaderWorkerSet, Volcano, Argo and Knative.
+    So it is not for Ray, a bare PodTemplate, a kustomize patch or an unknown kind. An InferenceService
     is judged if it has its own containers, or if the runtime that it names is among the files or cannot exist.
     """
     if not pod.has_spec or Trait.HAMI in pod.traits:
@@ -90,23 +95,38 @@ def _mount_of(container: Container) -> JsonMap | None:
 
 def _does_no_work(pod: GpuPod, container: Container, context: RuleContext) -> bool:
     # An MPIJob's launcher starts the work in its idle workers. Other custom kinds run sshd for the same purpose.
-    return pod.object.get("kind") != "MPIJob" and is_idle(container, context.commands, counting_sshd=not pod.partial)
+    return pod.kind.runtime != "mpi" and is_idle(container, context.commands, counting_sshd=not pod.partial)
 
 
 def _missing(pod: GpuPod, container: Container, gpus: Gpus, context: RuleContext) -> Violation | None:
     if pod.spec.get("hostIPC") is True:
         return None
     problem = f"{container} asks for {gpus.shown} with the default 64 MiB /dev/shm, on which NCCL may fail"
-    if runtime := serving_runtime(pod, container, context):
+    is_patch = context.request.origin is Origin.PATCH_FILE
+    if runs_as_written(pod, container, is_patch=is_patch):
+        return Violation(problem, _MOUNT_ONE, gpus.path)
+    if is_patch or not pod.kind.over_runtime or container.path[-2:] != _KSERVE_MODEL:
+        return None
+    name = as_text(container.raw.get("runtime"))
+    if runtime := _serving_runtime(name, context):
         spec, base = runtime
         if spec.get("hostIPC") is True or _mount_of(base) or _disables_it(base):
             return None
-        remedy = f"{_MOUNT_ONE}, here or in the runtime {quote(container.raw.get('runtime'))}"
-        return Violation(problem, remedy, gpus.path)
-    if name := impossible_runtime(pod, container, context):
+        return Violation(problem, f"{_MOUNT_ONE}, here or in the runtime {quote(name)}", gpus.path)
+    if _IMPOSSIBLE_NAME.fullmatch(name):
         remedy = f"name a runtime that mounts one ({quote(name)} is no valid name, so none has it), or {_MOUNT_ONE}"
         return Violation(problem, remedy, gpus.path)
-    return Violation(problem, _MOUNT_ONE, gpus.path) if runs_as_written(pod, container, context) else None
+    return None
+
+
+def _serving_runtime(name: str, context: RuleContext) -> tuple[JsonMap, Container] | None:
+    """The spec and the model's container of KServe's runtime of this name, if that is known."""
+    spec = context.facts(SERVING_RUNTIMES).get(name, context.namespace)
+    spec = as_map(context.facts(CLUSTER_SERVING_RUNTIMES).get(name) if spec is None else spec)
+    for raw in map(as_map, as_list(spec.get("containers"))):
+        if raw.get("name") == "kserve-container" and raw.get("image"):
+            return spec, Container(raw, ())
+    return None
 
 
 def _too_small(pod: GpuPod, container: Container, gpus: Gpus, volume: int | None) -> Violation | None:

@@ -12,7 +12,7 @@ from gpuwarden.kube.pod_counts import read_count
 from gpuwarden.regex import regex
 from gpuwarden.workload.gpu_workload import Member
 from gpuwarden.workload.launch.launch import Launch
-from gpuwarden.workload.launch.operators import LaunchesOf, main_container, root_of
+from gpuwarden.workload.launch.operators import LaunchesOf, main_container
 from gpuwarden.workload.launch.words import Value
 
 _OPERATORS_HOSTFILE = "/etc/mpi/hostfile"
@@ -43,7 +43,7 @@ class MpiJob(Struct, frozen=True):
 
 def read_mpi_job(members: Sequence[Member], launches_of: LaunchesOf) -> MpiJob | None:
     """Reads the MPIJob that these pod sets make up. None unless its hosts and slots are known, and decide."""
-    obj, root = members[0].pod.object, root_of(members[0])
+    obj, root = members[0].pod.object, members[0].pod.location.root
     specs = (*root, "spec", "mpiReplicaSpecs")
     roles = {each.pod.path[len(specs)]: each for each in members if each.pod.path[: len(specs)] == specs}
     slots_path = (*root, "spec", "slotsPerWorker")

@@ -1,11 +1,13 @@
-"""The numbers of processes and GPUs that operators take from their own fields, and pass on to a launcher."""
+"""What operators add to a container's launch, and the numbers of processes and GPUs that their own fields give."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from itertools import groupby
 
 from msgspec import Struct
 
 from gpuwarden.json_values import JsonMap, KeyPath, as_map, dig
 from gpuwarden.kube.container import APP, Container
+from gpuwarden.kube.pod import Pod
 from gpuwarden.kube.pod_counts import read_text_count
 from gpuwarden.workload.gpu_workload import Member
 from gpuwarden.workload.launch.launch import Launch
@@ -22,8 +24,15 @@ class CountField(Struct, frozen=True):
     path: KeyPath
 
 
-def root_of(member: Member) -> KeyPath:
-    return ()
+def runs_as_written(pod: Pod, container: Container, *, is_patch: bool) -> bool:
+    """Whether a container is all in sight: no operator, runtime or patch's base adds mounts or probes to it."""
+    # Without an image, it is a part of a container that is written elsewhere.
+    return not is_patch and container.image is not None and pod.is_as_written("mounts")
+
+
+def by_object(members: Iterable[Member]) -> Iterator[list[Member]]:
+    """A workload's pod sets, grouped by the object that describes them. Only a wrapper holds several."""
+    return (list(group) for _, group in groupby(members, key=lambda member: member.pod.location.root))
 
 
 def main_container(member: Member) -> Container | None:
@@ -32,14 +41,14 @@ def main_container(member: Member) -> Container | None:
 
 def pytorch_processes(member: Member) -> CountField | None:
     """The processes that a PyTorchJob starts in each pod."""
-    obj, spec = member.pod.object, (*root_of(member), "spec")
+    obj, spec = member.pod.object, (*member.pod.location.root, "spec")
     elastic = (*spec, "elasticPolicy", "nProcPerNode")
     return _count_at(obj, (*spec, "nprocPerNode") if dig(obj, elastic) is None else elastic)
 
 
 def trainer_of(member: Member) -> Container | None:
     """A TrainJob's `trainer`, which has a container's command and env, if this pod set is its `resourcesPerNode`."""
-    path = (*root_of(member), "spec", "trainer")
+    path = (*member.pod.location.root, "spec", "trainer")
     return (
         Container(as_map(dig(member.pod.object, path)), path)
         if member.pod.path == (*path, "resourcesPerNode")

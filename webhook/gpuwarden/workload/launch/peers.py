@@ -7,7 +7,6 @@ import re
 from collections.abc import Callable
 
 from gpuwarden.json_values import as_list, as_map, as_text, dig
-from gpuwarden.kube.kinds import group_of
 from gpuwarden.kube.pod import Container, mounts, normal_path
 from gpuwarden.kube.selectors import label_text
 from gpuwarden.lazy import lazy
@@ -16,7 +15,6 @@ from gpuwarden.workload.gpu_pod import GpuPod
 from gpuwarden.workload.launch.commands import Command, Script
 from gpuwarden.workload.launch.sizes import GpuUse
 
-_LEADER_WORKER_SET = "leaderworkerset.x-k8s.io"
 _GROUP_LABEL, _GROUP_SIZE = "leaderworkerset.sigs.k8s.io/name", "leaderworkerset.sigs.k8s.io/size"
 _CLUSTER_LABELS = frozenset(("ray.io/cluster", "ray.io/node-type", "training.kubeflow.org/job-role"))
 _CLUSTER_VARIABLES = ("RAY_ADDRESS", "RAY_NODE_COUNT")  # KServe sets the second
@@ -25,13 +23,12 @@ _JOINING_SCRIPT = regex(r"(?<![a-z])ray(?![a-z])|multi.?node|cluster")
 # Beside a template in a custom resource, these make its operator spread one server over several pods.
 _WORKER_FIELDS = ("worker", "workerSpec", "multinode", "multiNode")
 _NUMBERED_LABELS = frozenset(("statefulset.kubernetes.io/pod-name", "batch.kubernetes.io/job-completion-index"))
-_NUMBERED_GROUPS = (_LEADER_WORKER_SET, "jobset.x-k8s.io", "batch.volcano.sh", "kubeflow.org", "trainer.kubeflow.org")
 
 
 def group_size(pod: GpuPod) -> int | None:
     """The pods in each group of its LeaderWorkerSet, where that is known."""
-    if group_of(pod.object) == _LEADER_WORKER_SET:
-        size = label_text(as_map(dig(pod.object, ("spec", "leaderWorkerTemplate"))).get("size", 1))
+    if pod.kind.runtime == "leaderWorkerSet":
+        size = label_text(as_map(dig(pod.object, pod.path[:-2])).get("size", 1))
     else:
         size = label_text(pod.annotations.get(_GROUP_SIZE))
     return int(size) if re.fullmatch(r"[1-9][0-9]{0,5}", size) else None
@@ -74,11 +71,11 @@ class Peers:
 
     @lazy
     def _in_cluster(self) -> bool:
-        """Whether Ray, MPI or a LeaderWorkerSet joins it to other pods."""
-        pod, group = self._pod, group_of(self._pod.object)
-        if (group == _LEADER_WORKER_SET or _GROUP_LABEL in pod.labels) and group_size(pod) != 1:
+        """Whether Ray, MPI, PyTorch or a LeaderWorkerSet joins it to other pods."""
+        pod = self._pod
+        if (pod.kind.runtime == "leaderWorkerSet" or _GROUP_LABEL in pod.labels) and group_size(pod) != 1:
             return True
-        if group == "ray.io" or pod.object.get("kind") in ("MPIJob", "PyTorchJob"):
+        if pod.kind.runtime in ("ray", "mpi", "pytorch"):
             return True
         return not _CLUSTER_LABELS.isdisjoint(pod.labels) or any(map(self._runs_ray, pod.containers))
 
@@ -86,7 +83,7 @@ class Peers:
     def _is_numbered(self) -> bool:
         """Whether it is one of several pods that can find each other by name."""
         pod = self._pod
-        if group_of(pod.object) in _NUMBERED_GROUPS or pod.object.get("kind") == "StatefulSet":
+        if pod.kind.stable_names:
             return True
         job = as_map(dig(pod.object, pod.path[:-2]))
         named = bool(pod.spec.get("subdomain")) or not _NUMBERED_LABELS.isdisjoint(pod.labels)
