@@ -40,6 +40,7 @@ _IDLE = frozenset(
     | {"nvidia-smi", "rocm-smi", "amd-smi", "rocminfo"}
 )
 _LONGEST_IDLE_COMMAND = 4096
+_STEPS_OF_A_GLANCE = 8
 _STEPS_FOR_SUBSTITUTIONS = 256  # in one idle container
 
 
@@ -138,22 +139,27 @@ def is_idle(container: Container, read: Callable[[Container], Script], *, counti
         return container.image is not None and container.image.repository.rpartition("/")[2] == "pause"
     if sum(len(word.text) for word in container.argv.words) > _LONGEST_IDLE_COMMAND:
         return False
-    script, budget = read(container), Budget(_STEPS_FOR_SUBSTITUTIONS)
+
+    def idles(command: Command) -> bool:
+        return command.program in _IDLE or (counting_sshd and _starts_sshd(command))
+
+    # Most scripts show in their first words that they work, and need not be read to the end.
+    if not all(map(idles, read_commands(argv_words(container), container, Budget(_STEPS_OF_A_GLANCE)).commands)):
+        return False
+    script = read(container)
     try:
-        return bool(script.commands) and _only_idles(script, container, budget, counting_sshd=counting_sshd)
+        return bool(script.commands) and _all_commands(idles, script, container, Budget(_STEPS_FOR_SUBSTITUTIONS))
     except UnreadableError:
         return False
 
 
-def _only_idles(script: Script, container: Container, budget: Budget, *, counting_sshd: bool) -> bool:
-    commands = script.commands
-    if script.cut_short or not all(
-        each.program in _IDLE or (counting_sshd and _starts_sshd(each)) for each in commands
-    ):
+def _all_commands(test: Callable[[Command], bool], script: Script, container: Container, budget: Budget) -> bool:
+    """Whether a script can be read to its end, and each command passes the test, within $(...) too."""
+    if script.cut_short or not all(map(test, script.commands)):
         return False
     for inner in substitutions(script.text, budget):
         words = [Word(text, Passage(text, container.path)) for text in ("sh", "-c", inner)]
-        if not _only_idles(read_commands(words, container, budget), container, budget, counting_sshd=counting_sshd):
+        if not _all_commands(test, read_commands(words, container, budget), container, budget):
             return False
     return True
 
