@@ -8,7 +8,7 @@ import shlex
 from gpuwarden.documents.reader import read_documents
 from gpuwarden.documents.source import Source
 from gpuwarden.kube.container import Container
-from gpuwarden.offline.command_lines import place_in_command_line
+from gpuwarden.offline.places import place_in_command_line
 from gpuwarden.workload.launch.launchers import Launchers
 from gpuwarden.workload.launch.reading import Readings
 from gpuwarden.workload.launch.shell import Budget, UnreadableError, tokens

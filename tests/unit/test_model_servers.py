@@ -3,7 +3,7 @@ import json
 import pytest
 
 from gpuwarden.cluster.facts.table import SERVICES
-from gpuwarden.offline.first_pass import may_hold
+from gpuwarden.offline.checking import may_hold
 from tests.cases.model_servers import HEALTH, ONE, script, server, service
 from tests.support import as_list, findings_of, judge, run, write
 
