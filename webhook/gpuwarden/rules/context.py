@@ -31,8 +31,8 @@ from gpuwarden.workload.launch.reading import Readings
 T = TypeVar("T")
 
 
-class Scope(Protocol):
-    """The part of the policy that holds for one pod in one namespace."""
+class _PolicyScope(Protocol):
+    """What rules use of `policy.settings.Scope`, which lies above them."""
 
     @property
     def rules(self) -> Mapping[str, Setting]: ...
@@ -51,7 +51,7 @@ class RuleContext(Struct):
     catalogue: Catalogue
     instance_types: InstanceTypes
     kinds: KnownKinds
-    _scope: Scope
+    _scope: _PolicyScope
     _cluster: ClusterSnapshot
     _builder: AffinityBuilder
     _readings: Readings = field(default_factory=lambda: Readings(Launchers()))
