@@ -1,5 +1,9 @@
 """What each rule declares about itself is true, and is all that the rest of the code needs."""
 
+import ast
+from collections import Counter
+from typing import get_args
+
 import pytest
 
 from gpuwarden.cluster.facts.snapshot import NO_CLUSTER
@@ -7,8 +11,9 @@ from gpuwarden.cluster.facts.table import NAMESPACES, RESOURCE_CLAIMS
 from gpuwarden.install.registration import definition
 from gpuwarden.rules import RULES
 from gpuwarden.rules.context import RuleContext
+from gpuwarden.rules.registry import Ceiling, DoctorTrial
 from gpuwarden.rules.subjects import TRAITS_WITHOUT_A_GPU, Objects, Pods
-from tests.support import compiled, policy_file
+from tests.support import ROOT, compiled, policy_file
 
 SUBJECTS = [(rule.id, check.subject) for rule in RULES.values() for check in rule.checks]
 
@@ -39,3 +44,23 @@ def test_the_facts_to_load_follow_from_the_rules_that_are_on():
     assert RESOURCE_CLAIMS in compiled().facts_read
     selective = policy_file(match={"namespaceSelector": {"matchLabels": {"team": "a"}}})
     assert NAMESPACES in compiled(selective).facts_read
+
+
+def test_no_rule_is_named_outside_the_rules():
+    """Prose may mention a rule. A string that is an id, or that looks for one in a message, is knowledge about it."""
+    package = ROOT / "webhook/gpuwarden"
+    resource_names = package / "catalogue/mgpu.py"  # three rules are named after what they judge
+    named = [
+        f"{file.relative_to(package)}:{node.lineno} {node.value}"
+        for file in package.rglob("*.py")
+        if not file.is_relative_to(package / "rules") and file != resource_names
+        for node in ast.walk(ast.parse(file.read_text()))
+        if isinstance(node, ast.Constant) and isinstance(node.value, str) and node.value.strip("[] ") in RULES
+    ]
+    assert named == []
+
+
+def test_each_ceiling_and_each_of_doctors_trials_has_one_rule():
+    assert Counter(rule.ceiling for rule in RULES.values() if rule.ceiling) == Counter(Ceiling)
+    trials = [rule.doctor_trial for rule in RULES.values() if rule.doctor_trial]
+    assert Counter(trials) == Counter(get_args(DoctorTrial))

@@ -136,9 +136,6 @@ class Setting(Struct, frozen=True):
 
 
 REGISTRY: dict[str, Rule] = {}
-# For the rules that do not declare these themselves.
-_CEILINGS = {"workload-too-large": Ceiling.NODES, "quota-exceeded": Ceiling.QUOTA, "queue-never-admits": Ceiling.QUEUE}
-_DOCTOR_TRIALS: dict[str, DoctorTrial] = {"legacy-resource": "repair"}
 
 
 def rule(
@@ -188,9 +185,9 @@ def rule(
         fix_stage,
         fixing_modes,
         never_runs,
-        ceiling or _CEILINGS.get(rule_id),
+        ceiling,
         guards_isolation,
-        doctor_trial or _DOCTOR_TRIALS.get(rule_id),
+        doctor_trial,
         symptoms,
     )
     return further_check(rule_id, subject)

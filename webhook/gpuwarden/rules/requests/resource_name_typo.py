@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from gpuwarden.catalogue.misspellings import intended_name as intended_name
+from gpuwarden.catalogue.misspellings import intended_name
 from gpuwarden.cluster.facts.table import NODES
 from gpuwarden.kube.kinds import PodShape
 from gpuwarden.kube.quantity import quantity_or_none
