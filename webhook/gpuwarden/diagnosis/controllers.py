@@ -44,13 +44,13 @@ def is_built_in(obj: JsonMap) -> bool:
     return _SHIPPED_KINDS.row_of(obj).built_in
 
 
-def suspended_at(obj: JsonMap, kinds: KnownKinds = _SHIPPED_KINDS) -> KeyPath | None:
+def suspended_at(obj: JsonMap, kinds: KnownKinds) -> KeyPath | None:
     """The field that now tells its controller to make no pods. If its row names none, those of other kinds count."""
     own = kinds.row_of(obj).suspend_path
     return next((path for path in ((own,) if own else _USUAL_SUSPEND_PATHS) if dig(obj, path) is True), None)
 
 
-def is_over(obj: JsonMap, kinds: KnownKinds = _SHIPPED_KINDS) -> bool:
+def is_over(obj: JsonMap, kinds: KnownKinds) -> bool:
     """Whether nobody expects pods of it any more."""
     is_stopped = dig(obj, ("metadata", "annotations", kinds.row_of(obj).stop_annotation)) is not None
     return has_finished(obj) or "deletionTimestamp" in obj["metadata"] or is_stopped
