@@ -8,7 +8,7 @@ import yaml
 from gpuwarden.cluster.facts.snapshot import NO_CLUSTER
 from gpuwarden.workload.launch.launchers import Launcher, Launchers
 from tests.cases.model_servers import script, server, service
-from tests.support import GPU, ROOT, compiled, findings_of, judge
+from tests.support import GPU, ROOT, compiled, findings_of, judge, run, write
 
 SAMPLE = ROOT / "tests/stored/v1-0.3/launchers.yaml"
 POLICY = yaml.safe_load(SAMPLE.read_text())
@@ -69,3 +69,15 @@ def test_a_row_with_a_known_name_adds_to_lists_and_replaces_values():
     assert (after.default_port, after.fails_with_too_few_gpus) == (1, False)
     assert (after.title, after.server, after.defaults_to_one_gpu) == ("vLLM", True, True)
     assert (after.settings, after.needs_no_gpu) == (before.settings, before.needs_no_gpu)
+
+
+def test_no_python_file_names_a_server_in_its_code():
+    names = {f'"{name}"' for name in Launchers().by_name}
+    files = (ROOT / "webhook").rglob("*.py")
+    assert [(file.name, name) for file in files for text in [file.read_text()] for name in names if name in text] == []
+
+
+def test_a_service_that_a_policy_names_is_found_in_another_file(tmp_path):
+    write(tmp_path / "a.yaml", acme("acme serve m"))
+    write(tmp_path / "b.yaml", service("acme-api"))
+    assert "ACME_API_PORT" in run("check", "--policy", SAMPLE, tmp_path).output
