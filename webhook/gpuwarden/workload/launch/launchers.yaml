@@ -104,6 +104,27 @@ launchers:
       nodes: {variables: [NIM_NUM_COMPUTE_NODES]}
       multiNode: {variables: [NIM_MULTI_NODE]}
 
+  # Read in the source of 0.16.0. Its image has no entry point. It takes at least --tp GPUs, of which --cp is a part;
+  # what --dp and --ep add depends on the engine, which it may choose by the model. With too few, TurboMind stops,
+  # but the PyTorch engine waits up to 30 minutes for Ray to find them, so it is not sure to fail.
+  - name: lmdeploy
+    title: LMDeploy
+    server: true
+    commands: [lmdeploy serve api_server]
+    gpuImages: [openmmlab/lmdeploy]
+    needsNoGpu: {flags: [--device=ascend, --device=maca, --device=camb]}
+    portFlag: --server-port
+    defaultPort: 23333
+    defaultsToOneGpu: true
+    switches: [--trust-remote-code, --eager-mode, --enable-prefix-caching]
+    valueFlags: [--backend, --server-name, --model-name, --session-len, --cache-max-entry-count, --cp, --node-rank]
+    settings:
+      tensorParallel: {flags: [--tp]}
+      furtherGpus: {flags: [--dp, --ep]}
+      nodes: {flags: [--nnodes]}
+      backend: {flags: [--distributed-executor-backend]}
+      device: {flags: [--device]}
+
   - name: torchrun
     commands: [torchrun, torch.distributed.run, torch.distributed.launch]
     flagsEnd: script
