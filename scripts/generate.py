@@ -6,7 +6,7 @@ import sys
 from collections.abc import Callable
 from pathlib import Path
 
-from gpuwarden.cluster.facts.rbac import chart_rules
+from gpuwarden.cluster.facts.table import chart_rules
 from gpuwarden.install.registration import definition
 from gpuwarden.install.sandbox.programs import fetch
 from gpuwarden.policy.schema import schema_text

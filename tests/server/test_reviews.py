@@ -10,8 +10,7 @@ from msgspec.structs import replace
 
 from gpuwarden.admission.decision import Loaded
 from gpuwarden.rules import RULES
-from gpuwarden.rules.registry import Check
-from gpuwarden.rules.subjects import Pods
+from gpuwarden.rules.registry import Check, Pods
 from gpuwarden.server.app import create_app
 from tests import strategies
 from tests.support import GPU, LEGACY, compiled, container, only, pod, review, workload

@@ -8,7 +8,7 @@ import pytest
 from gpuwarden.catalogue.mig import fits_on_card, most_instances
 from gpuwarden.catalogue.models import BUILT_IN, GFD_LABEL, KARPENTER_LABEL, Catalogue, Model
 from gpuwarden.kube.selectors import LABEL_VALUE
-from gpuwarden.policy.project_file import PROJECT_KIND
+from gpuwarden.policy.files import PROJECT_KIND
 from tests.support import GPU, inventory_file, policy_file, run, write
 from tests.unit.test_inventory import MIG, SINGLE, derive
 

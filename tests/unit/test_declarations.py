@@ -11,8 +11,7 @@ from gpuwarden.cluster.facts.table import NAMESPACES, RESOURCE_CLAIMS
 from gpuwarden.install.registration import definition
 from gpuwarden.rules import RULES
 from gpuwarden.rules.context import RuleContext
-from gpuwarden.rules.registry import Ceiling, DoctorTrial
-from gpuwarden.rules.subjects import TRAITS_WITHOUT_A_GPU, Objects, Pods
+from gpuwarden.rules.registry import TRAITS_WITHOUT_A_GPU, Ceiling, DoctorTrial, Objects, Pods
 from tests.support import ROOT, compiled, policy_file
 
 SUBJECTS = [(rule.id, check.subject) for rule in RULES.values() for check in rule.checks]

@@ -7,9 +7,9 @@ import pytest
 from markdown_it import MarkdownIt
 
 from gpuwarden.documents.problems import Problem
-from gpuwarden.engine.comparison import Difference
+from gpuwarden.engine.policy_diff import Change
 from gpuwarden.kube.identity import ObjectReference
-from gpuwarden.report.policy_diff import Change, PolicyDiff, as_markdown
+from gpuwarden.report.policy_diff import ObjectChange, PolicyDiff, as_markdown
 from tests.support import GPU, LEGACY, as_list, inventory_file, node, pod, policy_file, run, workload, write
 
 T4 = {"name": "t4", "allocatable": {GPU: 4}, "labels": {"accelerator": "nvidia-tesla-t4"}, "maxNodes": 1}
@@ -205,7 +205,7 @@ def test_the_errors_of_both_policies_are_told(diff):
     "text", ["a|b\\|c", "`", "``a` @team #1", "<img src=x> </code>", "[a](http://b) **c** &amp;", "`" * 200 + "x\\"]
 )
 def test_markdown_keeps_text_as_text(text):
-    change = Change(ObjectReference("v1", "Pod", text, text), Difference("refused", text, f"{text}\n# x"), text)
+    change = ObjectChange(ObjectReference("v1", "Pod", text, text), Change("refused", text, f"{text}\n# x"), text)
     page = as_markdown(PolicyDiff([change], 1, [Problem(text, None, text)], [text]))
     parts = [part for token in MarkdownIt().enable("table").parse(page) for part in token.children or ()]
     spans = [part.content for part in parts if part.type == "code_inline"]
@@ -215,9 +215,9 @@ def test_markdown_keeps_text_as_text(text):
 
 def test_markdown_is_bounded_and_keeps_the_worst():
     mild = [
-        Change(ObjectReference("v1", "Pod", f"a{n}", "p"), Difference("warned", "r", "é" * 5000)) for n in range(500)
+        ObjectChange(ObjectReference("v1", "Pod", f"a{n}", "p"), Change("warned", "r", "é" * 5000)) for n in range(500)
     ]
-    worst = Change(ObjectReference("v1", "Pod", "z", "last"), Difference("refused", "r", "m"))
+    worst = ObjectChange(ObjectReference("v1", "Pod", "z", "last"), Change("refused", "r", "m"))
     page = as_markdown(PolicyDiff([*mild, worst], 501, [Problem("f", 1, "é" * 5000)] * 500))
     assert len(page.encode()) < 65_536
     assert "**refused** `Pod last`" in page

@@ -6,7 +6,7 @@ import pytest
 
 from gpuwarden.catalogue.families import BUILT_IN
 from gpuwarden.engine import Request, evaluate
-from gpuwarden.rules.request import Origin
+from gpuwarden.rules.context import Origin
 from tests.support import GPU, TODAY, actions, compiled, container, custom, findings_of, judge, pod, workload
 
 NIC = "example.com/nic"

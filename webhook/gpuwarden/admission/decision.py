@@ -16,8 +16,7 @@ from gpuwarden.admission.policy_configmap import configmap_errors, hand_edit_war
 from gpuwarden.admission.reapply import patch_for_reapply
 from gpuwarden.cluster.facts.snapshot import NO_CLUSTER, ClusterSnapshot
 from gpuwarden.cluster.scheduling.kueue import is_kueue_account
-from gpuwarden.engine import Finding, Request, Verdict, evaluate
-from gpuwarden.engine import Phase as EnginePhase
+from gpuwarden.engine import Finding, Phase, Request, Verdict, evaluate
 from gpuwarden.json_values import JsonMap, as_map
 from gpuwarden.kube.identity import is_pod, name_of, namespace_of
 from gpuwarden.kube.well_known import PROBE_ANNOTATION
@@ -28,7 +27,7 @@ from gpuwarden.report.log import log, log_crash
 from gpuwarden.version import __version__
 from gpuwarden.wording import clip
 
-Phase = Literal["mutate", "validate"]
+Endpoint = Literal["mutate", "validate"]
 Outcome = Literal["allowed", "warned", "patched", "denied", "error"]
 Decision = tuple[Response, Outcome, Sequence[Finding]]
 
@@ -44,7 +43,7 @@ class Loaded(Struct, frozen=True):
     cluster: ClusterSnapshot = NO_CLUSTER
 
 
-def decide(phase: Phase, request: AdmissionRequest, loaded: Loaded, body_bytes: int | None = None) -> Decision:
+def decide(phase: Endpoint, request: AdmissionRequest, loaded: Loaded, body_bytes: int | None = None) -> Decision:
     try:
         return _decide(phase, request, loaded, body_bytes)
     except Exception as error:  # a fault of ours must not refuse a pod
@@ -53,7 +52,7 @@ def decide(phase: Phase, request: AdmissionRequest, loaded: Loaded, body_bytes: 
         return Response(request.uid, True, warnings=[warning]), "error", ()
 
 
-def _decide(phase: Phase, request: AdmissionRequest, loaded: Loaded, body_bytes: int | None) -> Decision:
+def _decide(phase: Endpoint, request: AdmissionRequest, loaded: Loaded, body_bytes: int | None) -> Decision:
     response = Response(request.uid, True)
     obj = request.typed(request.object)
     metadata = as_map(obj.get("metadata"))
@@ -75,7 +74,7 @@ def _decide(phase: Phase, request: AdmissionRequest, loaded: Loaded, body_bytes:
     judged = Request(
         namespace,
         date.fromordinal(_EPOCH + int(time.time() // 86400)),
-        EnginePhase.VALIDATE if phase == "validate" else EnginePhase.MUTATE,
+        Phase.VALIDATE if phase == "validate" else Phase.MUTATE,
         origin_of(request, loaded.policy),
         old,
         json_bytes=body_bytes,
@@ -148,7 +147,12 @@ def _decide_configmap(response: Response, obj: JsonMap, old: JsonMap | None, nam
 
 
 def _log(
-    phase: Phase, request: AdmissionRequest, obj: JsonMap, namespace: str, outcome: Outcome, findings: Sequence[Finding]
+    phase: Endpoint,
+    request: AdmissionRequest,
+    obj: JsonMap,
+    namespace: str,
+    outcome: Outcome,
+    findings: Sequence[Finding],
 ) -> None:
     """Logs names and rule ids only: messages quote the object, and its values may be secret."""
     distinct = {(finding.rule, finding.action): None for finding in findings}

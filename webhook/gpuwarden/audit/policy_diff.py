@@ -9,10 +9,10 @@ from gpuwarden.audit.survey import Listed, Survey
 from gpuwarden.client.listing import Lister
 from gpuwarden.cluster.facts.snapshot import ClusterSnapshot
 from gpuwarden.engine import evaluate
-from gpuwarden.engine.comparison import Comparison, Difference
+from gpuwarden.engine.policy_diff import Change, Comparison
 from gpuwarden.kube.identity import ObjectReference
 from gpuwarden.kube.pod import unbound
-from gpuwarden.report.policy_diff import Change, PolicyDiff
+from gpuwarden.report.policy_diff import ObjectChange, PolicyDiff
 
 
 class ClusterDiff:
@@ -21,7 +21,7 @@ class ClusterDiff:
     ) -> None:
         self._comparison, self._lister = comparison, lister
         self._survey = Survey(lister, given, excluded, today)
-        self._differences: dict[ObjectReference, list[Difference]] = {}
+        self._changes: dict[ObjectReference, list[Change]] = {}
         self._patched: set[str] = set()  # the uids of workloads whose pods the old policy patches
 
     def run(self) -> PolicyDiff:
@@ -33,9 +33,9 @@ class ClusterDiff:
             # Such a pod holds the old policy's fixes, which its successor will not. Its template speaks for it.
             if survey.is_judged(pod.object) and self._patched.isdisjoint(pod.owners):
                 self._take(replace(pod, object=unbound(pod.object)))
-        changes = [Change(top, each) for top, found in self._differences.items() for each in _that_matter(found)]
+        changes = [ObjectChange(top, each) for top, found in self._changes.items() for each in _that_matter(found)]
         problems, notes = self._lister.problems, self._lister.notes
-        return PolicyDiff(changes, len(self._differences), list(dict.fromkeys(problems)), list(dict.fromkeys(notes)))
+        return PolicyDiff(changes, len(self._changes), list(dict.fromkeys(problems)), list(dict.fromkeys(notes)))
 
     def _take(self, listed: Listed) -> bool:
         """Notes how the policies differ on one object, and returns whether the old one patches it."""
@@ -43,8 +43,8 @@ class ClusterDiff:
         compared = self._comparison.compare(
             listed.object, lambda obj, policy: evaluate(obj, listed.request, policy, cluster)
         )
-        found, was_patched = compared.differences, compared.was_patched
-        so_far = self._differences.setdefault(listed.top, [])
+        found, was_patched = compared.changes, compared.was_patched
+        so_far = self._changes.setdefault(listed.top, [])
         if listed.owners:  # a warning about it goes to a controller, and nobody reads it
             found = [each for each in found if each.outcome != "warned"]
         told = {(each.outcome, each.rule) for each in so_far}
@@ -52,9 +52,9 @@ class ClusterDiff:
         return was_patched
 
 
-def _that_matter(differences: list[Difference]) -> list[Difference]:
-    """The differences worth telling. If a workload is refused or cannot run, the others are beside the point."""
+def _that_matter(changes: list[Change]) -> list[Change]:
+    """The changes worth telling. If a workload is refused or cannot run, the others are beside the point."""
     for outcome in ("refused", "unschedulable"):
-        if worst := [each for each in differences if each.outcome == outcome]:
+        if worst := [each for each in changes if each.outcome == outcome]:
             return worst
-    return differences
+    return changes

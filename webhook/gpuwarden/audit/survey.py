@@ -16,7 +16,7 @@ from gpuwarden.kube.kinds import claim_spec_path
 from gpuwarden.kube.pod import has_ended
 from gpuwarden.policy.compiled import Policy
 from gpuwarden.rules import RULES
-from gpuwarden.rules.subjects import Objects
+from gpuwarden.rules.registry import Objects
 
 LONGEST_CHAIN = 10  # owner references can form a cycle
 

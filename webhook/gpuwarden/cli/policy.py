@@ -143,8 +143,7 @@ def values(paths: tuple[str, ...], into: str | None) -> None:
     Each PATH is a file or a folder, with the folders in it. Tests, and the files that they name, are left out.
     """
     from gpuwarden.documents.writer import dump_yaml
-    from gpuwarden.policy.chart_values import chart_policies
-    from gpuwarden.policy.values_file import write_policies
+    from gpuwarden.policy.chart_values import chart_policies, write_policies
 
     policies = chart_policies(paths)
     if into is None:

@@ -10,7 +10,7 @@ from gpuwarden.cli.inputs import read_project
 from gpuwarden.cli.options import kubeconfig_options, namespace_labels_option, project_options, rule_options
 from gpuwarden.cli.terminal import progress_bar, wants_colour, with_progress
 from gpuwarden.cluster.facts.snapshot import ClusterSnapshot
-from gpuwarden.engine.comparison import Comparison
+from gpuwarden.engine.policy_diff import Comparison
 from gpuwarden.offline.checking import Checker, no_object_found
 from gpuwarden.offline.policy_diff import ManifestDiff, load_comparison
 from gpuwarden.offline.project import NO_PROJECT

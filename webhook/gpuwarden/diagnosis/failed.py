@@ -16,7 +16,7 @@ from gpuwarden.kube.identity import controller_of, name_of, namespace_of
 from gpuwarden.kube.pod import REQUIRED_AFFINITY
 from gpuwarden.kube.selectors import NODE_NAME, Requirement, node_term
 from gpuwarden.rules import RULES
-from gpuwarden.rules.symptom import Failure
+from gpuwarden.rules.violation import Failure
 from gpuwarden.wording import clip, counted, listing, quote
 
 _OWN_EXIT = (Failure.CRASHED, Failure.KILLED)

@@ -9,7 +9,7 @@ from msgspec.structs import replace
 from gpuwarden.json_values import JsonMap, KeyPath, as_list, as_map, as_text, dig
 from gpuwarden.kube.conditions import condition_of
 from gpuwarden.kube.times import read_time
-from gpuwarden.rules.symptom import Failure
+from gpuwarden.rules.violation import Failure
 
 STARTING = "starting"
 _NO_OBSTACLE = ("", "ContainerCreating", "PodInitializing")  # why a container may be waiting

@@ -2,6 +2,6 @@
 
 from gpuwarden.engine.review import evaluate
 from gpuwarden.engine.verdict import ACTIONS, Action, Finding, Verdict
-from gpuwarden.rules.request import Origin, Phase, Request
+from gpuwarden.rules.context import Origin, Phase, Request
 
 __all__ = ["ACTIONS", "Action", "Finding", "Origin", "Phase", "Request", "Verdict", "evaluate"]

@@ -21,7 +21,7 @@ from gpuwarden.kube.pod import REQUIRED_AFFINITY, Pod
 from gpuwarden.policy.compiled import Policy
 from gpuwarden.policy.settings import Scope
 from gpuwarden.regex import regex
-from gpuwarden.rules.request import Request
+from gpuwarden.rules.context import Request
 from gpuwarden.workload.traits import Trait
 
 # Not a rule: a policy that could switch it off would switch every `deny` off with it.

@@ -28,9 +28,8 @@ from gpuwarden.kube.parts import Block, blocks_in
 from gpuwarden.limits import MAX_FINDINGS, MAX_POD_TEMPLATES, MAX_SCRIPT_STEPS, MAX_VALUES
 from gpuwarden.policy.compiled import Policy
 from gpuwarden.policy.settings import Scope
-from gpuwarden.rules.context import RuleContext, claims_in
+from gpuwarden.rules.context import Origin, Phase, Request, RuleContext, claims_in
 from gpuwarden.rules.registry import CheckFunction, Setter, Setting
-from gpuwarden.rules.request import Origin, Phase, Request
 from gpuwarden.rules.violation import Applies, Certainty, Fix, Violation
 from gpuwarden.wording import clip, printable
 from gpuwarden.workload.gpu_pod import GpuPod

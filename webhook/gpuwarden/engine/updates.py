@@ -10,7 +10,7 @@ from gpuwarden.kube.pod import Pod
 from gpuwarden.kube.quantity import Amount
 from gpuwarden.limits import LONGEST_NAME
 from gpuwarden.rules import RULES
-from gpuwarden.rules.subjects import Pods
+from gpuwarden.rules.registry import Pods
 from gpuwarden.rules.violation import Violation
 from gpuwarden.wording import clip
 

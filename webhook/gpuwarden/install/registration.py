@@ -8,11 +8,11 @@ from gpuwarden.catalogue import families, namespaces
 from gpuwarden.documents.reader import read_data_file
 from gpuwarden.json_values import JsonMap, dig
 from gpuwarden.kube import kinds
+from gpuwarden.kube.identity import NAME_LABEL
 from gpuwarden.kube.well_known import CONFIGURATION_KINDS, NAME
-from gpuwarden.policy.compiled import NAME_LABEL, Policy
+from gpuwarden.policy.compiled import Policy
 from gpuwarden.rules import RULES
-from gpuwarden.rules.registry import Rule
-from gpuwarden.rules.subjects import MatchCondition, Objects, Pods
+from gpuwarden.rules.registry import MatchCondition, Objects, Pods, Rule
 
 FIRST_MINOR_WITH_CONDITIONS = 28
 

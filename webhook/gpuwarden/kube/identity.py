@@ -6,6 +6,7 @@ from gpuwarden.json_values import JsonMap, as_list, as_map, as_text
 from gpuwarden.kube.selectors import label_text
 from gpuwarden.regex import regex
 
+NAME_LABEL = "kubernetes.io/metadata.name"  # on each namespace
 # A CronJob names each Job after itself and the scheduled time.
 _CRON_RUN = regex(r"(.+)-[0-9]{8,}")
 

@@ -17,13 +17,13 @@ from msgspec import Struct, field
 from gpuwarden.cluster.facts.kind import FactKind, LearntFrom
 from gpuwarden.cluster.facts.snapshot import NO_CLUSTER, ClusterSnapshot
 from gpuwarden.cluster.facts.table import fact_kind_of
-from gpuwarden.documents.manifests import Manifest
 from gpuwarden.documents.problems import InputError, Problem
-from gpuwarden.documents.sorting import NO_OBJECT, Skipped, why_not_a_manifest
 from gpuwarden.documents.source import Source
 from gpuwarden.engine import Origin, Phase, Request, Verdict, evaluate
 from gpuwarden.json_values import JsonMap
 from gpuwarden.kube.identity import ObjectReference, name_of, namespace_of
+from gpuwarden.kube.manifests import Manifest
+from gpuwarden.kube.sorting import NO_OBJECT, Skipped, why_not_a_manifest
 from gpuwarden.offline.kustomize import Patches
 from gpuwarden.offline.manifests import read_manifests, sort_manifests
 from gpuwarden.offline.places import place_of

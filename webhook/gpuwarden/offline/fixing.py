@@ -18,12 +18,12 @@ from msgspec import Struct, field
 from msgspec.structs import replace
 
 from gpuwarden.documents.events import yaml_events
-from gpuwarden.documents.manifests import Manifest
 from gpuwarden.documents.problems import InputError, Problem
 from gpuwarden.documents.reader import Document, read_documents
 from gpuwarden.documents.source import Source, write_atomically
 from gpuwarden.engine import Finding, Phase
 from gpuwarden.kube.edits import Draft, Step
+from gpuwarden.kube.manifests import Manifest
 from gpuwarden.offline.checking import Checker
 from gpuwarden.offline.diffing import Landmark, Splice, landmarks_in, splices_between, unified_diff
 from gpuwarden.offline.manifests import read_manifests

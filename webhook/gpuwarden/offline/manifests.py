@@ -4,13 +4,13 @@ import re
 from collections.abc import Iterator
 from pathlib import Path
 
-from gpuwarden.documents.manifests import Manifest, candidates_in, is_helm_template, missing_keys, objects_in, untyped
 from gpuwarden.documents.problems import Problem
 from gpuwarden.documents.reader import Document, read_documents
-from gpuwarden.documents.sorting import Skipped, sort_documents, was_meant_as_object
 from gpuwarden.documents.source import Source
 from gpuwarden.json_values import JsonMap, as_map
+from gpuwarden.kube.manifests import Manifest, candidates_in, is_helm_template, missing_keys, objects_in, untyped
 from gpuwarden.kube.parts import has_block
+from gpuwarden.kube.sorting import Skipped, sort_documents, was_meant_as_object
 from gpuwarden.regex import regex
 
 _HELM_ADVICE = "is an unrendered Helm template; run `helm template CHART | gpuwarden check -`"

@@ -13,11 +13,11 @@ from msgspec import Struct
 from gpuwarden.cluster.facts.files import load_cluster
 from gpuwarden.cluster.facts.snapshot import ClusterSnapshot
 from gpuwarden.documents.folders import is_document
-from gpuwarden.documents.manifests import is_helm_template
 from gpuwarden.documents.problems import InputError, Problem, UserError
 from gpuwarden.documents.reader import Document, read_documents
 from gpuwarden.documents.source import Source
 from gpuwarden.json_values import as_map, as_text
+from gpuwarden.kube.manifests import is_helm_template
 from gpuwarden.offline.policy_tests import read_suites
 from gpuwarden.offline.project import FILE_NAMES, RulePaths, is_meant_as_project, only_project, read_projects
 from gpuwarden.policy.compiled import Policy

@@ -7,17 +7,17 @@ from typing import Any
 from msgspec.structs import replace
 
 from gpuwarden.cluster.facts.kind import FactKind
-from gpuwarden.documents.manifests import Manifest
 from gpuwarden.documents.problems import InputError, Problem
 from gpuwarden.engine import Verdict
-from gpuwarden.engine.comparison import Comparison
+from gpuwarden.engine.policy_diff import Comparison
 from gpuwarden.json_values import JsonMap
+from gpuwarden.kube.manifests import Manifest
 from gpuwarden.offline.checking import Checker, unreadable
 from gpuwarden.offline.project import refuse_projects
 from gpuwarden.offline.targets import Target
 from gpuwarden.policy.compiled import Policy
 from gpuwarden.policy.loading import load_policy
-from gpuwarden.report.policy_diff import Change, PolicyDiff
+from gpuwarden.report.policy_diff import ObjectChange, PolicyDiff
 
 
 def load_comparison(old: Sequence[str], new: Sequence[str], defaults: Policy) -> Comparison:
@@ -64,11 +64,11 @@ class ManifestDiff:
                 diff.errors += unreadable(target, error).errors
         return diff
 
-    def _changes(self, manifest: Manifest, target: Target) -> list[Change]:
+    def _changes(self, manifest: Manifest, target: Target) -> list[ObjectChange]:
         def judge(obj: JsonMap, policy: Policy) -> Verdict:
             checker = replace(self._checker, policy=policy)
             return checker.judge(replace(manifest, value=obj), found_in_folder=not target.named)
 
         subject = self._checker.reference_to(manifest)
         compared = self._comparison.compare(manifest.value, judge)
-        return [Change(subject, each, target.name) for each in compared.differences]
+        return [ObjectChange(subject, each, target.name) for each in compared.changes]

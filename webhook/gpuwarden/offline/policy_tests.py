@@ -8,13 +8,13 @@ from pathlib import Path
 from msgspec import Struct
 
 from gpuwarden.cluster.facts.snapshot import ClusterSnapshot
-from gpuwarden.documents.manifests import Manifest
 from gpuwarden.documents.problems import InputError, Problem
 from gpuwarden.documents.reader import Document, read_documents
 from gpuwarden.documents.source import Source
 from gpuwarden.documents.typed import Converter
 from gpuwarden.engine import Verdict
 from gpuwarden.json_values import MISSING, Json, KeyPath, as_map, dotted
+from gpuwarden.kube.manifests import Manifest
 from gpuwarden.offline.checking import Checker
 from gpuwarden.offline.manifests import read_manifests
 from gpuwarden.offline.targets import Target

@@ -13,9 +13,8 @@ from gpuwarden.documents.source import Source
 from gpuwarden.documents.typed import Converter
 from gpuwarden.json_values import MISSING, KeyPath, as_map, as_text, dotted
 from gpuwarden.policy.compiled import Policy
-from gpuwarden.policy.files import API_VERSION
+from gpuwarden.policy.files import API_VERSION, PROJECT_KIND, ProjectFile, ProjectSpec
 from gpuwarden.policy.loading import KINDS, load_policy_and_cluster
-from gpuwarden.policy.project_file import PROJECT_KIND, ProjectFile, ProjectSpec
 from gpuwarden.wording import quote, unknown
 
 _HIDDEN_NAME = ".gpuwarden.yaml"

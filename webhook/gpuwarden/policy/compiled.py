@@ -17,6 +17,7 @@ from gpuwarden.cluster.inventory.affinity_builder import AffinityBuilder
 from gpuwarden.cluster.inventory.inventory import Inventory, seen_pool
 from gpuwarden.cluster.inventory.pool import Pool, PoolSpec
 from gpuwarden.json_values import JsonMap
+from gpuwarden.kube.identity import NAME_LABEL
 from gpuwarden.kube.kinds import KnownKinds
 from gpuwarden.kube.selectors import matches
 from gpuwarden.lazy import lazy
@@ -27,7 +28,6 @@ from gpuwarden.rules import RULES
 from gpuwarden.rules.registry import Rule
 from gpuwarden.workload.launch.launchers import Launchers
 
-NAME_LABEL = "kubernetes.io/metadata.name"
 _Layers = tuple[Layer, ...]
 
 

@@ -1,4 +1,4 @@
-"""The GPUPolicy and GPUInventory formats."""
+"""The GPUPolicy, GPUInventory and GPUProject formats."""
 
 from collections.abc import Iterable
 from datetime import date
@@ -23,6 +23,8 @@ Enforcement = Literal["enforce", "warn", "audit"]
 _Globs = Annotated[tuple[str, ...], about("names or globs", min_length=1)]
 _ResourceName = Annotated[str, about("a resource name; * is a wildcard", pattern=r"^[a-z0-9.-]+/[A-Za-z0-9*._-]+$")]
 _DeviceClass = Annotated[str, about("a DeviceClass; * is a wildcard", pattern=r"^[a-z0-9*.-]+$")]
+PROJECT_KIND = "GPUProject"
+_Path = Annotated[str, about("a path, relative to this file", min_length=1)]
 
 
 class Expression(Spec, kw_only=True, frozen=True):
@@ -181,3 +183,20 @@ class InventoryFile(Spec, kw_only=True, frozen=True):
     kind: Literal["GPUInventory"]
     metadata: Metadata
     spec: InventorySpec | None = None
+
+
+class ProjectSpec(Spec, kw_only=True, frozen=True):
+    policies: Annotated[tuple[_Path, ...], about("as --policy: files or folders, relative to this file")] = ()
+    nodes: Annotated[str, about("as --nodes: a node list, relative to this file")] = ""
+    cluster: Annotated[tuple[_Path, ...], about("as --cluster: files or folders, relative to this file")] = ()
+    namespace: Annotated[str, about("for objects that name none", min_length=1)] = "default"
+    namespace_labels: Annotated[dict[str, str] | None, about("of namespaces that are not among the inputs")] = None
+    exclude: Annotated[tuple[str, ...], about("what to pass over, as lines of a .gitignore beside this file")] = ()
+    respect_gitignore: Annotated[bool, about("also pass over what .gitignore files name")] = False
+
+
+class ProjectFile(Spec, kw_only=True, frozen=True):
+    api_version: Literal["gpuwarden.io/v1"]
+    kind: Literal["GPUProject"]
+    metadata: Metadata | None = None
+    spec: ProjectSpec | None = None

@@ -23,9 +23,8 @@ from gpuwarden.limits import MAX_NODE_LIST_BYTES
 from gpuwarden.policy.compiled import Policy
 from gpuwarden.policy.custom_rules import CustomRuleReader
 from gpuwarden.policy.exemption_limits import check_exemption_limits
-from gpuwarden.policy.files import Enforcement, InventoryFile, PolicyFile, PolicySpec
+from gpuwarden.policy.files import PROJECT_KIND, Enforcement, InventoryFile, PolicyFile, PolicySpec
 from gpuwarden.policy.layer import Exemption, Layer, RuleChange, on_one_line
-from gpuwarden.policy.project_file import PROJECT_KIND
 from gpuwarden.rules import RULES
 from gpuwarden.rules.registry import PLAIN_MODES, Mode, Options, Rule, is_custom
 from gpuwarden.wording import quote, unknown

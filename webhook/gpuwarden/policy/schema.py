@@ -6,8 +6,7 @@ import msgspec
 
 from gpuwarden.json_values import JsonMap
 from gpuwarden.policy.cases import PolicyTestFile
-from gpuwarden.policy.files import InventoryFile, PolicyFile
-from gpuwarden.policy.project_file import ProjectFile
+from gpuwarden.policy.files import InventoryFile, PolicyFile, ProjectFile
 from gpuwarden.rules import RULES
 from gpuwarden.rules.registry import PLAIN_MODES, Mode, Options, Rule
 

@@ -11,9 +11,19 @@ from gpuwarden.kube.pod import Container
 from gpuwarden.policy.files import Enforcement
 from gpuwarden.policy.layer import Exemption, Layer
 from gpuwarden.rules import RULES
-from gpuwarden.rules.registry import CheckFunction, Mode, Rule, Setter, Setting
-from gpuwarden.rules.request import Request
-from gpuwarden.rules.subjects import DuplicateKeys, Objects, Pods, Subject, Workloads
+from gpuwarden.rules.context import Request
+from gpuwarden.rules.registry import (
+    CheckFunction,
+    DuplicateKeys,
+    Mode,
+    Objects,
+    Pods,
+    Rule,
+    Setter,
+    Setting,
+    Subject,
+    Workloads,
+)
 from gpuwarden.workload.gpu_pod import GpuPod
 from gpuwarden.workload.traits import Trait
 

@@ -9,7 +9,7 @@ from msgspec import Struct, field
 from msgspec.structs import asdict
 
 from gpuwarden.documents.problems import Problem
-from gpuwarden.engine.comparison import OUTCOMES, Difference
+from gpuwarden.engine.policy_diff import OUTCOMES, Change
 from gpuwarden.json_values import JsonMap
 from gpuwarden.kube.identity import ObjectReference
 from gpuwarden.report.text import TextReport
@@ -23,21 +23,21 @@ _LONGEST_NAME = 320
 _LONGEST_MESSAGE = 600
 
 
-class Change(Struct, frozen=True):
+class ObjectChange(Struct, frozen=True):
     """What the new policy does otherwise to one object, by one rule."""
 
     subject: ObjectReference
-    difference: Difference
+    change: Change
     file: str | None = None
 
     def to_json(self) -> JsonMap:
         return {
-            "change": self.difference.outcome,
+            "change": self.change.outcome,
             "kind": self.subject.kind,
             "namespace": self.subject.namespace,
             "name": self.subject.name,
-            "rule": self.difference.rule,
-            "message": self.difference.message,
+            "rule": self.change.rule,
+            "message": self.change.message,
             "file": self.file,
         }
 
@@ -45,7 +45,7 @@ class Change(Struct, frozen=True):
 class PolicyDiff(Struct):
     """All that `policy diff` found."""
 
-    changes: list[Change] = field(default_factory=list)
+    changes: list[ObjectChange] = field(default_factory=list)
     objects: int = 0
     errors: list[Problem] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
@@ -55,7 +55,7 @@ class PolicyDiff(Struct):
         """How many objects have each outcome. One with several changes of an outcome counts once."""
         hit: dict[str, set[tuple[ObjectReference, str | None]]] = {outcome: set() for outcome in OUTCOMES}
         for each in self.changes:
-            hit[each.difference.outcome].add((each.subject, each.file))
+            hit[each.change.outcome].add((each.subject, each.file))
         return {outcome: len(objects) for outcome, objects in hit.items()}
 
     @property
@@ -75,10 +75,10 @@ def as_text(diff: PolicyDiff, *, colour: bool) -> str:
     for namespace, changes in _by_namespace(diff.changes):
         lines.append(paint(printable(f"Namespace {namespace}"), "bold"))
         for each in changes:
-            difference, where = each.difference, f" ({each.file})" if each.file else ""
+            change, where = each.change, f" ({each.file})" if each.file else ""
             name = printable(f"{each.subject.kind} {each.subject.name}{where}")
-            lines.append(f"  {paint(difference.outcome, _COLOURED_AS[difference.outcome])}: {name}")
-            lines.append(printable(f"    [{difference.rule}] {difference.message}"))
+            lines.append(f"  {paint(change.outcome, _COLOURED_AS[change.outcome])}: {name}")
+            lines.append(printable(f"    [{change.rule}] {change.message}"))
         lines.append("")
     lines += [printable(f"note: {note}") for note in diff.notes]
     lines += [f"{paint('error', 'error')}: {problem}" for problem in diff.errors]
@@ -111,19 +111,19 @@ def as_markdown(diff: PolicyDiff) -> str:
     return "".join(parts)
 
 
-def _severity(each: Change) -> int:
-    return OUTCOMES.index(each.difference.outcome)
+def _severity(each: ObjectChange) -> int:
+    return OUTCOMES.index(each.change.outcome)
 
 
-def _in_order(changes: Iterable[Change]) -> list[Change]:
+def _in_order(changes: Iterable[ObjectChange]) -> list[ObjectChange]:
     return sorted(changes, key=lambda each: (each.subject.namespace, _severity(each), each.subject.name))
 
 
-def _by_namespace(changes: Iterable[Change]) -> Iterator[tuple[str, Iterator[Change]]]:
+def _by_namespace(changes: Iterable[ObjectChange]) -> Iterator[tuple[str, Iterator[ObjectChange]]]:
     return groupby(_in_order(changes), key=lambda each: each.subject.namespace)
 
 
-def _worst_that_fit(changes: list[Change], room: int) -> Iterator[Change]:
+def _worst_that_fit(changes: list[ObjectChange], room: int) -> Iterator[ObjectChange]:
     headed = set()
     for each in sorted(changes, key=_severity):
         namespace = each.subject.namespace
@@ -138,11 +138,11 @@ def _heading(namespace: str) -> str:
     return f"\n### Namespace {_code(namespace, _LONGEST_NAME)}\n\n"
 
 
-def _item(each: Change) -> str:
+def _item(each: ObjectChange) -> str:
     name = _code(f"{each.subject.kind} {each.subject.name}", _LONGEST_NAME)
     where = f" in {_code(each.file, _LONGEST_NAME)}" if each.file else ""
-    rule = _code(each.difference.rule, _LONGEST_NAME)
-    return f"- **{each.difference.outcome}** {name}{where}, by {rule}: {_code(each.difference.message)}\n"
+    rule = _code(each.change.rule, _LONGEST_NAME)
+    return f"- **{each.change.outcome}** {name}{where}, by {rule}: {_code(each.change.message)}\n"
 
 
 def _code(text: str, width: int = _LONGEST_MESSAGE) -> str:

@@ -2,15 +2,19 @@
 
 from gpuwarden.rules.context import RuleContext
 from gpuwarden.rules.examples import Example, deployment_yaml, job_yaml, pod_yaml, server_yaml
-from gpuwarden.rules.registry import Ceiling, Options, StackOptions, further_check, rule
-from gpuwarden.rules.subjects import (
+from gpuwarden.rules.registry import (
     GPU_OR_CLAIM_PODS,
     HAS_CLAIMS,
+    Ceiling,
     DuplicateKeys,
     MatchCondition,
     Objects,
+    Options,
     Pods,
+    StackOptions,
     Workloads,
+    further_check,
+    rule,
 )
 from gpuwarden.rules.violation import Applies, Certainty, Fix, FixStage, Violation, certain_unless
 from gpuwarden.workload.traits import Trait

@@ -1,7 +1,9 @@
-"""All that a rule may know besides its subject."""
+"""All that a rule may know besides its subject: the request, the policy and the cluster's facts."""
 
 from collections.abc import Mapping, Sequence
 from copy import copy
+from datetime import date
+from enum import Enum, auto
 from typing import Any, Protocol, TypeVar, cast
 
 from msgspec import Struct, field
@@ -15,12 +17,12 @@ from gpuwarden.cluster.facts.snapshot import ClusterSnapshot, Facts
 from gpuwarden.cluster.facts.table import CLAIMS, NAMESPACES, NODES
 from gpuwarden.cluster.inventory.affinity_builder import AffinityBuilder
 from gpuwarden.cluster.inventory.inventory import Inventory
+from gpuwarden.documents.values import Shadowed
 from gpuwarden.json_values import Json, JsonMap
 from gpuwarden.kube.identity import is_pod
 from gpuwarden.kube.kinds import KnownKinds
 from gpuwarden.kube.pod import Container
 from gpuwarden.rules.registry import Rule, Setting
-from gpuwarden.rules.request import Request
 from gpuwarden.workload.claims import Claims
 from gpuwarden.workload.gpu_pod import GpuPod
 from gpuwarden.workload.launch.commands import Script
@@ -29,6 +31,40 @@ from gpuwarden.workload.launch.launchers import ImageSpec, Launchers
 from gpuwarden.workload.launch.reading import Readings
 
 T = TypeVar("T")
+
+
+class Phase(Enum):
+    MUTATE = auto()  # fix, then check; `gpuwarden check` judges like this too
+    VALIDATE = auto()  # a Pod can no longer be patched, so it is judged as it is
+    REWRITE = auto()  # `gpuwarden fix`, which can change the file itself
+
+
+class Origin(Enum):
+    FILE = auto()
+    PATCH_FILE = auto()  # it will be laid over another object, which may hold all that it lacks
+    API = auto()  # the API server has decoded it, so a built-in kind has no unknown fields
+    CONTROLLER = auto()  # as API, and a controller made it from an object that was judged already
+
+
+_FROM_API = (Origin.API, Origin.CONTROLLER)
+
+
+class Request(Struct, frozen=True):
+    """The circumstances in which an object is judged."""
+
+    namespace: str
+    today: date
+    phase: Phase = Phase.MUTATE
+    origin: Origin = Origin.FILE
+    old: JsonMap | None = None  # for an update, the object as it is stored
+    namespace_labels: Mapping[str, str] | None = None  # used if the cluster snapshot lacks the namespace
+    duplicate_keys: Sequence[Shadowed] = ()
+    in_folder: bool = False  # its file was not asked for by name, so it may be a template that is rendered later
+    json_bytes: int | None = None  # the length of the JSON that held it and `old`, if it came as JSON
+
+    @property
+    def from_api(self) -> bool:
+        return self.origin in _FROM_API
 
 
 class _PolicyScope(Protocol):

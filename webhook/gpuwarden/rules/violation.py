@@ -1,6 +1,7 @@
-"""What a rule gives back. The engine turns each Violation into a Finding."""
+"""What a rule gives back, and how that shows on a node. The engine turns each Violation into a Finding."""
 
-from collections.abc import Sequence
+import re
+from collections.abc import Collection, Sequence
 from enum import Enum, IntEnum, auto
 
 from msgspec import Struct
@@ -59,3 +60,26 @@ class Violation(Struct, frozen=True):
     excess: Amount = 0
     # The flag or variable within the command line at `path`. A report then shows nothing else of that line.
     at: At | None = None
+
+
+class Failure(Enum):
+    REJECTED = auto()  # the kubelet would not admit the pod
+    STOPPED = auto()  # it was evicted or preempted, or ran past its deadline
+    NO_IMAGE = auto()
+    NOT_STARTED = auto()  # the container could not be created or started
+    OUT_OF_MEMORY = auto()
+    KILLED = auto()  # the container ended as it does when its liveness probe fails
+    CRASHED = auto()  # it exited with an error of its own
+
+
+class Symptom(Struct, frozen=True):
+    """How a rule's finding shows on a node, by which `why` ties the finding to a failed pod."""
+
+    failure: Failure
+    key: str = ""  # only of the violations with this key
+    saying: str = ""  # only if the kubelet's message matches this pattern
+    last_resort: bool = False  # many pods run well with the finding, so any other rule's is the better cause
+
+    def shows(self, finding_key: str, failures: Collection[Failure], message: str) -> bool:
+        meant = not self.key or finding_key.endswith(f":{self.key}")
+        return meant and self.failure in failures and re.search(self.saying, message) is not None

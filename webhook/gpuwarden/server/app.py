@@ -7,13 +7,13 @@ import flask
 import msgspec
 from werkzeug.exceptions import HTTPException, RequestEntityTooLarge
 
-from gpuwarden.admission.decision import Loaded, Phase, decide
+from gpuwarden.admission.decision import Endpoint, Loaded, decide
 from gpuwarden.admission.envelope import BadReviewError, read_request, write_response
 from gpuwarden.limits import MAX_REVIEW_BYTES, MIB
 from gpuwarden.server.metrics import Metrics
 
 
-def answer_review(phase: Phase, body: bytes, loaded: Loaded, metrics: Metrics | None) -> bytes:
+def answer_review(phase: Endpoint, body: bytes, loaded: Loaded, metrics: Metrics | None) -> bytes:
     """The AdmissionReview that answers this one. Raises BadReviewError, having counted and logged nothing."""
     started = perf_counter()
     response, outcome, findings = decide(phase, read_request(body), loaded, len(body))
@@ -31,7 +31,7 @@ def create_app(
     # Flask silently cuts a chunked body short at this size. One byte more lets _request_body see that it was too long.
     app.config["MAX_CONTENT_LENGTH"] = MAX_REVIEW_BYTES + 1
 
-    def review(phase: Phase) -> flask.Response:
+    def review(phase: Endpoint) -> flask.Response:
         started = perf_counter()
         try:
             answer = answer_review(phase, _request_body(), current(), metrics)

@@ -14,7 +14,7 @@ from typing import Any
 import flask
 from msgspec import Struct
 
-from gpuwarden.admission.decision import Loaded, Phase
+from gpuwarden.admission.decision import Endpoint, Loaded
 from gpuwarden.admission.envelope import BadReviewError
 from gpuwarden.limits import MAX_REVIEW_BYTES
 from gpuwarden.server.app import answer_review, create_app
@@ -24,7 +24,7 @@ Message = dict[str, Any]
 Receive = Callable[[], Awaitable[Message]]
 Send = Callable[[Message], Awaitable[None]]
 
-PHASES: dict[str, Phase] = {"/mutate": "mutate", "/validate": "validate"}
+PHASES: dict[str, Endpoint] = {"/mutate": "mutate", "/validate": "validate"}
 # How long to go on reading a body that is too large. Closing at once would reset the connection, and a client that
 # is still sending would never see our 413.
 _DISCARD_SECONDS = 1.5
@@ -43,7 +43,7 @@ class Bridge:
         self._current, self._metrics = current, metrics
         self._flask_app = create_app(current, metrics, why_unready)
 
-    def answer(self, phase: Phase, body: bytes) -> bytes | None:
+    def answer(self, phase: Endpoint, body: bytes) -> bytes | None:
         """The answer to a review, or None for any other body, which Flask then refuses and counts."""
         try:
             return answer_review(phase, body, self._current(), self._metrics)

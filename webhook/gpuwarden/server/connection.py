@@ -9,7 +9,7 @@ from typing import cast
 import httptools
 from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol
 
-from gpuwarden.admission.decision import Phase
+from gpuwarden.admission.decision import Endpoint
 from gpuwarden.limits import MAX_HEADER_BYTES, MAX_REQUEST_SECONDS, MAX_REVIEW_BYTES
 from gpuwarden.replica.vitals import check_descriptors
 from gpuwarden.server.bridge import PHASES, Bridge
@@ -29,7 +29,7 @@ class _ReviewConnection(HttpToolsProtocol):
     Whatever is out of the ordinary is still handed over to it, with all that has been read, and gets the same answer.
     """
 
-    _phase: Phase | None = None  # set while we read a review that uvicorn has not been told of
+    _phase: Endpoint | None = None  # set while we read a review that uvicorn has not been told of
     _review: bytearray
 
     def on_headers_complete(self) -> None:
@@ -77,7 +77,7 @@ class _ReviewConnection(HttpToolsProtocol):
         """Whether we may write: the client has read the earlier answers, and the connection is not about to end."""
         return not self.flow.write_paused and time.monotonic() < self.deadline
 
-    def _answer(self, phase: Phase) -> bytes | None:
+    def _answer(self, phase: Endpoint) -> bytes | None:
         try:
             return cast(Bridge, self.app).answer(phase, bytes(self._review))
         except Exception:  # uvicorn will meet it too, log it and answer 500

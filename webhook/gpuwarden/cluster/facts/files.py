@@ -12,13 +12,13 @@ from gpuwarden.cluster.facts.kind import FactKind
 from gpuwarden.cluster.facts.snapshot import ClusterSnapshot, Facts, ObjectKey, key_of
 from gpuwarden.cluster.facts.table import FACT_KINDS, fact_kind_of
 from gpuwarden.documents.folders import walk
-from gpuwarden.documents.manifests import Manifest, candidates_in, is_helm_template, missing_keys, objects_in, untyped
 from gpuwarden.documents.problems import InputError, Problem
 from gpuwarden.documents.reader import Document, read_documents
-from gpuwarden.documents.sorting import Skipped, sort_documents, why_not_a_manifest
 from gpuwarden.documents.source import Source
 from gpuwarden.json_values import JsonMap, as_map, as_text
 from gpuwarden.kube.identity import name_of
+from gpuwarden.kube.manifests import Manifest, candidates_in, is_helm_template, missing_keys, objects_in, untyped
+from gpuwarden.kube.sorting import Skipped, sort_documents, why_not_a_manifest
 from gpuwarden.limits import MAX_NODE_LIST_BYTES
 from gpuwarden.wording import listing, quote
 

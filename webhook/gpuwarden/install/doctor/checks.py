@@ -20,7 +20,7 @@ from gpuwarden.json_values import JsonMap, as_list, as_map, as_text, dig
 from gpuwarden.kube.well_known import CONFIGURATION_KINDS, SECRET_ANNOTATION
 from gpuwarden.policy.digests import meaning_by_part
 from gpuwarden.rules import RULE_OF_DOCTOR_TRIAL
-from gpuwarden.rules.request import Origin
+from gpuwarden.rules.context import Origin
 from gpuwarden.wording import counted, listing
 
 # On the chart's webhook configurations: the value of `enforcement` that they were made for.

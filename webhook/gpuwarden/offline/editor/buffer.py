@@ -12,10 +12,10 @@ from lsprotocol import types
 from msgspec import Struct
 from pygls.workspace import PositionCodec
 
-from gpuwarden.documents.manifests import Manifest
 from gpuwarden.documents.problems import InputError, Problem
-from gpuwarden.documents.sorting import Skipped
 from gpuwarden.documents.source import LINE_BREAK, Source
+from gpuwarden.kube.manifests import Manifest
+from gpuwarden.kube.sorting import Skipped
 from gpuwarden.lazy import lazy
 from gpuwarden.limits import MAX_BUFFER_BYTES
 from gpuwarden.offline.diffing import Splice, splices_between

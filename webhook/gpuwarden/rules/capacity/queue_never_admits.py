@@ -17,7 +17,7 @@ from gpuwarden.cluster.scheduling.queue_demand import (
     pod_set_requests,
 )
 from gpuwarden.json_values import KeyPath
-from gpuwarden.kube.identity import namespace_of
+from gpuwarden.kube.identity import NAME_LABEL, namespace_of
 from gpuwarden.kube.quantity import Amount, show_amount
 from gpuwarden.kube.taints import Taint
 from gpuwarden.rules.base import (
@@ -33,12 +33,11 @@ from gpuwarden.rules.base import (
     pod_yaml,
     rule,
 )
-from gpuwarden.rules.request import Origin
+from gpuwarden.rules.context import Origin
 from gpuwarden.wording import clip, counted, listing, near_miss, quote
 from gpuwarden.workload.gpu_pod import GpuPod
 from gpuwarden.workload.gpu_workload import GpuWorkload
 
-_NAMESPACE_NAME = "kubernetes.io/metadata.name"
 _NAMES_COMPARED = 50
 _QUEUES = """\
 apiVersion: kueue.x-k8s.io/v1beta2
@@ -176,7 +175,7 @@ class _KueueAdmission:
             reason, remedy = "has no namespaceSelector, and so selects no namespace", "give it `namespaceSelector: {}`"
         else:
             labels = context.namespace_labels
-            known = {**(labels or {}), _NAMESPACE_NAME: context.namespace}
+            known = {**(labels or {}), NAME_LABEL: context.namespace}
             testable = (each for each in selector if labels is not None or each.key in known)
             if not (unmet := next((each for each in testable if not each.accepts(known.get(each.key))), None)):
                 return None

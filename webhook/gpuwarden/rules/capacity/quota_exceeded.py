@@ -42,7 +42,7 @@ from gpuwarden.rules.base import (
     pod_yaml,
     rule,
 )
-from gpuwarden.rules.request import Origin, Phase
+from gpuwarden.rules.context import Origin, Phase
 from gpuwarden.wording import clip, counted, listing, quote
 from gpuwarden.workload.claims import requests_in
 from gpuwarden.workload.gpu_workload import GpuWorkload

@@ -21,7 +21,7 @@ from gpuwarden.rules.base import (
     further_check,
     rule,
 )
-from gpuwarden.rules.request import Origin
+from gpuwarden.rules.context import Origin
 from gpuwarden.wording import clip, quote
 
 _EXAMPLE = "apiVersion: v1\nkind: ResourceQuota\nmetadata:\n  name: example\nspec:\n  hard:\n    {}: 8\n"

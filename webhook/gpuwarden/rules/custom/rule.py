@@ -11,16 +11,15 @@ from gpuwarden.cluster.inventory.fit import NodeFit, counts_by_allocatable
 from gpuwarden.cluster.inventory.templates import INSTANCE_TYPE, listed_values, present_key
 from gpuwarden.json_values import Json, JsonMap, as_map, dig
 from gpuwarden.kube.container import APP
+from gpuwarden.kube.identity import NAME_LABEL
 from gpuwarden.kube.quantity import Amount
 from gpuwarden.kube.selectors import NodeSelectorTerm
-from gpuwarden.rules.context import RuleContext
+from gpuwarden.rules.context import Origin, RuleContext
 from gpuwarden.rules.custom.expression import CompiledExpression, ExpressionError
 from gpuwarden.rules.custom.inputs import LARGEST_INT
 from gpuwarden.rules.examples import Example
 from gpuwarden.rules.node_choice import model_label
-from gpuwarden.rules.registry import Check, Definition, Options, Rule
-from gpuwarden.rules.request import Origin
-from gpuwarden.rules.subjects import Workloads
+from gpuwarden.rules.registry import Check, Definition, Options, Rule, Workloads
 from gpuwarden.rules.violation import Violation, certain_unless
 from gpuwarden.wording import clip
 from gpuwarden.workload.gpu_pod import GpuPod
@@ -104,7 +103,7 @@ def _whole_gpus(gpus: Amount) -> int:
 
 
 def _namespace_labels(workload: GpuWorkload, context: RuleContext) -> dict[str, str]:
-    return {**(context.namespace_labels or {}), "kubernetes.io/metadata.name": context.namespace}
+    return {**(context.namespace_labels or {}), NAME_LABEL: context.namespace}
 
 
 def _models(workload: GpuWorkload, context: RuleContext) -> list[str]:

@@ -19,7 +19,7 @@ from gpuwarden.rules.base import (
     pod_yaml,
     rule,
 )
-from gpuwarden.rules.request import Origin
+from gpuwarden.rules.context import Origin
 from gpuwarden.wording import clip
 from gpuwarden.workload.claims import pod_claims
 from gpuwarden.workload.gpu_pod import GpuPod

@@ -26,7 +26,7 @@ from gpuwarden.rules.base import (
     pod_yaml,
     rule,
 )
-from gpuwarden.rules.request import Origin
+from gpuwarden.rules.context import Origin
 from gpuwarden.wording import counted, listing, quote
 from gpuwarden.workload.claims import ALL_DEVICES, ClaimRequest, claimed_by, pod_claims, requests_in
 from gpuwarden.workload.gpu_pod import GpuPod

@@ -25,7 +25,7 @@ from gpuwarden.rules.base import (
     job_yaml,
     rule,
 )
-from gpuwarden.rules.request import Origin
+from gpuwarden.rules.context import Origin
 from gpuwarden.wording import clip, quote
 from gpuwarden.workload.claims import may_claim_gpus
 from gpuwarden.workload.gpu_pod import GpuPod

@@ -15,8 +15,8 @@ from gpuwarden.documents.typed import about
 from gpuwarden.json_values import dotted
 from gpuwarden.kube.gang import QUEUE_LABEL
 from gpuwarden.rules.base import Example, Options, RuleContext, Violation, Workloads, certain_unless, job_yaml, rule
+from gpuwarden.rules.context import Origin
 from gpuwarden.rules.node_choice import constraint_for, model_affinity, usable_nodes
-from gpuwarden.rules.request import Origin
 from gpuwarden.wording import listing
 from gpuwarden.workload.gpu_pod import GpuPod
 from gpuwarden.workload.gpu_workload import GpuWorkload

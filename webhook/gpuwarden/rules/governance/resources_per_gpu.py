@@ -14,7 +14,7 @@ from gpuwarden.documents.typed import about
 from gpuwarden.json_values import KeyPath, dig
 from gpuwarden.kube.quantity import Amount, quantity_or_none, show_amount, show_number
 from gpuwarden.rules.base import Example, Options, RuleContext, Violation, Workloads, pod_yaml, rule
-from gpuwarden.rules.request import Origin
+from gpuwarden.rules.context import Origin
 from gpuwarden.wording import quote
 from gpuwarden.workload.gpu_pod import GpuPod
 from gpuwarden.workload.gpu_workload import GpuWorkload, Member

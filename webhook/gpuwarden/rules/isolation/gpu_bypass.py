@@ -29,7 +29,7 @@ from gpuwarden.rules.base import (
     pod_yaml,
     rule,
 )
-from gpuwarden.rules.request import Origin
+from gpuwarden.rules.context import Origin
 from gpuwarden.wording import clip, quote
 from gpuwarden.workload import gpu_access
 from gpuwarden.workload.claims import ALL_DEVICES, may_claim_gpus, pod_claims, requests_in

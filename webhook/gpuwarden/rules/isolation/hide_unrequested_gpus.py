@@ -23,7 +23,7 @@ from gpuwarden.rules.base import (
     pod_yaml,
     rule,
 )
-from gpuwarden.rules.request import Phase
+from gpuwarden.rules.context import Phase
 from gpuwarden.workload.claims import pod_claims
 from gpuwarden.workload.gpu_access import VISIBLE_DEVICES, asks_hived_for_gpus, served_by_kai
 from gpuwarden.workload.gpu_pod import GpuPod

@@ -33,7 +33,7 @@ from gpuwarden.rules.base import (
     rule,
 )
 from gpuwarden.rules.node_choice import constraint_for, usable_nodes
-from gpuwarden.rules.symptom import Failure, Symptom
+from gpuwarden.rules.violation import Failure, Symptom
 from gpuwarden.wording import clip
 from gpuwarden.workload.gpu_pod import DeviceRequest, GpuPod
 

@@ -28,7 +28,7 @@ from gpuwarden.rules.base import (
     pod_yaml,
     rule,
 )
-from gpuwarden.rules.request import Origin
+from gpuwarden.rules.context import Origin
 from gpuwarden.wording import clip, listing, quote
 from gpuwarden.workload.gpu_pod import SUSPECT_COUNT, DeviceRequest, GpuPod
 

@@ -18,7 +18,7 @@ from gpuwarden.rules.base import (
     pod_yaml,
     rule,
 )
-from gpuwarden.rules.request import Origin
+from gpuwarden.rules.context import Origin
 from gpuwarden.wording import clip
 from gpuwarden.workload.gpu_workload import GpuWorkload, Member
 from gpuwarden.workload.launch.launch import from_env

@@ -23,8 +23,8 @@ from gpuwarden.rules.base import (
     rule,
     server_yaml,
 )
-from gpuwarden.rules.request import Origin
-from gpuwarden.rules.symptom import Failure, Symptom
+from gpuwarden.rules.context import Origin
+from gpuwarden.rules.violation import Failure, Symptom
 from gpuwarden.wording import quote
 from gpuwarden.workload.claims import pod_claims
 from gpuwarden.workload.gpu_access import VISIBLE_DEVICES

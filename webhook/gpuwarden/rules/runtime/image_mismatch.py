@@ -8,9 +8,9 @@ from gpuwarden.json_values import KeyPath, as_map, dig
 from gpuwarden.kube.gang import QUEUE_LABEL
 from gpuwarden.kube.pod import Container
 from gpuwarden.rules.base import Example, Options, RuleContext, Violation, certain_unless, pod_yaml, rule
+from gpuwarden.rules.context import Origin
 from gpuwarden.rules.node_choice import model_label
-from gpuwarden.rules.request import Origin
-from gpuwarden.rules.symptom import Failure, Symptom
+from gpuwarden.rules.violation import Failure, Symptom
 from gpuwarden.workload.gpu_pod import DeviceRequest, GpuPod
 from gpuwarden.workload.launch.commands import is_idle
 from gpuwarden.workload.launch.images import Build, Version, build_of, parse_version, uses_compatibility

@@ -20,8 +20,8 @@ from gpuwarden.rules.base import (
     pod_yaml,
     rule,
 )
-from gpuwarden.rules.request import Origin
-from gpuwarden.rules.symptom import Failure, Symptom
+from gpuwarden.rules.context import Origin
+from gpuwarden.rules.violation import Failure, Symptom
 from gpuwarden.wording import clip, counted, quote
 from gpuwarden.workload.container_gpus import ContainerGpus, Gpus
 from gpuwarden.workload.gpu_access import VISIBLE_DEVICES

@@ -21,8 +21,8 @@ from gpuwarden.rules.base import (
     pod_yaml,
     rule,
 )
-from gpuwarden.rules.request import Origin
-from gpuwarden.rules.symptom import Failure, Symptom
+from gpuwarden.rules.context import Origin
+from gpuwarden.rules.violation import Failure, Symptom
 from gpuwarden.wording import quote
 from gpuwarden.workload.container_gpus import ContainerGpus, Gpus
 from gpuwarden.workload.gpu_pod import GpuPod

@@ -16,7 +16,7 @@ from gpuwarden.rules.base import (
     pod_yaml,
     rule,
 )
-from gpuwarden.rules.symptom import Failure, Symptom
+from gpuwarden.rules.violation import Failure, Symptom
 from gpuwarden.wording import listing
 from gpuwarden.workload.gpu_pod import GpuPod
 

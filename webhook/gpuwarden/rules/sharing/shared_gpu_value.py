@@ -22,7 +22,7 @@ from gpuwarden.rules.base import (
     pod_yaml,
     rule,
 )
-from gpuwarden.rules.request import Origin
+from gpuwarden.rules.context import Origin
 from gpuwarden.wording import listing, quote
 from gpuwarden.workload.gpu_pod import KAI_CONTAINER, KAI_DEVICES, KAI_FRACTION, KAI_MEMORY, DeviceRequest, GpuPod
 

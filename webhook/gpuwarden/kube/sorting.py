@@ -10,11 +10,12 @@ from pathlib import Path
 
 from msgspec import Struct
 
-from gpuwarden.documents.manifests import candidates_in, is_chart_template, missing_keys
 from gpuwarden.documents.problems import Problem
 from gpuwarden.documents.reader import Document, Unreadable, read_parts
 from gpuwarden.documents.source import Source
 from gpuwarden.json_values import Json, JsonMap, as_text
+from gpuwarden.kube.kinds import BUILT_IN, POD
+from gpuwarden.kube.manifests import candidates_in, is_chart_template, missing_keys
 from gpuwarden.regex import regex
 from gpuwarden.wording import clip
 
@@ -22,15 +23,14 @@ NO_OBJECT = "holds no Kubernetes object"
 _HEAD_BYTES = 64 * 1024
 _BYTE_ORDER_MARKS = b"\xef\xbb\xbf\xfe\xff"
 # Other tools have borrowed `kind`, `metadata` and `spec`, so these alone prove nothing.
-_BUILT_IN_KINDS = frozenset(
-    {
-        *("Pod", "PodTemplate", "ReplicationController", "ReplicaSet", "Deployment", "StatefulSet", "DaemonSet"),
-        *("Job", "CronJob", "HorizontalPodAutoscaler", "PodDisruptionBudget", "Service", "Ingress", "NetworkPolicy"),
-        *("Node", "Namespace", "ResourceQuota", "LimitRange", "PersistentVolume", "PersistentVolumeClaim"),
-        *("ResourceClaim", "ResourceClaimTemplate", "ResourceSlice", "DeviceClass", "CustomResourceDefinition"),
-    }
-)
-_BUILT_IN_VERSION = regex(r"v1|(?:apps|batch|policy|autoscaling|[\w.-]+\.k8s\.io)/v[0-9]\w*")
+_BUILT_IN_KINDS = {
+    *(row.kind for row in (POD, *BUILT_IN)),
+    *("HorizontalPodAutoscaler", "PodDisruptionBudget", "Service", "Ingress", "NetworkPolicy"),
+    *("Node", "Namespace", "ResourceQuota", "LimitRange", "PersistentVolume", "PersistentVolumeClaim"),
+    *("ResourceClaim", "ResourceClaimTemplate", "ResourceSlice", "DeviceClass", "CustomResourceDefinition"),
+}
+_WORKLOAD_GROUPS = "|".join(sorted({row.group for row in BUILT_IN if row.group}))
+_BUILT_IN_VERSION = regex(rf"v1|(?:{_WORKLOAD_GROUPS}|policy|autoscaling|[\w.-]+\.k8s\.io)/v[0-9]\w*")
 _KIND = regex(r"""\bkind["']?[ \t]*:?[ \t]*["']?([A-Z]\w*)""")
 # Grafana and Azure have an apiVersion too, which is a number or a date.
 _API_VERSION = regex(r"""\bapiVersion\b["']?+[ \t]*+:?+[ \t]*+["']?+(?![0-9]+(?:[-.][0-9]|["',\s]|$))""")

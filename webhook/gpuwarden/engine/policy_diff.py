@@ -24,14 +24,14 @@ Judge = Callable[[JsonMap, Policy], Verdict]
 _NEVER_IN_FULL = frozenset(RULE_OF_CEILING.values()) - NEVER_RUNS
 
 
-class Difference(Struct, frozen=True):
+class Change(Struct, frozen=True):
     outcome: Outcome
     rule: str
     message: str
 
 
 class Compared(Struct, frozen=True):
-    differences: list[Difference]
+    changes: list[Change]
     was_patched: bool  # by the old policy
 
 
@@ -50,20 +50,20 @@ class Comparison:
 
     def compare(self, obj: JsonMap, judge: Judge) -> Compared:
         before, after = judge(obj, self.old), judge(obj, self.new)
-        return Compared(list(dict.fromkeys(self._differences(before, after, judge))), bool(before.steps))
+        return Compared(list(dict.fromkeys(self._changes(before, after, judge))), bool(before.steps))
 
-    def _differences(self, before: Verdict, after: Verdict, judge: Judge) -> Iterator[Difference]:
+    def _changes(self, before: Verdict, after: Verdict, judge: Judge) -> Iterator[Change]:
         denials = _by_key(before, "deny")
         if not after.allowed:
             new = (each for key, each in _by_key(after, "deny").items() if key not in denials)
-            yield from (Difference("refused", each.rule, each.message) for each in new)
+            yield from (Change("refused", each.rule, each.message) for each in new)
         elif denials:
             yield from _no_longer_refused(before, after)
             yield from _new_warnings(before, after)
         elif obstacles := self._obstacles(before, after, judge):
             rules = ", ".join(dict.fromkeys(each.rule for each in _changed_fixes(before, after)))
             cause = f"the patch from {rules} changes, and then " if rules else ""
-            yield from (Difference("unschedulable", each.rule, cause + each.message) for each in obstacles)
+            yield from (Change("unschedulable", each.rule, cause + each.message) for each in obstacles)
         else:
             yield from _changed_fixes(before, after)
             yield from _new_warnings(before, after)
@@ -103,14 +103,14 @@ def _by_key(verdict: Verdict, action: Action) -> dict[tuple[str, str], Finding]:
     return {_key(each): each for each in verdict.findings if each.action == action}
 
 
-def _no_longer_refused(before: Verdict, after: Verdict) -> Iterator[Difference]:
+def _no_longer_refused(before: Verdict, after: Verdict) -> Iterator[Change]:
     fixes, warnings = _by_key(after, "fix"), _by_key(after, "warn")
     for key, finding in _by_key(before, "deny").items():
         now = "now fixed" if key in fixes else "now only a warning" if key in warnings else "no longer refused"
-        yield Difference("allowed", finding.rule, f"{now}: {finding.problem}")
+        yield Change("allowed", finding.rule, f"{now}: {finding.problem}")
 
 
-def _changed_fixes(before: Verdict, after: Verdict) -> Iterator[Difference]:
+def _changed_fixes(before: Verdict, after: Verdict) -> Iterator[Change]:
     if before.object == after.object:
         return
     old, new = ([each for each in verdict.findings if each.action == "fix"] for verdict in (before, after))
@@ -118,15 +118,15 @@ def _changed_fixes(before: Verdict, after: Verdict) -> Iterator[Difference]:
     new_keys = set(map(_key, new))
     for finding in new:
         if (_key(finding), repr(list(finding.edits))) not in old_edits:
-            yield Difference("changed", finding.rule, f"now fixed: {finding.message}")
+            yield Change("changed", finding.rule, f"now fixed: {finding.message}")
     for finding in old:
         if _key(finding) not in new_keys:
-            yield Difference("changed", finding.rule, f"no longer fixed: {finding.problem}")
+            yield Change("changed", finding.rule, f"no longer fixed: {finding.problem}")
 
 
-def _new_warnings(before: Verdict, after: Verdict) -> Iterator[Difference]:
+def _new_warnings(before: Verdict, after: Verdict) -> Iterator[Change]:
     """The warnings that are news. One that becomes a trial of a refusal is; one that was a refusal is not."""
     denials, warnings = _by_key(before, "deny"), _by_key(before, "warn")
     for key, finding in _by_key(after, "warn").items():
         if key not in denials and (key not in warnings or finding.would not in (None, warnings[key].would)):
-            yield Difference("warned", finding.rule, finding.message + finding.trial_note)
+            yield Change("warned", finding.rule, finding.message + finding.trial_note)

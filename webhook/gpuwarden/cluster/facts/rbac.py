@@ -1,3 +1,0 @@
-"""An old name."""
-
-from gpuwarden.cluster.facts.table import chart_rules as chart_rules

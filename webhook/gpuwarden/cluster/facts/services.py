@@ -1,3 +1,0 @@
-"""An old name."""
-
-from gpuwarden.cluster.facts.table import SERVICES as SERVICES
