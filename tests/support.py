@@ -14,7 +14,7 @@ from gpuwarden.cluster.facts.snapshot import NO_CLUSTER, ClusterSnapshot, Facts
 from gpuwarden.cluster.facts.table import NODES
 from gpuwarden.documents.source import Source
 from gpuwarden.engine import Request, evaluate
-from gpuwarden.kube.identity import namespace_of
+from gpuwarden.kube.objects import namespace_of
 from gpuwarden.policy.loading import compile_policy
 from gpuwarden.rules import RULES
 

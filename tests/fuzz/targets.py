@@ -14,6 +14,7 @@ from xml.etree import ElementTree
 import jsonpatch
 import yaml
 from kubernetes.utils import parse_quantity as clients_quantity
+from msgspec.structs import astuple
 
 from gpuwarden.admission.decision import Loaded
 from gpuwarden.documents.source import Source
@@ -62,7 +63,7 @@ def check(text):
     source = Source("f.yaml", text)
     result = Checker(STRICT).check_source(source, named=True)
     for entry in result.entries:
-        line, column, end_line, end_column = entry.place[1:5]
+        line, column, end_line, end_column = astuple(entry.place)[1:5]
         assert (1, 1) <= (line, column) <= (end_line, end_column) <= source.position(len(text))
 
     def written(report):

@@ -6,7 +6,7 @@ import subprocess
 from datetime import UTC, datetime
 
 from gpuwarden.diagnosis.reason import Explanation, Reason
-from gpuwarden.kube.identity import ObjectReference
+from gpuwarden.kube.objects import ObjectReference
 from gpuwarden.report.audit_report import AuditReport, Capacity, NodeGpus, OldHolder, Team
 from gpuwarden.report.html_page import audit_page
 from gpuwarden.report.results import Entry, Result

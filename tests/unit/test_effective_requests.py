@@ -3,7 +3,7 @@
 import pytest
 
 from gpuwarden.cluster.scheduling.quota import pod_charges
-from gpuwarden.kube.kinds import PodLocation, PodShape
+from gpuwarden.kube.locations import PodLocation, PodShape
 from gpuwarden.workload.gpu_pod import GpuPod
 from gpuwarden.workload.requests import DefaultedPod, effective_requests
 from tests.support import GPU, compiled, container, pod

@@ -9,8 +9,8 @@ from gpuwarden.documents.values import Shadowed
 from gpuwarden.engine import Origin, Request, evaluate
 from gpuwarden.kube.edits import Draft
 from gpuwarden.rules import RULES
-from gpuwarden.rules.base import Certainty, Pods, Violation, Workloads
-from gpuwarden.rules.registry import Check
+from gpuwarden.rules.registry import Check, Pods, Workloads
+from gpuwarden.rules.violation import Certainty, Violation
 from tests.support import (
     GPU,
     LEGACY,

@@ -8,6 +8,7 @@ import yaml
 from gpuwarden import InputError
 from gpuwarden.json_values import MISSING, dig
 from gpuwarden.kube.kinds import BUILT_IN, CUSTOM, KnownKinds, WorkloadKind
+from gpuwarden.kube.locations import pod_locations
 from gpuwarden.kube.workload import Workload
 from tests.kind_samples import SAMPLES, Sample
 from tests.support import ROOT, actions, compiled, judge, write
@@ -89,8 +90,8 @@ def test_any_value_in_any_place_gives_a_consistent_view(sample):
         for junk in (None, "x", 0, 7, [], [{}], {}, {"resources": {"limits": 1}}, {"containers": [{}]}):
             obj = copy.deepcopy(sample.object)
             dig(obj, path[:-1])[path[-1]] = junk
-            workload = Workload(obj, kinds.locations(obj), kinds)
-            assert [each.location for each in workload.pod_sets] == kinds.locations(obj)
+            workload = Workload(obj, pod_locations(obj, kinds), kinds)
+            assert [each.location for each in workload.pod_sets] == pod_locations(obj, kinds)
             for each in workload.pod_sets:
                 assert dig(obj, each.count_path, MISSING) is not MISSING
                 known = [number for number in (each.least, each.count, each.most) if number is not None]

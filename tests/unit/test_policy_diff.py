@@ -8,7 +8,7 @@ from markdown_it import MarkdownIt
 
 from gpuwarden.documents.problems import Problem
 from gpuwarden.engine.policy_diff import Change
-from gpuwarden.kube.identity import ObjectReference
+from gpuwarden.kube.objects import ObjectReference
 from gpuwarden.report.policy_diff import ObjectChange, PolicyDiff, as_markdown
 from tests.support import GPU, LEGACY, as_list, inventory_file, node, pod, policy_file, run, workload, write
 

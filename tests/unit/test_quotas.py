@@ -8,7 +8,7 @@ import pytest
 from gpuwarden.cluster.facts.quotas import LIMIT_RANGES, RESOURCE_QUOTAS
 from gpuwarden.cluster.facts.snapshot import NO_CLUSTER, Facts
 from gpuwarden.cluster.scheduling.quota import QuotaRoom, pods_within_quota
-from gpuwarden.kube.kinds import PodLocation, PodShape
+from gpuwarden.kube.locations import PodLocation, PodShape
 from gpuwarden.kube.pod import Pod
 from gpuwarden.kube.quota import read_limit_range, read_quota
 from tests.cases.quotas import CPU, DEVICES, FOUR, GPUS, TEMPLATE, claiming, job, limit_range, pytorch, quota

@@ -6,6 +6,7 @@ import yaml
 from gpuwarden import InputError, load_policy
 from gpuwarden.json_values import MISSING, dig
 from gpuwarden.kube.kinds import BUILT_IN, CUSTOM, KnownKinds
+from gpuwarden.kube.locations import pod_locations
 from gpuwarden.kube.pod import Pod
 from gpuwarden.kube.workload import GangCause, Workload
 
@@ -24,7 +25,7 @@ def build(kind, spec, metadata="{name: train}"):
 
 def view(obj, kinds=None):
     kinds = kinds or KnownKinds()
-    return Workload(obj, kinds.locations(obj), kinds)
+    return Workload(obj, pod_locations(obj, kinds), kinds)
 
 
 def numbers(workload):
@@ -343,7 +344,7 @@ def test_any_value_in_any_place_gives_a_consistent_view(kind, spec):
             obj = copy.deepcopy(original)
             dig(obj, path[:-1])[path[-1]] = junk
             workload = view(obj, kinds)
-            assert [each.location for each in workload.pod_sets] == kinds.locations(obj)
+            assert [each.location for each in workload.pod_sets] == pod_locations(obj, kinds)
             assert workload.gang is None or dig(obj, workload.gang.path, MISSING) is not MISSING
             for each in workload.pod_sets:
                 assert dig(obj, each.count_path, MISSING) is not MISSING

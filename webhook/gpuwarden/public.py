@@ -8,7 +8,7 @@ from gpuwarden.cluster.facts.files import load_cluster
 from gpuwarden.cluster.facts.snapshot import NO_CLUSTER, ClusterSnapshot
 from gpuwarden.documents.problems import InputError
 from gpuwarden.engine import Finding, Request, Verdict, evaluate
-from gpuwarden.kube.identity import namespace_of
+from gpuwarden.kube.objects import namespace_of
 from gpuwarden.policy.compiled import Policy
 from gpuwarden.policy.loading import load_policy
 from gpuwarden.version import __version__

@@ -11,14 +11,13 @@ from msgspec import Struct
 from gpuwarden.admission import kueue
 from gpuwarden.admission.envelope import AdmissionRequest, Response, Status, set_patch
 from gpuwarden.admission.origin import origin_of
-from gpuwarden.admission.pod_update import judge_update
+from gpuwarden.admission.pod_update import judge_update, patch_for_reapply
 from gpuwarden.admission.policy_configmap import configmap_errors, hand_edit_warnings
-from gpuwarden.admission.reapply import patch_for_reapply
 from gpuwarden.cluster.facts.snapshot import NO_CLUSTER, ClusterSnapshot
 from gpuwarden.cluster.scheduling.kueue import is_kueue_account
 from gpuwarden.engine import Finding, Phase, Request, Verdict, evaluate
 from gpuwarden.json_values import JsonMap, as_map
-from gpuwarden.kube.identity import is_pod, name_of, namespace_of
+from gpuwarden.kube.objects import is_pod, name_of, namespace_of
 from gpuwarden.kube.well_known import PROBE_ANNOTATION
 from gpuwarden.policy.compiled import Policy
 from gpuwarden.policy.digests import meaning_digest

@@ -6,6 +6,7 @@ from gpuwarden.cluster.scheduling import kueue
 from gpuwarden.engine import Finding
 from gpuwarden.json_values import JsonMap
 from gpuwarden.kube.kinds import KnownKinds
+from gpuwarden.kube.locations import pod_locations
 from gpuwarden.kube.pod import Pod
 from gpuwarden.kube.workload import Workload
 from gpuwarden.limits import MAX_POD_TEMPLATES
@@ -31,7 +32,7 @@ def _with_unseen_fixes_as_warnings(findings: list[Finding], obj: JsonMap, kinds:
     edits = [list(filter(kueue.changes_flavor, each.edits)) if each.action == "fix" else [] for each in findings]
     if not any(edits):
         return findings
-    queues = {each.path: kueue.queue_of(Pod(obj, each)) for each in kinds.locations(obj, most=MAX_POD_TEMPLATES)}
+    queues = {each.path: kueue.queue_of(Pod(obj, each)) for each in pod_locations(obj, kinds, most=MAX_POD_TEMPLATES)}
     read = {path for path, queue in queues.items() if queue and queue.is_named and queue.reads_template}
     return [
         replace(finding, action="warn", remedy=f"Kueue sees only the template, so {finding.remedy} there")

@@ -2,8 +2,8 @@
 
 from gpuwarden.admission.envelope import AdmissionRequest
 from gpuwarden.engine import Origin
-from gpuwarden.kube.identity import controller_of
 from gpuwarden.kube.kinds import BUILT_IN, WorkloadKind
+from gpuwarden.kube.objects import controller_of
 from gpuwarden.policy.compiled import Policy
 
 _SERVICE_ACCOUNT = "system:serviceaccount:"

@@ -1,5 +1,6 @@
-"""Judges what an update adds to a stored Pod."""
+"""An update of a stored Pod: judges what it adds, and lets a Pod that we patched be applied again."""
 
+import jsonpatch
 from msgspec.structs import replace
 
 from gpuwarden.admission.kueue import as_warning
@@ -7,7 +8,8 @@ from gpuwarden.cluster.facts.snapshot import ClusterSnapshot
 from gpuwarden.cluster.scheduling.kueue import FLAVOR_FIELDS, gates_of_kueue
 from gpuwarden.engine import Finding, Phase, Request, Verdict, evaluate
 from gpuwarden.engine.updates import spare_old_violations
-from gpuwarden.json_values import JsonMap, as_map, dig
+from gpuwarden.json_values import Json, JsonMap, as_list, as_map, dig
+from gpuwarden.kube.pod import unbound
 from gpuwarden.policy.compiled import Policy
 from gpuwarden.rules import GUARDS_ISOLATION
 
@@ -17,6 +19,7 @@ _ANNOTATIONS = ("metadata", "annotations")
 _UNTIL_BOUND = (("metadata", "labels"), ("spec", "tolerations"))
 _WHILE_GATED = (("spec", "nodeSelector"), ("spec", "affinity"))
 _FROM_KUEUE_FLAVOR = tuple(("spec", name) for name in FLAVOR_FIELDS)
+_MUTABLE = {"image", "tolerations", "activeDeadlineSeconds", "terminationGracePeriodSeconds", "schedulingGates"}
 
 
 def judge_update(
@@ -65,3 +68,34 @@ def _with_fields(pod: JsonMap, source: JsonMap, fields: tuple[_Field, ...]) -> J
         else:
             result[part][name] = value
     return result
+
+
+def patch_for_reapply(
+    pod: JsonMap, stored: JsonMap, request: Request, policy: Policy, cluster: ClusterSnapshot
+) -> list[JsonMap]:
+    if pod.get("spec") == stored.get("spec"):
+        return []
+    # The node's name may be the scheduler's, written after our fixes, or the author's own.
+    for applied in (unbound(pod), pod) if "nodeName" in as_map(pod.get("spec")) else (pod,):
+        verdict = evaluate(applied, replace(request, old=None), policy, cluster)
+        if verdict.steps:
+            fixed = jsonpatch.apply_patch(pod, verdict.patch)
+            if _immutable(fixed["spec"]) == _immutable(stored.get("spec")) and _adds_no_toleration(pod, fixed, stored):
+                return verdict.patch
+    return []
+
+
+def _adds_no_toleration(pod: JsonMap, fixed: JsonMap, stored: JsonMap) -> bool:
+    """Whether the fixes bring no new toleration. Those may grow on an update, so `_immutable` leaves them out."""
+    given, wanted, had = (as_list(dig(each, ("spec", "tolerations"))) for each in (pod, fixed, stored))
+    return all(each in given or each in had for each in wanted)
+
+
+def _immutable(value: Json) -> Json:
+    """The value without what an update may change, and without empty values, which the API server drops."""
+    if type(value) is list:
+        return [_immutable(item) for item in value]
+    if type(value) is not dict:
+        return value
+    kept = ((key, _immutable(item)) for key, item in value.items() if key not in _MUTABLE)
+    return {key: item for key, item in kept if item not in ({}, [], None)}

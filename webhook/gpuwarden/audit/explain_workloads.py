@@ -13,8 +13,8 @@ from gpuwarden.diagnosis.explain import explain
 from gpuwarden.diagnosis.reason import Explanation
 from gpuwarden.documents.problems import UserError
 from gpuwarden.json_values import JsonMap
-from gpuwarden.kube.identity import is_pod, name_of, reference_to
 from gpuwarden.kube.kinds import POD
+from gpuwarden.kube.objects import is_pod, name_of, reference_to
 from gpuwarden.policy.compiled import Policy
 from gpuwarden.wording import listing, near_miss, quote
 

@@ -16,7 +16,7 @@ from gpuwarden.cluster.facts.snapshot import ClusterSnapshot
 from gpuwarden.documents.problems import InputError, UserError
 from gpuwarden.documents.source import Source
 from gpuwarden.json_values import JsonMap, as_list, as_map, as_text, dig
-from gpuwarden.kube.identity import NAME_LABEL, name_of
+from gpuwarden.kube.objects import NAME_LABEL, name_of
 from gpuwarden.kube.well_known import CONFIGURATION_KINDS, NAME, POLICY_LABEL, configuration_path
 from gpuwarden.policy.compiled import Policy
 from gpuwarden.policy.files import Enforcement

@@ -21,14 +21,14 @@ from gpuwarden.diagnosis.node_info import NodeInfos, gpu_pod
 from gpuwarden.diagnosis.reason import Explanation
 from gpuwarden.documents.problems import Problem
 from gpuwarden.engine import ACTIONS, Finding, Phase, evaluate
-from gpuwarden.kube.identity import ObjectReference
+from gpuwarden.kube.objects import ObjectReference
 from gpuwarden.kube.pod import has_ended, unbound
 from gpuwarden.kube.schedulers import scheduling_gates
 from gpuwarden.report.audit_report import AuditReport, Stuck
 from gpuwarden.report.results import Entry, Result
 from gpuwarden.rules import NEVER_RUNS
 from gpuwarden.wording import listing
-from gpuwarden.workload.traits import Trait
+from gpuwarden.workload.gpu_pod import Trait
 
 
 def _running_pools(inventory: Inventory, live: Iterable[PoolSpec]) -> list[Pool]:

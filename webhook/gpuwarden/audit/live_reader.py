@@ -9,7 +9,7 @@ from gpuwarden.cluster.facts.snapshot import ClusterSnapshot
 from gpuwarden.diagnosis.case import Cases
 from gpuwarden.diagnosis.node_info import NodeInfos, PodInfo, PodInfoReader
 from gpuwarden.json_values import JsonMap
-from gpuwarden.kube.identity import ObjectReference, controller_of, is_pod, name_of
+from gpuwarden.kube.objects import ObjectReference, controller_of, is_pod, name_of
 from gpuwarden.kube.pod import has_ended
 from gpuwarden.lazy import lazy
 from gpuwarden.policy.compiled import Policy

@@ -10,7 +10,7 @@ from gpuwarden.client.listing import Lister
 from gpuwarden.cluster.facts.snapshot import ClusterSnapshot
 from gpuwarden.engine import evaluate
 from gpuwarden.engine.policy_diff import Change, Comparison
-from gpuwarden.kube.identity import ObjectReference
+from gpuwarden.kube.objects import ObjectReference
 from gpuwarden.kube.pod import unbound
 from gpuwarden.report.policy_diff import ObjectChange, PolicyDiff
 

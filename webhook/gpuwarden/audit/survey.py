@@ -11,8 +11,8 @@ from gpuwarden.cluster.facts.snapshot import ClusterSnapshot
 from gpuwarden.cluster.facts.table import CLAIMS, WATCHED_KINDS
 from gpuwarden.engine import Origin, Request
 from gpuwarden.json_values import JsonMap, dig
-from gpuwarden.kube.identity import ObjectReference, controller_of, is_pod, namespace_of, reference_to
 from gpuwarden.kube.kinds import claim_spec_path
+from gpuwarden.kube.objects import ObjectReference, controller_of, is_pod, namespace_of, reference_to
 from gpuwarden.kube.pod import has_ended
 from gpuwarden.policy.compiled import Policy
 from gpuwarden.rules import RULES

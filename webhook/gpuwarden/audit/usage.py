@@ -10,7 +10,7 @@ from gpuwarden.cluster.facts.snapshot import Facts
 from gpuwarden.cluster.inventory.pool import Pool
 from gpuwarden.cluster.scheduling.quota import DEVICES_SUFFIX
 from gpuwarden.diagnosis.node_info import CORDON, NodeInfo, NodeInfos, PodInfo
-from gpuwarden.kube.identity import ObjectReference
+from gpuwarden.kube.objects import ObjectReference
 from gpuwarden.kube.quantity import Amount, parse_quantity, show_amount
 from gpuwarden.kube.quota import Quota
 from gpuwarden.report.audit_report import Capacity, NamespaceUsage, NodeGpus, OldHolder, Team

@@ -8,8 +8,6 @@ from gpuwarden.diagnosis.case import scheduling_key
 from gpuwarden.diagnosis.cluster_reader import ClusterReader, once_per_cluster
 from gpuwarden.diagnosis.node_info import NodeInfo, NodeInfos, PodInfo
 from gpuwarden.json_values import dig
-from gpuwarden.kube.conditions import condition_of
-from gpuwarden.kube.identity import namespace_of
 from gpuwarden.kube.node_filters import (
     anti_affinity_terms,
     fits_when_empty,
@@ -18,6 +16,7 @@ from gpuwarden.kube.node_filters import (
     selects,
     tolerates,
 )
+from gpuwarden.kube.objects import condition_of, namespace_of
 from gpuwarden.kube.pod import REQUIRED_ANTI_AFFINITY
 from gpuwarden.kube.schedulers import DEFAULT_SCHEDULER, scheduling_gates
 from gpuwarden.kube.selectors import NodeSelectorTerm

@@ -13,15 +13,15 @@ from gpuwarden.diagnosis.node_info import PodInfo, gpu_pod
 from gpuwarden.diagnosis.pod_status import RECENT, STARTING, has_failed, untroubled_state
 from gpuwarden.engine import Finding, Origin, Phase, Request, evaluate
 from gpuwarden.json_values import JsonMap, as_list, as_text, dig
-from gpuwarden.kube.identity import ObjectReference, is_pod, name_of, namespace_of, reference_to
 from gpuwarden.kube.kinds import KnownKinds, group_of
+from gpuwarden.kube.locations import pod_locations
+from gpuwarden.kube.objects import ObjectReference, is_pod, name_of, namespace_of, reference_to
 from gpuwarden.kube.pod import unbound
 from gpuwarden.lazy import lazy
 from gpuwarden.rules.context import claims_in
 from gpuwarden.wording import clip, quote
 from gpuwarden.workload.claims import may_claim_gpus
-from gpuwarden.workload.gpu_pod import GpuPod
-from gpuwarden.workload.traits import Trait
+from gpuwarden.workload.gpu_pod import GpuPod, Trait
 
 _LONGEST_EVENT = 400
 # What the scheduler looks at, besides each container's resources and ports, and the volume claims.
@@ -176,7 +176,7 @@ class Cases:
             Trait.GPU in pod.traits
             or may_claim_gpus(pod, claims, policy.families)
             or any(intended_name(name, policy.families) for _, name in pod.unknown_names)
-            for pod in (GpuPod(obj, location, policy.families) for location in policy.workloads.locations(obj))
+            for pod in (GpuPod(obj, location, policy.families) for location in pod_locations(obj, policy.workloads))
         )
 
 

@@ -12,8 +12,7 @@ from weakref import WeakKeyDictionary
 from gpuwarden.cluster.facts.snapshot import ClusterSnapshot
 from gpuwarden.diagnosis.node_info import NodeInfos, PodInfo
 from gpuwarden.json_values import JsonMap, dig
-from gpuwarden.kube.identity import name_of, owners_of
-from gpuwarden.kube.times import read_time
+from gpuwarden.kube.objects import name_of, owners_of, read_time
 from gpuwarden.policy.compiled import Policy
 
 P = ParamSpec("P")

@@ -7,10 +7,9 @@ from collections.abc import Iterable, Iterator
 from datetime import datetime
 
 from gpuwarden.json_values import JsonMap, KeyPath, as_list, as_map, as_text, dig
-from gpuwarden.kube.conditions import condition_of
-from gpuwarden.kube.identity import controller_of, name_of
 from gpuwarden.kube.kinds import KnownKinds
-from gpuwarden.kube.times import read_time
+from gpuwarden.kube.locations import pod_locations
+from gpuwarden.kube.objects import condition_of, controller_of, name_of, read_time
 from gpuwarden.kube.workload import Workload
 from gpuwarden.policy.compiled import Policy
 
@@ -61,7 +60,7 @@ def lacks_pods(obj: JsonMap, policy: Policy, *, has_pods: bool) -> bool:
     if is_over(obj, policy.workloads):
         return False
     if not is_built_in(obj):
-        workload = Workload(obj, policy.workloads.locations(obj), policy.workloads)
+        workload = Workload(obj, pod_locations(obj, policy.workloads), policy.workloads)
         return not has_pods and any(pod_set.count for pod_set in workload.pod_sets)
     wanted, made = pod_counts(obj)
     return made < wanted or bool(creation_failure(obj))

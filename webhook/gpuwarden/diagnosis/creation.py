@@ -21,8 +21,8 @@ from gpuwarden.diagnosis.controllers import (
     suspended_at,
 )
 from gpuwarden.json_values import JsonMap, as_text, dig
-from gpuwarden.kube.identity import controller_of, name_of
-from gpuwarden.kube.times import read_time, show_age
+from gpuwarden.kube.locations import pod_locations
+from gpuwarden.kube.objects import controller_of, name_of, read_time, show_age
 from gpuwarden.kube.workload import Workload
 from gpuwarden.regex import regex
 from gpuwarden.wording import quote
@@ -157,7 +157,7 @@ def _by_events(part: JsonMap, case: Case, cluster: ClusterReader) -> Attempt | N
 
 
 def _of_operator(part: JsonMap, case: Case, cluster: ClusterReader) -> Attempt | None:
-    workload = Workload(part, case.kinds.locations(part), case.kinds)
+    workload = Workload(part, pod_locations(part, case.kinds), case.kinds)
     made = len(case.pods) + case.untroubled.total()
     wanted = workload.pod_count
     if made >= (1 if wanted is None else wanted):

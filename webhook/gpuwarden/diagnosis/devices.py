@@ -13,9 +13,8 @@ from gpuwarden.diagnosis.cluster_reader import ClusterReader, by_name, once_per_
 from gpuwarden.diagnosis.node_info import NodeInfo, PodInfo, who_holds
 from gpuwarden.diagnosis.reason import Reason
 from gpuwarden.json_values import as_list, dig
-from gpuwarden.kube.conditions import condition_of
-from gpuwarden.kube.identity import name_of, namespace_of
 from gpuwarden.kube.node_filters import fits_when_empty, selects, tolerates
+from gpuwarden.kube.objects import condition_of, name_of, namespace_of
 from gpuwarden.kube.quantity import Amount
 from gpuwarden.kube.selectors import NodeSelectorTerm
 from gpuwarden.wording import counted, listing, quote

@@ -9,8 +9,7 @@ from gpuwarden.diagnosis.cluster_reader import ClusterReader
 from gpuwarden.diagnosis.controllers import has_finished, is_built_in
 from gpuwarden.diagnosis.reason import CAUSES, Explanation, Reason
 from gpuwarden.json_values import as_text, dig
-from gpuwarden.kube.conditions import condition_of
-from gpuwarden.kube.times import read_time
+from gpuwarden.kube.objects import condition_of, read_time
 from gpuwarden.wording import counted, quote
 
 _MOST_OF_A_CAUSE = 3

@@ -12,7 +12,7 @@ from gpuwarden.diagnosis.pod_status import RECENT, STARTING, PodFailure, failure
 from gpuwarden.diagnosis.reason import Reason
 from gpuwarden.engine import Finding
 from gpuwarden.json_values import JsonMap, as_text, dig
-from gpuwarden.kube.identity import controller_of, name_of, namespace_of
+from gpuwarden.kube.objects import controller_of, name_of, namespace_of
 from gpuwarden.kube.pod import REQUIRED_AFFINITY
 from gpuwarden.kube.selectors import NODE_NAME, Requirement, node_term
 from gpuwarden.rules import RULES

@@ -9,7 +9,7 @@ from gpuwarden.diagnosis.controllers import suspended_at
 from gpuwarden.diagnosis.queue import place_in_kueue, suspended_part
 from gpuwarden.diagnosis.reason import Reason
 from gpuwarden.json_values import JsonMap, dig, dotted
-from gpuwarden.kube.identity import name_of
+from gpuwarden.kube.objects import name_of
 from gpuwarden.kube.schedulers import scheduling_gates
 from gpuwarden.wording import counted, quote
 

@@ -11,19 +11,18 @@ from gpuwarden.cluster.inventory.inventory import Inventory
 from gpuwarden.cluster.inventory.nodes import read_node
 from gpuwarden.cluster.inventory.pool import Pool
 from gpuwarden.json_values import JsonMap, as_list, as_text, dig
-from gpuwarden.kube.identity import ObjectReference, controller_of, name_of, namespace_of
+from gpuwarden.kube.locations import pod_locations
 from gpuwarden.kube.node_filters import HostPort, fits_when_empty, host_ports, selects
+from gpuwarden.kube.objects import ObjectReference, controller_of, name_of, namespace_of, read_time, show_age
 from gpuwarden.kube.quantity import Amount, parse_quantity, show_amount
 from gpuwarden.kube.schedulers import scheduling_gates
 from gpuwarden.kube.selectors import NODE_NAME, NodeSelectorTerm
 from gpuwarden.kube.taints import Taint
-from gpuwarden.kube.times import read_time, show_age
 from gpuwarden.policy.compiled import Policy
 from gpuwarden.rules.context import claims_in
 from gpuwarden.workload.container_gpus import devices_held
-from gpuwarden.workload.gpu_pod import GpuPod
+from gpuwarden.workload.gpu_pod import GpuPod, Trait
 from gpuwarden.workload.requests import effective_requests
-from gpuwarden.workload.traits import Trait
 
 CORDON = Taint(key="node.kubernetes.io/unschedulable", effect="NoSchedule")
 _HOLDERS_NAMED = 3
@@ -136,7 +135,7 @@ class PodInfoReader:
 
 
 def gpu_pod(obj: JsonMap, policy: Policy) -> GpuPod:
-    return GpuPod(obj, policy.workloads.locations(obj)[0], policy.families)
+    return GpuPod(obj, pod_locations(obj, policy.workloads)[0], policy.families)
 
 
 def who_holds(pods: Iterable[PodInfo], resource: str, now: datetime) -> str:

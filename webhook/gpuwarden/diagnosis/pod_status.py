@@ -7,8 +7,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from gpuwarden.json_values import JsonMap, KeyPath, as_list, as_map, as_text, dig
-from gpuwarden.kube.conditions import condition_of
-from gpuwarden.kube.times import read_time
+from gpuwarden.kube.objects import condition_of, read_time
 from gpuwarden.rules.violation import Failure
 
 STARTING = "starting"

@@ -26,14 +26,21 @@ from gpuwarden.diagnosis.controllers import is_over, suspended_at
 from gpuwarden.diagnosis.node_info import PodInfo, who_holds
 from gpuwarden.diagnosis.reason import Reason
 from gpuwarden.json_values import JsonMap, as_list, as_map, as_text, dig
-from gpuwarden.kube.conditions import condition_of
-from gpuwarden.kube.gang import QUEUE_LABEL
-from gpuwarden.kube.identity import ObjectReference, is_pod, name_of, namespace_of, owners_of, reference_to
 from gpuwarden.kube.kinds import WorkloadKind
+from gpuwarden.kube.locations import pod_locations
+from gpuwarden.kube.objects import (
+    ObjectReference,
+    condition_of,
+    is_pod,
+    name_of,
+    namespace_of,
+    owners_of,
+    read_time,
+    reference_to,
+)
 from gpuwarden.kube.quantity import Amount, amounts_in, quantity_or_none, show_amount
 from gpuwarden.kube.schedulers import VOLCANO_SCHEDULER, scheduler_of
-from gpuwarden.kube.times import read_time
-from gpuwarden.kube.workload import Workload
+from gpuwarden.kube.workload import QUEUE_LABEL, Workload
 from gpuwarden.rules import RULE_OF_CEILING
 from gpuwarden.rules.registry import Ceiling
 from gpuwarden.wording import clip, quote
@@ -277,7 +284,9 @@ def _volcano_users(cluster: ClusterReader, namespace: str, queue: str, resource:
 def _devices_asked(case: Case, cluster: ClusterReader) -> list[str]:
     policy = cluster.policy
     written = (
-        GpuPod(part, location, policy.families) for part in case.parts for location in policy.workloads.locations(part)
+        GpuPod(part, location, policy.families)
+        for part in case.parts
+        for location in pod_locations(part, policy.workloads)
     )
     return list(dict.fromkeys(device.name for pod in (*case.waiting, *written) for device in pod.devices))
 

@@ -20,13 +20,15 @@ from gpuwarden.diagnosis.creation import OF_QUOTAS, Attempt, Refusal, Refuser, a
 from gpuwarden.diagnosis.node_info import PodInfo, gpu_pod, who_holds
 from gpuwarden.diagnosis.reason import Reason
 from gpuwarden.json_values import JsonMap
-from gpuwarden.kube.identity import name_of, reference_to
+from gpuwarden.kube.locations import pod_locations
+from gpuwarden.kube.objects import name_of, reference_to
 from gpuwarden.kube.quantity import Amount, amounts_in, show_amount
 from gpuwarden.kube.quota import Quota, QuotaScope, read_quota
 from gpuwarden.kube.workload import GangCause, Workload
 from gpuwarden.regex import regex
 from gpuwarden.rules import RULE_OF_CEILING
-from gpuwarden.rules.base import Ceiling, Certainty
+from gpuwarden.rules.registry import Ceiling
+from gpuwarden.rules.violation import Certainty
 from gpuwarden.wording import counted, quote
 from gpuwarden.workload.gpu_pod import GpuPod
 from gpuwarden.workload.requests import DefaultedPod
@@ -109,7 +111,7 @@ def _pod_sets(part: JsonMap, quota: JsonMap, cluster: ClusterReader) -> Iterator
     """The number of pods in each set that the quota holds for, and what one is charged."""
     policy = cluster.policy
     limit_ranges = cluster.facts.of(LIMIT_RANGES).in_namespace(part["metadata"]["namespace"])
-    for pod_set in Workload(part, policy.workloads.locations(part), policy.workloads).pod_sets:
+    for pod_set in Workload(part, pod_locations(part, policy.workloads), policy.workloads).pod_sets:
         pod = DefaultedPod(GpuPod(part, pod_set.location, policy.families), limit_ranges)
         if (pod_set.count or is_built_in(part)) and not pod_set.shares_pods and holds_for(read_quota(quota), pod):
             yield pod_set.count or 0, pod_charges(pod)
@@ -170,7 +172,7 @@ def _remedy(shortage: _Shortage, users: Sequence[PodInfo], case: Case, cluster: 
         smaller = f"ask for {show_amount(resource, hard)} or less in each pod" if hard else "use another namespace"
         return f"{smaller}, or {raise_it}; even an empty namespace has no room for one"
     whole = case.top or case.parts[0]
-    workload = Workload(whole, cluster.policy.workloads.locations(whole), cluster.policy.workloads)
+    workload = Workload(whole, pod_locations(whole, cluster.policy.workloads), cluster.policy.workloads)
     # The pods of a Deployment's older ReplicaSet will go, so they do not count as its own.
     uids = {each.part["metadata"]["uid"] for each in shortage.attempts}
     if is_built_in(whole):

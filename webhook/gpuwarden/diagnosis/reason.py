@@ -5,7 +5,7 @@ from datetime import datetime
 
 from msgspec import Struct
 
-from gpuwarden.kube.identity import ObjectReference
+from gpuwarden.kube.objects import ObjectReference
 
 
 class Cause(Struct, frozen=True):

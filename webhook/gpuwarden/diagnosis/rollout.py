@@ -10,8 +10,7 @@ from gpuwarden.diagnosis.cluster_reader import ClusterReader, pods_by_controller
 from gpuwarden.diagnosis.node_info import PodInfo, gpu_pod
 from gpuwarden.diagnosis.reason import Reason
 from gpuwarden.json_values import JsonMap, as_text, dig
-from gpuwarden.kube.conditions import condition_of
-from gpuwarden.kube.identity import controller_of
+from gpuwarden.kube.objects import condition_of, controller_of
 from gpuwarden.kube.quantity import show_amount
 from gpuwarden.kube.rollout import needs_a_spare_pod
 from gpuwarden.wording import counted, listing, quote

@@ -19,8 +19,7 @@ from gpuwarden.diagnosis.cluster_reader import ClusterReader, by_name, once_per_
 from gpuwarden.diagnosis.reason import Reason
 from gpuwarden.json_values import JsonMap, as_list, as_map, as_text, dig
 from gpuwarden.kube.affinity import describe
-from gpuwarden.kube.conditions import condition_of
-from gpuwarden.kube.identity import controller_of, name_of, namespace_of
+from gpuwarden.kube.objects import condition_of, controller_of, name_of, namespace_of
 from gpuwarden.kube.pod import has_ended
 from gpuwarden.kube.selectors import NodeSelectorTerm, Requirement, contradicts, from_expressions
 from gpuwarden.regex import regex

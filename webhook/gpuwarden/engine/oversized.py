@@ -15,14 +15,14 @@ from gpuwarden.catalogue.mgpu import CARDS_LIST
 from gpuwarden.engine.verdict import Finding
 from gpuwarden.json_values import Json, JsonMap, as_list, as_map, as_text
 from gpuwarden.kube.edits import Step
-from gpuwarden.kube.identity import is_pod
-from gpuwarden.kube.kinds import PodLocation
+from gpuwarden.kube.locations import PodLocation
+from gpuwarden.kube.objects import is_pod
 from gpuwarden.kube.pod import REQUIRED_AFFINITY, Pod
 from gpuwarden.policy.compiled import Policy
 from gpuwarden.policy.settings import Scope
 from gpuwarden.regex import regex
 from gpuwarden.rules.context import Request
-from gpuwarden.workload.traits import Trait
+from gpuwarden.workload.gpu_pod import Trait
 
 # Not a rule: a policy that could switch it off would switch every `deny` off with it.
 SIZE_LIMIT = "size-limit"

@@ -22,8 +22,9 @@ from gpuwarden.engine.updates import spare_old_violations, stable_key
 from gpuwarden.engine.verdict import ACTIONS, Action, Finding, Verdict
 from gpuwarden.json_values import JsonMap, KeyPath, as_map, as_text, dig, existing_part
 from gpuwarden.kube.edits import Draft, Edit
-from gpuwarden.kube.identity import is_pod
-from gpuwarden.kube.kinds import UNSEARCHED, PodLocation, PodShape, claim_spec_path, group_of, parts_kind_of
+from gpuwarden.kube.kinds import claim_spec_path, group_of, parts_kind_of
+from gpuwarden.kube.locations import UNSEARCHED, PodLocation, PodShape, pod_locations
+from gpuwarden.kube.objects import is_pod
 from gpuwarden.kube.parts import Block, blocks_in
 from gpuwarden.limits import MAX_FINDINGS, MAX_POD_TEMPLATES, MAX_SCRIPT_STEPS, MAX_VALUES
 from gpuwarden.policy.compiled import Policy
@@ -32,10 +33,9 @@ from gpuwarden.rules.context import Origin, Phase, Request, RuleContext, claims_
 from gpuwarden.rules.registry import CheckFunction, Setter, Setting
 from gpuwarden.rules.violation import Applies, Certainty, Fix, Violation
 from gpuwarden.wording import clip, printable
-from gpuwarden.workload.gpu_pod import GpuPod
+from gpuwarden.workload.gpu_pod import GpuPod, Trait
 from gpuwarden.workload.gpu_workload import GpuWorkload
 from gpuwarden.workload.launch.reading import Readings
-from gpuwarden.workload.traits import Trait
 
 # Stands in for the pod of an object that has none, so that policies and exemptions can be matched.
 _NO_POD = PodLocation(PodShape.NOTHING, ())
@@ -101,7 +101,7 @@ class _Review:
         self.namespace_labels = request.namespace_labels if labels is None else labels
         self.verdict = Verdict(obj)
         self.drafts: dict[KeyPath, Draft] = {}  # of each pod that was edited, by its path
-        self.locations = policy.workloads.locations(obj, most=MAX_POD_TEMPLATES + 1)
+        self.locations = pod_locations(obj, policy.workloads, most=MAX_POD_TEMPLATES + 1)
         self.readings = Readings(policy.launchers, MAX_SCRIPT_STEPS if request.from_api else math.inf)
         self.violations = 0
 

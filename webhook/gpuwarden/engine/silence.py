@@ -6,7 +6,7 @@ from msgspec.structs import replace
 
 from gpuwarden.engine.verdict import Finding
 from gpuwarden.json_values import JsonMap, KeyPath, as_text, dig
-from gpuwarden.kube.kinds import PodLocation
+from gpuwarden.kube.locations import PodLocation
 from gpuwarden.kube.well_known import SILENCE_ANNOTATION
 from gpuwarden.regex import regex
 

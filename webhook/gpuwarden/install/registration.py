@@ -8,7 +8,7 @@ from gpuwarden.catalogue import families, namespaces
 from gpuwarden.documents.reader import read_data_file
 from gpuwarden.json_values import JsonMap, dig
 from gpuwarden.kube import kinds
-from gpuwarden.kube.identity import NAME_LABEL
+from gpuwarden.kube.objects import NAME_LABEL
 from gpuwarden.kube.well_known import CONFIGURATION_KINDS, NAME
 from gpuwarden.policy.compiled import Policy
 from gpuwarden.rules import RULES

@@ -3,8 +3,8 @@
 from msgspec import Struct
 
 from gpuwarden.json_values import JsonMap, KeyPath, dig
-from gpuwarden.kube.identity import is_pod, owners_of
 from gpuwarden.kube.kinds import ON_THE_POD, KnownKinds
+from gpuwarden.kube.objects import is_pod, owners_of
 from gpuwarden.kube.pod import Pod
 from gpuwarden.kube.selectors import label_text
 from gpuwarden.regex import regex

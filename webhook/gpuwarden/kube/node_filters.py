@@ -5,7 +5,7 @@ from collections.abc import Collection, Iterable, Iterator, Mapping
 from msgspec import Struct
 
 from gpuwarden.json_values import JsonMap, as_list, as_map, as_text, dig
-from gpuwarden.kube.identity import namespace_of
+from gpuwarden.kube.objects import namespace_of
 from gpuwarden.kube.pod import APP, REQUIRED_ANTI_AFFINITY, Pod
 from gpuwarden.kube.quantity import Amount
 from gpuwarden.kube.selectors import NodeSelectorTerm, from_expressions, from_labels, label_text, matches

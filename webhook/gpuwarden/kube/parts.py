@@ -8,7 +8,8 @@ from msgspec import Struct
 from gpuwarden.documents.reader import Document, read_documents
 from gpuwarden.documents.source import Source
 from gpuwarden.json_values import Json, JsonMap, KeyPath, as_map, dig
-from gpuwarden.kube.kinds import PartsKind, PodLocation, PodShape, is_never_workload, parts_kind_of
+from gpuwarden.kube.kinds import PartsKind, is_never_workload, parts_kind_of
+from gpuwarden.kube.locations import PodLocation, PodShape
 from gpuwarden.kube.path_patterns import expand
 from gpuwarden.kube.quantity import quantity_or_none
 from gpuwarden.limits import LONGEST_NAME, MAX_DEPTH, MAX_VALUES

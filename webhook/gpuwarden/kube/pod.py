@@ -11,8 +11,9 @@ from gpuwarden.kube.container import INIT as INIT
 from gpuwarden.kube.container import SIDECAR as SIDECAR
 from gpuwarden.kube.container import Container as Container
 from gpuwarden.kube.edits import Edit
-from gpuwarden.kube.identity import known_names
-from gpuwarden.kube.kinds import ON_THE_POD, Aspect, PodLocation, PodShape
+from gpuwarden.kube.kinds import ON_THE_POD, Aspect
+from gpuwarden.kube.locations import PodLocation, PodShape
+from gpuwarden.kube.objects import known_names
 from gpuwarden.kube.quantity import Amount
 from gpuwarden.kube.selectors import NodeSelectorTerm, from_labels, from_node_term
 from gpuwarden.lazy import lazy

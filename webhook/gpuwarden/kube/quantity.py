@@ -1,4 +1,4 @@
-"""Resource quantities, read as the API server reads them."""
+"""The names and quantities of resources, read as the API server reads them."""
 
 import math
 from fractions import Fraction
@@ -9,6 +9,12 @@ from gpuwarden.limits import MAX_QUANTITY_EXPONENT, MAX_QUANTITY_LENGTH
 from gpuwarden.regex import regex
 from gpuwarden.wording import clip, quote
 
+_LABEL = r"[a-z0-9]([-a-z0-9]*[a-z0-9])?"
+_DOMAIN = regex(rf"{_LABEL}(\.{_LABEL})*")
+_NAME = regex(r"[A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?")
+_QUOTA_PREFIX = "requests."
+# The name must still be valid with the prefix that a ResourceQuota gives it.
+_LONGEST_DOMAIN = 253 - len(_QUOTA_PREFIX)
 Amount = int | Fraction
 
 _QUANTITY = regex(r"([-+]?)([0-9]*)(?:\.([0-9]*))?(?:([KMGTPE]i|[numkMGTPE])|[eE]([-+]?[0-9]+))?")
@@ -19,6 +25,14 @@ _SMALLEST_SIZE = 10**6
 _MEASURED_IN_BYTES = ("memory", "ephemeral-storage", "hugepages-")
 _NOT_A_QUANTITY = "is not a quantity"
 _TOO_LONG = f"is longer than the limit of {MAX_QUANTITY_LENGTH} characters"
+
+
+def is_extended_resource(name: str) -> bool:
+    """Whether this is a resource that comes in whole numbers and needs a limit, which its request must equal."""
+    domain, _, leaf = name.partition("/")
+    if len(domain) > _LONGEST_DOMAIN or domain.endswith("kubernetes.io") or domain.startswith(_QUOTA_PREFIX):
+        return False
+    return bool(_NAME.fullmatch(leaf) and _DOMAIN.fullmatch(domain))
 
 
 class QuantityError(ValueError):

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from msgspec import Struct
 
 from gpuwarden.json_values import Json, JsonMap, KeyPath, as_list, as_map, as_text, dig
-from gpuwarden.kube.identity import namespace_of
+from gpuwarden.kube.objects import namespace_of
 from gpuwarden.kube.quantity import quantity_or_none, why_unreadable
 from gpuwarden.kube.selectors import label_text
 from gpuwarden.wording import clip, quote

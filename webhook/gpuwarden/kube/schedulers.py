@@ -4,6 +4,7 @@ from gpuwarden.json_values import JsonMap, as_list, as_map, as_text
 from gpuwarden.kube.selectors import label_text
 
 DEFAULT_SCHEDULER = "default-scheduler"
+KAI_QUEUE_LABEL = "kai.scheduler/queue"
 KAI_SCHEDULER = "kai-scheduler"
 VOLCANO_SCHEDULER = "volcano"
 

@@ -1,37 +1,71 @@
 """A read-only view of any object that describes pods: how many of each, and which must start together."""
 
-from collections.abc import Container, Sequence
+from collections.abc import Container, Iterable, Sequence
+from enum import Enum
 from itertools import groupby
 
 from msgspec import Struct
 from msgspec.structs import replace
 
 from gpuwarden.json_values import JsonMap, KeyPath, as_map, as_text, dig, existing_part
-from gpuwarden.kube.gang import QUEUE_LABEL, named_pod_group
-from gpuwarden.kube.gang import Gang as Gang
-from gpuwarden.kube.gang import GangCause as GangCause
-from gpuwarden.kube.identity import name_of
-from gpuwarden.kube.kinds import (
-    ON_THE_POD,
-    POD,
-    UNKNOWN_KIND,
-    KnownKinds,
-    PodLocation,
-    PodShape,
-    factors_of,
-    group_of,
-)
+from gpuwarden.kube.kinds import ON_THE_POD, POD, UNKNOWN_KIND, KnownKinds, factors_of, group_of
+from gpuwarden.kube.locations import PodLocation, PodShape, pod_locations
+from gpuwarden.kube.objects import name_of
 from gpuwarden.kube.path_patterns import expand, fill_wildcards, leads_into, steps_of
 from gpuwarden.kube.pod import Pod
-from gpuwarden.kube.pod_counts import COUNTERS, Size, fixed, product, read_count, repeated, smaller, total
+from gpuwarden.kube.pod_counts import (
+    COUNTERS,
+    Size,
+    fixed,
+    product,
+    read_count,
+    read_text_count,
+    repeated,
+    smaller,
+    total,
+)
 from gpuwarden.kube.quantity import Amount, quantity_or_none
 from gpuwarden.kube.selectors import label_text
 from gpuwarden.lazy import lazy
 from gpuwarden.wording import clip, quote
 
+QUEUE_LABEL = "kueue.x-k8s.io/queue-name"
+_KUEUE_GROUP: KeyPath = ("labels", "kueue.x-k8s.io/pod-group-name")
+_KUEUE_GROUP_SIZE: KeyPath = ("annotations", "kueue.x-k8s.io/pod-group-total-count")
+_POD_GROUP_KEYS: tuple[KeyPath, ...] = (
+    ("annotations", "scheduling.k8s.io/group-name"),  # Volcano
+    ("annotations", "scheduling.volcano.sh/group-name"),
+    ("labels", "scheduling.x-k8s.io/pod-group"),  # the coscheduling plugin
+    ("annotations", "pod-group-name"),  # KAI
+    _KUEUE_GROUP,
+)
 _POD_SPECS = (PodShape.POD, PodShape.TEMPLATE, PodShape.PARTIAL)
 _SAYS_NOTHING = ("spec", "template", "podSpec", "extraPodSpec", "resources", "limits", "requests", "gpu")
 _NAME_SUFFIXES = ("PodTemplate", "GroupSpec", "Template", "Spec")
+
+
+class GangCause(Enum):
+    SCHEDULER = "the kind's own scheduler always starts them together"
+    KUEUE = "they start together only under Kueue or a gang scheduler, and otherwise one by one"
+    POD_GROUP = "the pods name a pod group"
+
+
+class Gang(Struct, frozen=True):
+    size: int | None  # how many of its sets' pods; None when unknown, as when a PodGroup object holds it
+    cause: GangCause
+    path: KeyPath  # where to point a finding
+    pod_group: str = ""
+    interdependent: bool = False  # the pods wait for each other, so taking turns is no use under any scheduler
+
+
+def named_pod_group(obj: JsonMap, metadata_paths: Iterable[KeyPath]) -> Gang | None:
+    """The first pod group that a pod's metadata names."""
+    for metadata in metadata_paths:
+        for key in _POD_GROUP_KEYS:
+            if name := as_text(dig(obj, (*metadata, *key))):
+                size = read_text_count(obj, (*metadata, *_KUEUE_GROUP_SIZE), None) if key == _KUEUE_GROUP else None
+                return Gang(size, GangCause.POD_GROUP, (*metadata, *key), name)
+    return None
 
 
 class PodSet(Struct, frozen=True):
@@ -134,10 +168,6 @@ class Workload:
             size, path = stated
         return Gang(size, GangCause[row.gang.upper()], path, interdependent=interdependent)
 
-    def runs_later(self, pod_set: PodSet) -> bool:
-        """Whether the set starts only when another has finished, as a stage of a JobSet can."""
-        return pod_set.runs_later
-
     def __str__(self) -> str:
         kind = clip(self.kind) or "object"
         return f"{kind} {quote(self.name)}" if self.name else kind
@@ -161,7 +191,7 @@ class Workload:
     def _wrapped_sets(self, root: KeyPath, locations: list[PodLocation]) -> list[PodSet]:
         """The sets of an object that this one wraps, with their paths from the wrapper."""
         wrapped = dig(self.object, root)
-        inner = Workload(wrapped, self.kinds.locations(wrapped), self.kinds)
+        inner = Workload(wrapped, pod_locations(wrapped, self.kinds), self.kinds)
         if inner.row.wraps:
             return [self._pod_set(location, location.path) for location in locations]
         return [

@@ -21,8 +21,8 @@ from gpuwarden.documents.problems import InputError, Problem
 from gpuwarden.documents.source import Source
 from gpuwarden.engine import Origin, Phase, Request, Verdict, evaluate
 from gpuwarden.json_values import JsonMap
-from gpuwarden.kube.identity import ObjectReference, name_of, namespace_of
 from gpuwarden.kube.manifests import Manifest
+from gpuwarden.kube.objects import ObjectReference, name_of, namespace_of
 from gpuwarden.kube.sorting import NO_OBJECT, Skipped, why_not_a_manifest
 from gpuwarden.offline.kustomize import Patches
 from gpuwarden.offline.manifests import read_manifests, sort_manifests

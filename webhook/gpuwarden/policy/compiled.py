@@ -17,8 +17,8 @@ from gpuwarden.cluster.inventory.affinity_builder import AffinityBuilder
 from gpuwarden.cluster.inventory.inventory import Inventory, seen_pool
 from gpuwarden.cluster.inventory.pool import Pool, PoolSpec
 from gpuwarden.json_values import JsonMap
-from gpuwarden.kube.identity import NAME_LABEL
 from gpuwarden.kube.kinds import KnownKinds
+from gpuwarden.kube.objects import NAME_LABEL
 from gpuwarden.kube.selectors import matches
 from gpuwarden.lazy import lazy
 from gpuwarden.policy.files import Enforcement, ResourceSpec, instance_types_of

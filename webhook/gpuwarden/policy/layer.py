@@ -9,7 +9,7 @@ from msgspec import Struct
 
 from gpuwarden.documents.problems import Problem
 from gpuwarden.json_values import JsonMap, as_text
-from gpuwarden.kube.identity import known_names
+from gpuwarden.kube.objects import known_names
 from gpuwarden.kube.pod import Container
 from gpuwarden.kube.selectors import matches
 from gpuwarden.policy.files import ExemptionSpec, Match, PolicySpec

@@ -24,8 +24,7 @@ from gpuwarden.rules.registry import (
     Subject,
     Workloads,
 )
-from gpuwarden.workload.gpu_pod import GpuPod
-from gpuwarden.workload.traits import Trait
+from gpuwarden.workload.gpu_pod import GpuPod, Trait
 
 _Checks = tuple[tuple[Setting, CheckFunction], ...]
 _DEFAULTS = {rule.id: Setting(rule, rule.default, rule.options()) for rule in RULES.values()}

@@ -8,7 +8,7 @@ from msgspec.structs import asdict
 
 from gpuwarden.diagnosis.reason import Explanation
 from gpuwarden.json_values import JsonMap
-from gpuwarden.kube.identity import ObjectReference
+from gpuwarden.kube.objects import ObjectReference
 from gpuwarden.report.results import Result
 from gpuwarden.report.why import explanation_json, explanation_lines
 from gpuwarden.wording import counted, printable, table

@@ -11,8 +11,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from gpuwarden.engine import Finding
-from gpuwarden.kube.identity import ObjectReference
-from gpuwarden.kube.times import show_age
+from gpuwarden.kube.objects import ObjectReference, show_age
 from gpuwarden.report.audit_report import STATES, AuditReport, NodeGpus, show_count
 from gpuwarden.wording import counted, listing, printable
 

@@ -11,7 +11,7 @@ from msgspec.structs import asdict
 from gpuwarden.documents.problems import Problem
 from gpuwarden.engine.policy_diff import OUTCOMES, Change
 from gpuwarden.json_values import JsonMap
-from gpuwarden.kube.identity import ObjectReference
+from gpuwarden.kube.objects import ObjectReference
 from gpuwarden.report.text import TextReport
 from gpuwarden.wording import clip, counted, printable
 

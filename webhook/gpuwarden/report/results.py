@@ -6,7 +6,7 @@ from msgspec.structs import asdict
 from gpuwarden.documents.problems import Problem
 from gpuwarden.engine import Finding
 from gpuwarden.json_values import JsonMap
-from gpuwarden.kube.identity import ObjectReference
+from gpuwarden.kube.objects import ObjectReference
 
 
 class FilePlace(Struct, frozen=True):

@@ -7,7 +7,7 @@ import click
 
 from gpuwarden.diagnosis.reason import Explanation, Reason
 from gpuwarden.json_values import JsonMap
-from gpuwarden.kube.times import show_age
+from gpuwarden.kube.objects import show_age
 from gpuwarden.wording import printable
 
 

@@ -19,8 +19,8 @@ from gpuwarden.cluster.inventory.affinity_builder import AffinityBuilder
 from gpuwarden.cluster.inventory.inventory import Inventory
 from gpuwarden.documents.values import Shadowed
 from gpuwarden.json_values import Json, JsonMap
-from gpuwarden.kube.identity import is_pod
 from gpuwarden.kube.kinds import KnownKinds
+from gpuwarden.kube.objects import is_pod
 from gpuwarden.kube.pod import Container
 from gpuwarden.rules.registry import Rule, Setting
 from gpuwarden.workload.claims import Claims

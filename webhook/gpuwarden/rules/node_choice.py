@@ -22,8 +22,9 @@ from gpuwarden.cluster.scheduling.model_choice import (
 )
 from gpuwarden.cluster.scheduling.usable_nodes import UsableNodes, tolerable_keys
 from gpuwarden.kube.selectors import NodeSelectorTerm, Requirement
-from gpuwarden.rules.base import Certainty, RuleContext, Trait, Violation
-from gpuwarden.workload.gpu_pod import GpuPod
+from gpuwarden.rules.context import RuleContext
+from gpuwarden.rules.violation import Certainty, Violation
+from gpuwarden.workload.gpu_pod import GpuPod, Trait
 
 _AFFINITY = "accelerator-affinity"
 _ALLOWED = "accelerator-allowed"

@@ -18,7 +18,7 @@ from gpuwarden.cluster.facts.table import CLAIMS
 from gpuwarden.documents.typed import Spec, about
 from gpuwarden.rules.examples import Example
 from gpuwarden.rules.violation import FixStage, Symptom, Violation
-from gpuwarden.workload.traits import Trait
+from gpuwarden.workload.gpu_pod import Trait
 
 
 class MatchCondition(Struct, frozen=True):

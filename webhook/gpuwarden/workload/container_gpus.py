@@ -9,7 +9,7 @@ from gpuwarden.catalogue import mgpu
 from gpuwarden.catalogue.families import ResourceFamilies, ResourceFamily
 from gpuwarden.json_values import KeyPath, as_list, as_map, as_text
 from gpuwarden.kube.container import APP, Container
-from gpuwarden.kube.identity import namespace_of
+from gpuwarden.kube.objects import namespace_of
 from gpuwarden.kube.quantity import Amount, quantity_or_none
 from gpuwarden.lazy import lazy
 from gpuwarden.wording import clip
@@ -23,8 +23,7 @@ from gpuwarden.workload.claims import (
     shared_claims,
 )
 from gpuwarden.workload.gpu_access import DEVICE_ANNOTATIONS, VISIBLE_DEVICES
-from gpuwarden.workload.gpu_pod import KAI_CONTAINER, KAI_FRACTION, SUSPECT_COUNT, GpuPod
-from gpuwarden.workload.traits import Trait
+from gpuwarden.workload.gpu_pod import KAI_CONTAINER, KAI_FRACTION, SUSPECT_COUNT, GpuPod, Trait
 
 # On other accelerators one device has several cores or tiles, and a rank may take any of them.
 _VENDORS = ("nvidia", "amd")

@@ -8,7 +8,7 @@ from msgspec import Struct
 from gpuwarden.catalogue.families import ResourceFamily
 from gpuwarden.json_values import KeyPath, as_list, as_map, as_text, dig
 from gpuwarden.kube.container import EnvVar
-from gpuwarden.kube.identity import is_daemon, owners_of
+from gpuwarden.kube.objects import is_daemon, owners_of
 from gpuwarden.kube.pod import APP, EPHEMERAL, Container, mounts, normal_path
 from gpuwarden.kube.schedulers import is_default, is_kai, scheduler_of
 from gpuwarden.kube.selectors import label_text

@@ -1,6 +1,7 @@
 """What a pod asks for in accelerators."""
 
 import math
+from enum import StrEnum
 
 from gpuwarden.catalogue import mgpu
 from gpuwarden.catalogue.families import (
@@ -12,19 +13,43 @@ from gpuwarden.catalogue.families import (
     ResourceFamily,
 )
 from gpuwarden.json_values import MISSING, Json, JsonMap, KeyPath
-from gpuwarden.kube.kinds import PodLocation, PodShape
+from gpuwarden.kube.locations import PodLocation, PodShape
 from gpuwarden.kube.pod import Container, Pod
-from gpuwarden.kube.quantity import Amount, quantity_or_none, show_raw
-from gpuwarden.kube.resource_names import is_extended_resource
+from gpuwarden.kube.quantity import Amount, is_extended_resource, quantity_or_none, show_raw
 from gpuwarden.kube.schedulers import is_kai, scheduler_of
 from gpuwarden.wording import clip
-from gpuwarden.workload.traits import OF_SCHEME, Trait
 
 SUSPECT_COUNT = 1024
 KAI_FRACTION, KAI_MEMORY, KAI_DEVICES = "gpu-fraction", "gpu-memory", "gpu-fraction-num-devices"
 KAI_CONTAINER, KAI_SCHEDULER = "gpu-fraction-container-name", "kai-scheduler"
 MODEL_LABEL, ANNOTATION_PREFIX = "accelerator", "gpuwarden"
 _STANDARD = frozenset(("cpu", "memory", "ephemeral-storage"))
+
+
+class Trait(StrEnum):
+    ANY = "any"  # every pod has this one
+    GPU = "gpu"  # it asks for an accelerator, by a resource or by a sharing scheme's annotation
+    ODD_VALUE = "odd-value"  # an amount that is not one plain, small count
+    ODD_OTHER = "odd-other"  # the same where no accelerator is asked for: a NIC's amount, or an empty count
+    SEVERAL = "several"  # more than one device in a container
+    MEASURED = "measured"  # a resource in percent or memory, not in devices
+    UNKNOWN_NAME = "unknown-name"  # a resource that is no accelerator known to us
+    CLAIMS = "claims"  # it has resourceClaims, or asks for a DeviceClass as a resource
+    KAI = "kai"  # KAI's annotations, under KAI's scheduler
+    KAI_UNHEARD = "kai-unheard"  # the same under another scheduler, where they mean nothing
+    HOST_PATH = "host-path"  # it has a hostPath volume
+    MODEL_CHOICE = "model-choice"  # it may name GPU models or memory, by the label or by one of our annotations
+    # The schemes of families.yaml.
+    ALIYUN = "aliyun"
+    HAMI = "hami"
+    LEGACY = "legacy"
+    MGPU = "mgpu"
+    MIG = "mig"
+    REPLICA = "replica"
+    VOLCANO = "volcano"
+
+
+OF_SCHEME = {"": Trait.GPU} | {trait.value: trait for trait in Trait}
 
 
 class DeviceRequest:

@@ -12,8 +12,7 @@ from gpuwarden.kube.schedulers import scheduler_of
 from gpuwarden.kube.workload import PodSet, Workload
 from gpuwarden.lazy import lazy
 from gpuwarden.workload.claims import Claims, may_claim_gpus, pod_claims, shared_claims
-from gpuwarden.workload.gpu_pod import GpuPod
-from gpuwarden.workload.traits import Trait
+from gpuwarden.workload.gpu_pod import GpuPod, Trait
 
 
 class Member(Struct, frozen=True):

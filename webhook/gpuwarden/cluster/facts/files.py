@@ -16,8 +16,8 @@ from gpuwarden.documents.problems import InputError, Problem
 from gpuwarden.documents.reader import Document, read_documents
 from gpuwarden.documents.source import Source
 from gpuwarden.json_values import JsonMap, as_map, as_text
-from gpuwarden.kube.identity import name_of
 from gpuwarden.kube.manifests import Manifest, candidates_in, is_helm_template, missing_keys, objects_in, untyped
+from gpuwarden.kube.objects import name_of
 from gpuwarden.kube.sorting import Skipped, sort_documents, why_not_a_manifest
 from gpuwarden.limits import MAX_NODE_LIST_BYTES
 from gpuwarden.wording import listing, quote

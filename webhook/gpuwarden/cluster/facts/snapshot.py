@@ -8,7 +8,7 @@ from msgspec import Struct, field
 from gpuwarden.cluster.facts.kind import FactKind
 from gpuwarden.cluster.facts.table import fact_kind_of
 from gpuwarden.json_values import JsonMap
-from gpuwarden.kube.identity import name_of, namespace_of
+from gpuwarden.kube.objects import name_of, namespace_of
 
 T = TypeVar("T")
 ObjectKey = tuple[str, str]  # namespace ("" for a kind that has none) and name

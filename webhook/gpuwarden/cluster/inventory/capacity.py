@@ -15,13 +15,12 @@ from gpuwarden.cluster.inventory.inventory import Inventory
 from gpuwarden.cluster.inventory.pool import HOSTNAME, KARPENTER_POOL, Pool
 from gpuwarden.cluster.inventory.templates import INSTANCE_TYPE, TemplatePool, UnknownPool, present_key
 from gpuwarden.json_values import dig
-from gpuwarden.kube.gang import QUEUE_LABEL
 from gpuwarden.kube.node_filters import anti_affinity_terms, host_ports
 from gpuwarden.kube.quantity import Amount, parse_quantity, show_amount
 from gpuwarden.kube.selectors import matches
+from gpuwarden.kube.workload import QUEUE_LABEL
 from gpuwarden.wording import counted
-from gpuwarden.workload.gpu_pod import GpuPod
-from gpuwarden.workload.traits import Trait
+from gpuwarden.workload.gpu_pod import GpuPod, Trait
 
 # A cloud's controller labels each node with its instance type and region. k3s and RKE2 write their own name there.
 _NO_CLOUD = ("k3s", "rke2")

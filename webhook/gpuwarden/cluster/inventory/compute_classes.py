@@ -25,7 +25,7 @@ from gpuwarden.cluster.inventory.templates import (
     wrong_type,
 )
 from gpuwarden.json_values import Json, JsonMap, as_list, as_map, as_text, dig
-from gpuwarden.kube.identity import name_of
+from gpuwarden.kube.objects import name_of
 from gpuwarden.kube.quantity import quantity_or_none
 from gpuwarden.kube.selectors import NodeSelectorTerm, Requirement, from_labels, label_text
 from gpuwarden.kube.taints import Taint, read_taints

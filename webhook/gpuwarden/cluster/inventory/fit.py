@@ -9,9 +9,8 @@ from gpuwarden.json_values import JsonMap, as_list, as_map, as_text
 from gpuwarden.kube.schedulers import is_default, scheduler_of
 from gpuwarden.kube.selectors import NODE_NAME, NodeSelectorTerm, Requirement
 from gpuwarden.kube.taints import Taint
-from gpuwarden.workload.gpu_pod import GpuPod
+from gpuwarden.workload.gpu_pod import GpuPod, Trait
 from gpuwarden.workload.requests import effective_requests
-from gpuwarden.workload.traits import Trait
 
 # These schemes' schedulers track each card themselves, so a node's allocatable says little.
 _COUNTED_BY_OWN_SCHEDULER = {Trait.HAMI, Trait.VOLCANO, Trait.ALIYUN, Trait.KAI}

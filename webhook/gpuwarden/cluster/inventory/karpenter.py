@@ -29,7 +29,7 @@ from gpuwarden.cluster.inventory.templates import (
     wrong_type,
 )
 from gpuwarden.json_values import Json, JsonMap, KeyPath, as_map, as_text, dig
-from gpuwarden.kube.identity import name_of
+from gpuwarden.kube.objects import name_of
 from gpuwarden.kube.quantity import parse_quantity, quantity_or_none
 from gpuwarden.kube.selectors import NodeSelectorTerm, Requirement, from_expressions, from_labels, label_text
 from gpuwarden.kube.taints import Taint, read_taints

@@ -32,7 +32,7 @@ from gpuwarden.documents.problems import InputError, Problem
 from gpuwarden.documents.reader import read_all
 from gpuwarden.documents.source import Source
 from gpuwarden.json_values import Json, JsonMap, KeyPath, as_map, as_text, dig
-from gpuwarden.kube.identity import name_of
+from gpuwarden.kube.objects import name_of
 from gpuwarden.kube.quantity import quantity_or_none
 from gpuwarden.kube.selectors import label_text
 from gpuwarden.kube.taints import Taint, read_taints

@@ -12,13 +12,12 @@ from gpuwarden.cluster.facts.queues import CLUSTER_QUEUES, KUEUE_GROUP, LOCAL_QU
 from gpuwarden.cluster.facts.snapshot import Facts
 from gpuwarden.json_values import JsonMap, KeyPath, as_map, dig
 from gpuwarden.kube.edits import Edit
-from gpuwarden.kube.gang import QUEUE_LABEL
-from gpuwarden.kube.identity import owners_of
 from gpuwarden.kube.kinds import OWN_LABELS, WorkloadKind
+from gpuwarden.kube.objects import owners_of
 from gpuwarden.kube.pod import Pod
 from gpuwarden.kube.schedulers import scheduling_gates
 from gpuwarden.kube.selectors import label_text
-from gpuwarden.kube.workload import Workload
+from gpuwarden.kube.workload import QUEUE_LABEL, Workload
 
 T = TypeVar("T")
 
@@ -52,7 +51,7 @@ def queue_of(pod: Pod) -> KueueQueue | None:
     maps, reads = pod.queue_label_maps(), pod.row.queue_reads
     for labels in maps:
         if name := label_text(dig(pod.object, (*labels, QUEUE_LABEL))):
-            # A label on a kind that Kueue does not ship with counts only if Kueue has been taught to read that kind.
+            # A label on a kind that Kueue does not ship with counts only if Kueue has been set up to read that kind.
             reads_kind = reads == "template" if reads else labels == ("metadata", "labels")
             on_pod = labels[:-1] == pod.location.metadata_path
             return KueueQueue(name, (*labels, QUEUE_LABEL), is_named=True, reads_template=reads_kind and not on_pod)
@@ -98,7 +97,7 @@ def _suspend_path(workload: Workload) -> KeyPath | None:
     """The field that Kueue itself switches. It never touches a parent's, such as a CronJob's."""
     if workload.row.queue_label_patterns[0] != OWN_LABELS:
         return None
-    return workload.row.suspend_path or _USUAL_SUSPEND  # Kueue can be taught a kind of which we know nothing
+    return workload.row.suspend_path or _USUAL_SUSPEND  # Kueue can be set up for a kind of which we know nothing
 
 
 def is_elastic(workload: Workload) -> bool:

@@ -6,9 +6,8 @@ from typing import Literal
 from msgspec import Struct
 
 from gpuwarden.kube.pod import Container
-from gpuwarden.kube.quantity import Amount, parse_quantity
+from gpuwarden.kube.quantity import Amount, is_extended_resource, parse_quantity
 from gpuwarden.kube.quota import Limit, LimitRange
-from gpuwarden.kube.resource_names import is_extended_resource
 from gpuwarden.workload.requests import DefaultedPod, Resources
 
 

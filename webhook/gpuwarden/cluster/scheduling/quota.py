@@ -9,9 +9,8 @@ from msgspec import Struct
 from gpuwarden.cluster.facts.snapshot import Facts
 from gpuwarden.json_values import Json, JsonMap, as_list, as_map, as_text, dig
 from gpuwarden.kube.pod import Pod
-from gpuwarden.kube.quantity import Amount, amounts_in, parse_quantity, show_amount
+from gpuwarden.kube.quantity import Amount, amounts_in, is_extended_resource, parse_quantity, show_amount
 from gpuwarden.kube.quota import LimitRange, Quota, QuotaScope
-from gpuwarden.kube.resource_names import is_extended_resource
 from gpuwarden.kube.workload import PodSet
 from gpuwarden.workload.claims import ALL_DEVICES, Claims, claim_references, device_requests
 from gpuwarden.workload.gpu_workload import GpuWorkload

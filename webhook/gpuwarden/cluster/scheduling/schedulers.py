@@ -3,11 +3,11 @@
 from gpuwarden.cluster.scheduling import volcano
 from gpuwarden.json_values import dig
 from gpuwarden.kube.pod import Pod
-from gpuwarden.kube.schedulers import KAI_SCHEDULER, VOLCANO_SCHEDULER, is_kai, is_runai, scheduler_of
+from gpuwarden.kube.schedulers import KAI_QUEUE_LABEL, KAI_SCHEDULER, VOLCANO_SCHEDULER, is_kai, is_runai, scheduler_of
 from gpuwarden.kube.selectors import label_text
 from gpuwarden.workload.gpu_workload import GpuWorkload
 
-_KAI_LABELS = ("kai.scheduler/queue", "runai/queue")
+_KAI_LABELS = (KAI_QUEUE_LABEL, "runai/queue")
 
 
 def is_in_scheduler_queue(workload: GpuWorkload, pod: Pod) -> bool:

@@ -14,7 +14,7 @@ from gpuwarden.documents.problems import InputError
 from gpuwarden.install.doctor.installation import CheckResult, Installation, service_with_pods
 from gpuwarden.install.probe import SAMPLES, ProbeAnswer, sample_answers
 from gpuwarden.json_values import JsonMap, as_list, as_text, dig
-from gpuwarden.kube.identity import name_of
+from gpuwarden.kube.objects import name_of
 from gpuwarden.policy.digests import meaning_digest, text_digest
 from gpuwarden.policy.files import Enforcement
 from gpuwarden.replica.live_policy import in_mounted_order

@@ -17,7 +17,7 @@ from gpuwarden.cluster.inventory.pool import NodeSpec, PoolSpec
 from gpuwarden.documents.problems import UserError
 from gpuwarden.documents.reader import read_data_file
 from gpuwarden.json_values import JsonMap, as_map, dig
-from gpuwarden.kube.identity import name_of
+from gpuwarden.kube.objects import name_of
 from gpuwarden.kube.selectors import label_text
 
 _ROOMY = {"cpu": "256", "memory": "4Ti", "ephemeral-storage": "16Ti", "pods": "110"}

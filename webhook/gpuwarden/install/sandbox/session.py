@@ -18,7 +18,7 @@ from gpuwarden.install.sandbox import programs
 from gpuwarden.install.sandbox.control_plane import CONTROLLERS, ControlPlane
 from gpuwarden.install.sandbox.objects import create_objects, default_pools, node_objects, quotas_are_enforced
 from gpuwarden.install.sandbox.processes import Process, free_port
-from gpuwarden.kube.identity import name_of
+from gpuwarden.kube.objects import name_of
 from gpuwarden.kube.well_known import CONFIGURATION_KINDS, configuration_path
 from gpuwarden.policy.compiled import Policy
 from gpuwarden.policy.loading import load_policy_and_cluster

@@ -12,20 +12,13 @@ from gpuwarden.cluster.facts.devices import DEVICE_CLASSES
 from gpuwarden.cluster.facts.kind import FactKind
 from gpuwarden.cluster.facts.table import CLAIMS
 from gpuwarden.json_values import JsonMap, KeyPath, as_text, dig
-from gpuwarden.kube.kinds import PodShape, claim_spec_path
+from gpuwarden.kube.kinds import claim_spec_path
+from gpuwarden.kube.locations import PodShape
 from gpuwarden.regex import regex
-from gpuwarden.rules.base import (
-    Example,
-    Objects,
-    Options,
-    RuleContext,
-    Violation,
-    Workloads,
-    further_check,
-    job_yaml,
-    pod_yaml,
-    rule,
-)
+from gpuwarden.rules.context import RuleContext
+from gpuwarden.rules.examples import Example, job_yaml, pod_yaml
+from gpuwarden.rules.registry import Objects, Options, Workloads, further_check, rule
+from gpuwarden.rules.violation import Violation
 from gpuwarden.wording import listing, near_miss, quote
 from gpuwarden.workload.claims import device_requests, pod_claims
 from gpuwarden.workload.gpu_pod import GpuPod

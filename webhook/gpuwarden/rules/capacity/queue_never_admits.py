@@ -17,23 +17,13 @@ from gpuwarden.cluster.scheduling.queue_demand import (
     pod_set_requests,
 )
 from gpuwarden.json_values import KeyPath
-from gpuwarden.kube.identity import NAME_LABEL, namespace_of
+from gpuwarden.kube.objects import NAME_LABEL, namespace_of
 from gpuwarden.kube.quantity import Amount, show_amount
 from gpuwarden.kube.taints import Taint
-from gpuwarden.rules.base import (
-    Ceiling,
-    Certainty,
-    Example,
-    Options,
-    RuleContext,
-    Violation,
-    Workloads,
-    certain_unless,
-    job_yaml,
-    pod_yaml,
-    rule,
-)
-from gpuwarden.rules.context import Origin
+from gpuwarden.rules.context import Origin, RuleContext
+from gpuwarden.rules.examples import Example, job_yaml, pod_yaml
+from gpuwarden.rules.registry import Ceiling, Options, Workloads, rule
+from gpuwarden.rules.violation import Certainty, Violation, certain_unless
 from gpuwarden.wording import clip, counted, listing, near_miss, quote
 from gpuwarden.workload.gpu_pod import GpuPod
 from gpuwarden.workload.gpu_workload import GpuWorkload

@@ -22,27 +22,16 @@ from gpuwarden.cluster.scheduling.quota import (
     total_charges,
 )
 from gpuwarden.json_values import JsonMap, KeyPath, dig
-from gpuwarden.kube.gang import GangCause
-from gpuwarden.kube.identity import is_pod
-from gpuwarden.kube.kinds import PodShape, claim_spec_path
+from gpuwarden.kube.kinds import claim_spec_path
+from gpuwarden.kube.locations import PodShape
+from gpuwarden.kube.objects import is_pod
 from gpuwarden.kube.quantity import Amount, parse_quantity, show_amount, show_number
 from gpuwarden.kube.quota import LimitRange, Quota
-from gpuwarden.rules.base import (
-    Ceiling,
-    Certainty,
-    Example,
-    Objects,
-    Options,
-    RuleContext,
-    Violation,
-    Workloads,
-    certain_unless,
-    further_check,
-    job_yaml,
-    pod_yaml,
-    rule,
-)
-from gpuwarden.rules.context import Origin, Phase
+from gpuwarden.kube.workload import GangCause
+from gpuwarden.rules.context import Origin, Phase, RuleContext
+from gpuwarden.rules.examples import Example, job_yaml, pod_yaml
+from gpuwarden.rules.registry import Ceiling, Objects, Options, Workloads, further_check, rule
+from gpuwarden.rules.violation import Certainty, Violation, certain_unless
 from gpuwarden.wording import clip, counted, listing, quote
 from gpuwarden.workload.claims import requests_in
 from gpuwarden.workload.gpu_workload import GpuWorkload
@@ -306,10 +295,10 @@ def _pods_over_quota(
 ) -> Iterator[Violation]:
     if not (quotas and (together := _why_together(workload))):
         return
-    first = [each for each in sets if not workload.runs_later(each.pod_set)]
+    first = [each for each in sets if not each.pod_set.runs_later]
     fewest = [(each, each.pod_set.least or 0) for each in first]
     gang_size = (workload.gang.size or 0) if workload.gang and len(first) == len(sets) else 0
-    stages = [([(each, each.pod_set.least or 0)], 0) for each in sets if workload.runs_later(each.pod_set)]
+    stages = [([(each, each.pod_set.least or 0)], 0) for each in sets if each.pod_set.runs_later]
     # Ray's autoscaler may shrink a group to its minimum. Other services keep asking for all their replicas.
     if together is not _Together.REPLICAS or _is_ray(workload):
         for pods, size in [(fewest, gang_size), *stages]:

@@ -10,18 +10,10 @@ from gpuwarden.cluster.scheduling.quota import DEVICES_SUFFIX, in_force
 from gpuwarden.json_values import JsonMap, KeyPath, as_map, dig
 from gpuwarden.kube.quantity import parse_quantity, show_number
 from gpuwarden.kube.quota import Limit, Quota, read_limit_range, read_quota
-from gpuwarden.rules.base import (
-    Certainty,
-    Example,
-    Objects,
-    Options,
-    RuleContext,
-    Violation,
-    certain_unless,
-    further_check,
-    rule,
-)
-from gpuwarden.rules.context import Origin
+from gpuwarden.rules.context import Origin, RuleContext
+from gpuwarden.rules.examples import Example
+from gpuwarden.rules.registry import Objects, Options, further_check, rule
+from gpuwarden.rules.violation import Certainty, Violation, certain_unless
 from gpuwarden.wording import clip, quote
 
 _EXAMPLE = "apiVersion: v1\nkind: ResourceQuota\nmetadata:\n  name: example\nspec:\n  hard:\n    {}: 8\n"

@@ -10,17 +10,10 @@ from gpuwarden.json_values import KeyPath, dig, existing_part
 from gpuwarden.kube.pod_counts import read_count
 from gpuwarden.kube.quantity import show_number
 from gpuwarden.kube.rollout import ROLLING_UPDATE, STRATEGY, needs_a_spare_pod
-from gpuwarden.rules.base import (
-    Example,
-    Options,
-    RuleContext,
-    Violation,
-    Workloads,
-    certain_unless,
-    deployment_yaml,
-    pod_yaml,
-    rule,
-)
+from gpuwarden.rules.context import RuleContext
+from gpuwarden.rules.examples import Example, deployment_yaml, pod_yaml
+from gpuwarden.rules.registry import Options, Workloads, rule
+from gpuwarden.rules.violation import Violation, certain_unless
 from gpuwarden.wording import clip, counted, listing, quote
 from gpuwarden.workload.gpu_pod import GpuPod
 from gpuwarden.workload.gpu_workload import GpuWorkload

@@ -9,20 +9,12 @@ from gpuwarden.cluster.facts.table import NODES
 from gpuwarden.cluster.inventory.capacity import Placement, Room, Shape, placement_of, room_below
 from gpuwarden.cluster.inventory.inventory import Inventory
 from gpuwarden.json_values import as_text, dig
-from gpuwarden.kube.gang import GangCause
 from gpuwarden.kube.quantity import show_number
-from gpuwarden.rules.base import (
-    Ceiling,
-    Certainty,
-    Example,
-    Options,
-    RuleContext,
-    Violation,
-    Workloads,
-    deployment_yaml,
-    pod_yaml,
-    rule,
-)
+from gpuwarden.kube.workload import GangCause
+from gpuwarden.rules.context import RuleContext
+from gpuwarden.rules.examples import Example, deployment_yaml, pod_yaml
+from gpuwarden.rules.registry import Ceiling, Options, Workloads, rule
+from gpuwarden.rules.violation import Certainty, Violation
 from gpuwarden.wording import clip, counted, listing, quote
 from gpuwarden.workload.gpu_workload import GpuWorkload, Member
 
@@ -132,7 +124,7 @@ def _together(workload: GpuWorkload, sets: list[_Pods], demand: _Demand, invento
     """Judges unlike pods together, in blocks of one size: the largest pod's GPUs, and then the smallest one's."""
     by_resource: dict[str, list[_Pods]] = {}
     for each in sets:
-        for name in () if workload.runs_later(each.member.pod_set) else each.placement.fit.accelerators:
+        for name in () if each.member.pod_set.runs_later else each.placement.fit.accelerators:
             by_resource.setdefault(name, []).append(each)
     for name, askers in by_resource.items():
         sizes = [each.placement.fit.amounts[name] for each in askers]

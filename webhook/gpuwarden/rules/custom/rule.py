@@ -11,7 +11,7 @@ from gpuwarden.cluster.inventory.fit import NodeFit, counts_by_allocatable
 from gpuwarden.cluster.inventory.templates import INSTANCE_TYPE, listed_values, present_key
 from gpuwarden.json_values import Json, JsonMap, as_map, dig
 from gpuwarden.kube.container import APP
-from gpuwarden.kube.identity import NAME_LABEL
+from gpuwarden.kube.objects import NAME_LABEL
 from gpuwarden.kube.quantity import Amount
 from gpuwarden.kube.selectors import NodeSelectorTerm
 from gpuwarden.rules.context import Origin, RuleContext

@@ -4,26 +4,17 @@ import re
 from collections.abc import Iterator
 
 from gpuwarden.cluster.facts.table import CLAIMS, NODES
-from gpuwarden.cluster.scheduling.gpu_nodes import GpuNodes
+from gpuwarden.cluster.scheduling.gpu_selectors import GpuNodes
 from gpuwarden.json_values import as_list, as_map, as_text
 from gpuwarden.kube.quantity import quantity_or_none
 from gpuwarden.regex import regex
-from gpuwarden.rules.base import (
-    Example,
-    MatchCondition,
-    Pods,
-    RuleContext,
-    StackOptions,
-    Violation,
-    certain_unless,
-    pod_yaml,
-    rule,
-)
-from gpuwarden.rules.context import Origin
+from gpuwarden.rules.context import Origin, RuleContext
+from gpuwarden.rules.examples import Example, pod_yaml
+from gpuwarden.rules.registry import MatchCondition, Pods, StackOptions, rule
+from gpuwarden.rules.violation import Violation, certain_unless
 from gpuwarden.wording import clip
 from gpuwarden.workload.claims import pod_claims
-from gpuwarden.workload.gpu_pod import GpuPod
-from gpuwarden.workload.traits import Trait
+from gpuwarden.workload.gpu_pod import GpuPod, Trait
 
 _MAY_BE_A_GPU = regex(r"gpu|cuda", re.IGNORECASE)
 # A DaemonSet's pods all name their node. They are left out, so that no node agent waits for the webhook.

@@ -6,14 +6,10 @@ from typing import Annotated
 from msgspec import Meta
 
 from gpuwarden.documents.typed import about
-from gpuwarden.rules.base import (
-    Example,
-    Options,
-    RuleContext,
-    Violation,
-    pod_yaml,
-    rule,
-)
+from gpuwarden.rules.context import RuleContext
+from gpuwarden.rules.examples import Example, pod_yaml
+from gpuwarden.rules.registry import Options, rule
+from gpuwarden.rules.violation import Violation
 from gpuwarden.wording import listing
 from gpuwarden.workload.gpu_pod import GpuPod
 

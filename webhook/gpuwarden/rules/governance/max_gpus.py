@@ -10,26 +10,16 @@ from gpuwarden.cluster.facts.devices import DEVICE_CLASSES
 from gpuwarden.cluster.facts.table import CLAIMS
 from gpuwarden.documents.typed import about
 from gpuwarden.json_values import JsonMap, KeyPath
-from gpuwarden.kube.identity import is_pod, owners_of
+from gpuwarden.kube.objects import is_pod, owners_of
 from gpuwarden.kube.pod import Container
 from gpuwarden.kube.quantity import Amount, show_number
-from gpuwarden.rules.base import (
-    GPU_OR_CLAIM_PODS,
-    Example,
-    Objects,
-    Options,
-    RuleContext,
-    Trait,
-    Violation,
-    Workloads,
-    further_check,
-    pod_yaml,
-    rule,
-)
-from gpuwarden.rules.context import Origin
+from gpuwarden.rules.context import Origin, RuleContext
+from gpuwarden.rules.examples import Example, pod_yaml
+from gpuwarden.rules.registry import GPU_OR_CLAIM_PODS, Objects, Options, Workloads, further_check, rule
+from gpuwarden.rules.violation import Violation
 from gpuwarden.wording import counted, listing, quote
 from gpuwarden.workload.claims import ALL_DEVICES, ClaimRequest, claimed_by, pod_claims, requests_in
-from gpuwarden.workload.gpu_pod import GpuPod
+from gpuwarden.workload.gpu_pod import GpuPod, Trait
 from gpuwarden.workload.gpu_workload import GpuWorkload, Member
 
 _Cap = Annotated[int, Meta(ge=0)]

@@ -9,26 +9,14 @@ from gpuwarden.documents.typed import about
 from gpuwarden.json_values import as_text, dig, dotted
 from gpuwarden.kube.deadlines import FIELD, NEVER, deadline_of, may_take_deadline, service_owner
 from gpuwarden.kube.edits import Edit
-from gpuwarden.kube.identity import is_pod
-from gpuwarden.rules.base import (
-    GPU_OR_CLAIM_PODS,
-    Example,
-    Fix,
-    FixStage,
-    Options,
-    RuleContext,
-    Trait,
-    Violation,
-    Workloads,
-    certain_unless,
-    further_check,
-    job_yaml,
-    rule,
-)
-from gpuwarden.rules.context import Origin
+from gpuwarden.kube.objects import is_pod
+from gpuwarden.rules.context import Origin, RuleContext
+from gpuwarden.rules.examples import Example, job_yaml
+from gpuwarden.rules.registry import GPU_OR_CLAIM_PODS, Options, Workloads, further_check, rule
+from gpuwarden.rules.violation import Fix, FixStage, Violation, certain_unless
 from gpuwarden.wording import clip, quote
 from gpuwarden.workload.claims import may_claim_gpus
-from gpuwarden.workload.gpu_pod import GpuPod
+from gpuwarden.workload.gpu_pod import GpuPod, Trait
 from gpuwarden.workload.gpu_workload import GpuWorkload
 
 

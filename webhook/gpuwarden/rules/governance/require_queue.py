@@ -13,10 +13,12 @@ from gpuwarden.cluster.scheduling.model_choice import ModelName, for_its_vendor
 from gpuwarden.cluster.scheduling.schedulers import is_in_scheduler_queue, scheduler_of_named_queue
 from gpuwarden.documents.typed import about
 from gpuwarden.json_values import dotted
-from gpuwarden.kube.gang import QUEUE_LABEL
-from gpuwarden.rules.base import Example, Options, RuleContext, Violation, Workloads, certain_unless, job_yaml, rule
-from gpuwarden.rules.context import Origin
+from gpuwarden.kube.workload import QUEUE_LABEL
+from gpuwarden.rules.context import Origin, RuleContext
+from gpuwarden.rules.examples import Example, job_yaml
 from gpuwarden.rules.node_choice import constraint_for, model_affinity, usable_nodes
+from gpuwarden.rules.registry import Options, Workloads, rule
+from gpuwarden.rules.violation import Violation, certain_unless
 from gpuwarden.wording import listing
 from gpuwarden.workload.gpu_pod import GpuPod
 from gpuwarden.workload.gpu_workload import GpuWorkload

@@ -13,13 +13,14 @@ from gpuwarden.cluster.inventory.pool import Pool
 from gpuwarden.documents.typed import about
 from gpuwarden.json_values import KeyPath, dig
 from gpuwarden.kube.quantity import Amount, quantity_or_none, show_amount, show_number
-from gpuwarden.rules.base import Example, Options, RuleContext, Violation, Workloads, pod_yaml, rule
-from gpuwarden.rules.context import Origin
+from gpuwarden.rules.context import Origin, RuleContext
+from gpuwarden.rules.examples import Example, pod_yaml
+from gpuwarden.rules.registry import Options, Workloads, rule
+from gpuwarden.rules.violation import Violation
 from gpuwarden.wording import quote
-from gpuwarden.workload.gpu_pod import GpuPod
+from gpuwarden.workload.gpu_pod import GpuPod, Trait
 from gpuwarden.workload.gpu_workload import GpuWorkload, Member
 from gpuwarden.workload.requests import overhead_of, requests_of
-from gpuwarden.workload.traits import Trait
 
 _Quantity = str | int | float | None
 _MIB = 1 << 20

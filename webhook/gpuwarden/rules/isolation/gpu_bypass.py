@@ -10,31 +10,19 @@ from msgspec.structs import replace
 from gpuwarden.cluster.facts.table import CLAIMS, NODES
 from gpuwarden.cluster.inventory.gpu_nodes import holds_whole_node, requires_gpu_label, singles_out_gpu_nodes
 from gpuwarden.json_values import JsonMap, as_list, as_map, as_text, dig
-from gpuwarden.kube.identity import is_daemon, is_pod
+from gpuwarden.kube.objects import is_daemon, is_pod
 from gpuwarden.kube.pod import INIT, Container
 from gpuwarden.kube.selectors import NODE_NAME, NodeSelectorTerm, Requirement, from_node_term, label_text
 from gpuwarden.lazy import lazy
-from gpuwarden.rules.base import (
-    HAS_CLAIMS,
-    Example,
-    MatchCondition,
-    Objects,
-    Pods,
-    RuleContext,
-    StackOptions,
-    Trait,
-    Violation,
-    certain_unless,
-    further_check,
-    pod_yaml,
-    rule,
-)
-from gpuwarden.rules.context import Origin
+from gpuwarden.rules.context import Origin, RuleContext
+from gpuwarden.rules.examples import Example, pod_yaml
+from gpuwarden.rules.registry import HAS_CLAIMS, MatchCondition, Objects, Pods, StackOptions, further_check, rule
+from gpuwarden.rules.violation import Violation, certain_unless
 from gpuwarden.wording import clip, quote
 from gpuwarden.workload import gpu_access
 from gpuwarden.workload.claims import ALL_DEVICES, may_claim_gpus, pod_claims, requests_in
 from gpuwarden.workload.gpu_access import NAMES_A_GPU, NO_DEVICES, VISIBLE_DEVICES
-from gpuwarden.workload.gpu_pod import GpuPod
+from gpuwarden.workload.gpu_pod import GpuPod, Trait
 
 _REQUEST_GPUS = "ask for GPUs in resources.limits"
 _PREFERRED = ("affinity", "nodeAffinity", "preferredDuringSchedulingIgnoredDuringExecution")

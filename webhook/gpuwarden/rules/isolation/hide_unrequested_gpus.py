@@ -6,27 +6,17 @@ from collections.abc import Iterator
 from gpuwarden.cluster.facts.table import CLAIMS, NODES
 from gpuwarden.json_values import as_list, as_map, as_text, dig
 from gpuwarden.kube.edits import Edit
-from gpuwarden.kube.identity import is_pod
+from gpuwarden.kube.objects import is_pod
 from gpuwarden.kube.pod import EPHEMERAL, Container
 from gpuwarden.kube.quantity import quantity_or_none
 from gpuwarden.regex import regex
-from gpuwarden.rules.base import (
-    Example,
-    Fix,
-    FixStage,
-    MatchCondition,
-    Pods,
-    RuleContext,
-    StackOptions,
-    Trait,
-    Violation,
-    pod_yaml,
-    rule,
-)
-from gpuwarden.rules.context import Phase
+from gpuwarden.rules.context import Phase, RuleContext
+from gpuwarden.rules.examples import Example, pod_yaml
+from gpuwarden.rules.registry import MatchCondition, Pods, StackOptions, rule
+from gpuwarden.rules.violation import Fix, FixStage, Violation
 from gpuwarden.workload.claims import pod_claims
 from gpuwarden.workload.gpu_access import VISIBLE_DEVICES, asks_hived_for_gpus, served_by_kai
-from gpuwarden.workload.gpu_pod import GpuPod
+from gpuwarden.workload.gpu_pod import GpuPod, Trait
 
 # A plugin that we do not know may set the variable, and the pod's own value would win over it.
 _MAY_BE_A_GPU = regex(r"gpu|cuda|nvidia", re.IGNORECASE)

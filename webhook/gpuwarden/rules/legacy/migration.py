@@ -13,29 +13,18 @@ from gpuwarden.cluster.scheduling.model_choice import MOST_NAMES
 from gpuwarden.json_values import Json, JsonMap, as_list, as_map, as_text, dig
 from gpuwarden.kube.affinity import narrow, read_affinity
 from gpuwarden.kube.edits import Edit
-from gpuwarden.kube.kinds import PodShape
+from gpuwarden.kube.locations import PodShape
 from gpuwarden.kube.pod import REQUIRED_AFFINITY, mounts
 from gpuwarden.kube.quantity import show_number
 from gpuwarden.kube.selectors import LABEL_VALUE, NodeSelectorTerm, Requirement, from_node_term, node_term
 from gpuwarden.regex import regex
-from gpuwarden.rules.base import (
-    Certainty,
-    Example,
-    Fix,
-    FixStage,
-    Options,
-    Pods,
-    RuleContext,
-    Trait,
-    Violation,
-    certain_unless,
-    pod_yaml,
-    rule,
-)
+from gpuwarden.rules.context import RuleContext
+from gpuwarden.rules.examples import Example, pod_yaml
 from gpuwarden.rules.node_choice import constraint_for, usable_nodes
-from gpuwarden.rules.violation import Failure, Symptom
+from gpuwarden.rules.registry import Options, Pods, rule
+from gpuwarden.rules.violation import Certainty, Failure, Fix, FixStage, Symptom, Violation, certain_unless
 from gpuwarden.wording import clip
-from gpuwarden.workload.gpu_pod import DeviceRequest, GpuPod
+from gpuwarden.workload.gpu_pod import DeviceRequest, GpuPod, Trait
 
 _ANNOTATION = "scheduler.alpha.kubernetes.io/affinity"
 _REQUIRED = REQUIRED_AFFINITY[-1]

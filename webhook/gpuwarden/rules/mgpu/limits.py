@@ -14,24 +14,14 @@ from gpuwarden.kube.affinity import describe, narrow
 from gpuwarden.kube.pod import APP, Container
 from gpuwarden.kube.quantity import quantity_or_none, show_number, show_raw
 from gpuwarden.kube.selectors import first_contradiction, label_text
-from gpuwarden.rules.base import (
-    Certainty,
-    Example,
-    Fix,
-    FixStage,
-    Options,
-    Pods,
-    RuleContext,
-    Trait,
-    Violation,
-    certain_unless,
-    pod_yaml,
-    rule,
-)
+from gpuwarden.rules.context import RuleContext
+from gpuwarden.rules.examples import Example, pod_yaml
 from gpuwarden.rules.governance.max_containers import too_many_containers
 from gpuwarden.rules.node_choice import own_placements, usable_nodes, warning_of_wait
+from gpuwarden.rules.registry import Options, Pods, rule
+from gpuwarden.rules.violation import Certainty, Fix, FixStage, Violation, certain_unless
 from gpuwarden.wording import clip, listing, nearest, quote
-from gpuwarden.workload.gpu_pod import DeviceRequest, GpuPod
+from gpuwarden.workload.gpu_pod import DeviceRequest, GpuPod, Trait
 
 _MGPU_PODS = Pods(when=[Trait.MGPU])
 _SHARE = f"{mgpu.CORE}: 30\n{mgpu.MEMORY}: 4096"

@@ -19,21 +19,10 @@ from gpuwarden.cluster.scheduling.model_choice import (
 from gpuwarden.documents.typed import about
 from gpuwarden.json_values import KeyPath, as_map, dig
 from gpuwarden.kube.affinity import describe
-from gpuwarden.kube.kinds import PodShape
+from gpuwarden.kube.locations import PodShape
 from gpuwarden.kube.selectors import LabelKey, label_text
-from gpuwarden.rules.base import (
-    Certainty,
-    Example,
-    Fix,
-    FixStage,
-    Options,
-    Pods,
-    RuleContext,
-    Trait,
-    Violation,
-    pod_yaml,
-    rule,
-)
+from gpuwarden.rules.context import RuleContext
+from gpuwarden.rules.examples import Example, pod_yaml
 from gpuwarden.rules.node_choice import (
     allowed_constraint,
     constraint_for,
@@ -45,8 +34,10 @@ from gpuwarden.rules.node_choice import (
     stated_constraint,
     warning_of_wait,
 )
+from gpuwarden.rules.registry import Options, Pods, rule
+from gpuwarden.rules.violation import Certainty, Fix, FixStage, Violation
 from gpuwarden.wording import listing, near_miss, nearest, quote
-from gpuwarden.workload.gpu_pod import ANNOTATION_PREFIX, MODEL_LABEL, GpuPod
+from gpuwarden.workload.gpu_pod import ANNOTATION_PREFIX, MODEL_LABEL, GpuPod, Trait
 
 _ON_T4 = "labels:\n  accelerator: nvidia-tesla-t4"
 _OWN_ANNOTATIONS = ("metadata", "annotations")

@@ -10,22 +10,14 @@ from gpuwarden.cluster.scheduling.kueue import FLAVOR_FACTS, flavor_tolerations
 from gpuwarden.cluster.scheduling.usable_nodes import may_tolerate, tolerable_keys
 from gpuwarden.documents.typed import about
 from gpuwarden.kube.edits import Edit
-from gpuwarden.kube.kinds import PodShape
+from gpuwarden.kube.locations import PodShape
 from gpuwarden.kube.selectors import LabelKey
 from gpuwarden.kube.taints import Taint
-from gpuwarden.rules.base import (
-    Example,
-    Fix,
-    FixStage,
-    Options,
-    Pods,
-    RuleContext,
-    Violation,
-    certain_unless,
-    pod_yaml,
-    rule,
-)
+from gpuwarden.rules.context import RuleContext
+from gpuwarden.rules.examples import Example, pod_yaml
 from gpuwarden.rules.node_choice import advisable_pools
+from gpuwarden.rules.registry import Options, Pods, rule
+from gpuwarden.rules.violation import Fix, FixStage, Violation, certain_unless
 from gpuwarden.wording import listing
 from gpuwarden.workload.gpu_pod import GpuPod
 

@@ -19,27 +19,18 @@ from gpuwarden.cluster.inventory.pool import GFD_MEMORY, Pool
 from gpuwarden.cluster.inventory.templates import TemplatePool, UnknownPool
 from gpuwarden.cluster.scheduling.kueue import FLAVOR_FACTS, flavor_tolerations
 from gpuwarden.cluster.scheduling.model_choice import MEMORY_ANNOTATION
-from gpuwarden.kube.identity import is_daemon
+from gpuwarden.kube.objects import is_daemon
 from gpuwarden.kube.pod import Container
 from gpuwarden.kube.quantity import Amount, show_amount, show_raw
 from gpuwarden.kube.schedulers import may_be_hami, scheduler_of
 from gpuwarden.kube.selectors import NODE_NAME, Requirement
-from gpuwarden.rules.base import (
-    Certainty,
-    Example,
-    Options,
-    Pods,
-    RuleContext,
-    Trait,
-    Violation,
-    certain_unless,
-    further_check,
-    pod_yaml,
-    rule,
-)
+from gpuwarden.rules.context import RuleContext
+from gpuwarden.rules.examples import Example, pod_yaml
 from gpuwarden.rules.node_choice import advisable_pools, own_placements
+from gpuwarden.rules.registry import Options, Pods, further_check, rule
+from gpuwarden.rules.violation import Certainty, Violation, certain_unless
 from gpuwarden.wording import clip, counted, listing, nearest, quote
-from gpuwarden.workload.gpu_pod import DeviceRequest, GpuPod
+from gpuwarden.workload.gpu_pod import DeviceRequest, GpuPod, Trait
 from gpuwarden.workload.requests import requests_of
 
 _POOLS_SHOWN = 2

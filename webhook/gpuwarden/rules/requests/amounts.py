@@ -9,28 +9,15 @@ from gpuwarden.catalogue.families import LEGACY_GPU, NO_ACCELERATOR, NVIDIA_GPU,
 from gpuwarden.cluster.facts.table import NODES
 from gpuwarden.json_values import MISSING, Json, KeyPath, dig
 from gpuwarden.kube.edits import Edit
-from gpuwarden.kube.kinds import PodShape
+from gpuwarden.kube.locations import PodShape
 from gpuwarden.kube.quantity import Amount, quantity_or_none, show_raw, why_unreadable
 from gpuwarden.regex import regex
-from gpuwarden.rules.base import (
-    Applies,
-    Certainty,
-    Example,
-    Fix,
-    FixStage,
-    MatchCondition,
-    Options,
-    Pods,
-    RuleContext,
-    Trait,
-    Violation,
-    certain_unless,
-    pod_yaml,
-    rule,
-)
-from gpuwarden.rules.context import Origin
+from gpuwarden.rules.context import Origin, RuleContext
+from gpuwarden.rules.examples import Example, pod_yaml
+from gpuwarden.rules.registry import MatchCondition, Options, Pods, rule
+from gpuwarden.rules.violation import Applies, Certainty, Fix, FixStage, Violation, certain_unless
 from gpuwarden.wording import clip, listing, quote
-from gpuwarden.workload.gpu_pod import SUSPECT_COUNT, DeviceRequest, GpuPod
+from gpuwarden.workload.gpu_pod import SUSPECT_COUNT, DeviceRequest, GpuPod, Trait
 
 _WAYS_TO_SHARE = {
     "nvidia.com/gpu.shared": "1 nvidia.com/gpu.shared",

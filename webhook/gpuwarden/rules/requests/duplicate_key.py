@@ -5,15 +5,10 @@ from collections.abc import Iterator, Sequence
 from gpuwarden.cluster.scheduling.model_choice import MEMORY_ANNOTATION, MODEL_ANNOTATION
 from gpuwarden.documents.values import Shadowed
 from gpuwarden.json_values import Json, KeyPath, dig
-from gpuwarden.rules.base import (
-    DuplicateKeys,
-    Example,
-    Options,
-    RuleContext,
-    Violation,
-    pod_yaml,
-    rule,
-)
+from gpuwarden.rules.context import RuleContext
+from gpuwarden.rules.examples import Example, pod_yaml
+from gpuwarden.rules.registry import DuplicateKeys, Options, rule
+from gpuwarden.rules.violation import Violation
 from gpuwarden.wording import clip, quote
 
 

@@ -4,25 +4,17 @@ from collections.abc import Iterator
 
 from gpuwarden.catalogue.families import ResourceFamilies
 from gpuwarden.json_values import Json, JsonMap, KeyPath, as_map, as_text, dig, dotted
-from gpuwarden.kube.kinds import PodShape
+from gpuwarden.kube.locations import PodShape
 from gpuwarden.kube.pod import Container
 from gpuwarden.kube.quantity import quantity_or_none
 from gpuwarden.kube.schedulers import is_default, is_runai, scheduler_of
-from gpuwarden.rules.base import (
-    Example,
-    MatchCondition,
-    Options,
-    Pods,
-    RuleContext,
-    Trait,
-    Violation,
-    certain_unless,
-    pod_yaml,
-    rule,
-)
+from gpuwarden.rules.context import RuleContext
+from gpuwarden.rules.examples import Example, pod_yaml
+from gpuwarden.rules.registry import MatchCondition, Options, Pods, rule
 from gpuwarden.rules.requests.amounts import shown
+from gpuwarden.rules.violation import Violation, certain_unless
 from gpuwarden.wording import clip, nearest, quote
-from gpuwarden.workload.gpu_pod import GpuPod
+from gpuwarden.workload.gpu_pod import GpuPod, Trait
 
 # Fields that are in their place, and either cannot hold a resource name or may hold one as a label.
 _SPEC_FIELDS = frozenset(

@@ -4,22 +4,15 @@ from collections.abc import Iterator
 
 from gpuwarden.catalogue.misspellings import intended_name
 from gpuwarden.cluster.facts.table import NODES
-from gpuwarden.kube.kinds import PodShape
+from gpuwarden.kube.locations import PodShape
 from gpuwarden.kube.quantity import quantity_or_none
-from gpuwarden.rules.base import (
-    Example,
-    Options,
-    Pods,
-    RuleContext,
-    Trait,
-    Violation,
-    certain_unless,
-    pod_yaml,
-    rule,
-)
+from gpuwarden.rules.context import RuleContext
+from gpuwarden.rules.examples import Example, pod_yaml
+from gpuwarden.rules.registry import Options, Pods, rule
 from gpuwarden.rules.requests.amounts import UNUSUAL_RESOURCE, shown
+from gpuwarden.rules.violation import Violation, certain_unless
 from gpuwarden.wording import quote
-from gpuwarden.workload.gpu_pod import GpuPod
+from gpuwarden.workload.gpu_pod import GpuPod, Trait
 
 
 @rule(

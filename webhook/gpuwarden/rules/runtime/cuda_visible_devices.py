@@ -8,22 +8,13 @@ from msgspec.structs import replace
 from gpuwarden.cluster.facts.table import CLAIMS
 from gpuwarden.kube.container import Container
 from gpuwarden.regex import regex
-from gpuwarden.rules.base import (
-    GPU_OR_CLAIM_PODS,
-    Certainty,
-    Example,
-    Options,
-    RuleContext,
-    Trait,
-    Violation,
-    certain_unless,
-    pod_yaml,
-    rule,
-)
-from gpuwarden.rules.violation import Failure, Symptom
+from gpuwarden.rules.context import RuleContext
+from gpuwarden.rules.examples import Example, pod_yaml
+from gpuwarden.rules.registry import GPU_OR_CLAIM_PODS, Options, rule
+from gpuwarden.rules.violation import Certainty, Failure, Symptom, Violation, certain_unless
 from gpuwarden.wording import quote
 from gpuwarden.workload.container_gpus import ContainerGpus, Gpus
-from gpuwarden.workload.gpu_pod import GpuPod
+from gpuwarden.workload.gpu_pod import GpuPod, Trait
 from gpuwarden.workload.launch.commands import Command
 from gpuwarden.workload.launch.launch import from_env
 from gpuwarden.workload.launch.words import Value

@@ -7,23 +7,15 @@ from itertools import pairwise
 from gpuwarden.json_values import KeyPath
 from gpuwarden.kube.container import Container
 from gpuwarden.kube.quantity import quantity_or_none
-from gpuwarden.rules.base import (
-    Certainty,
-    Example,
-    Options,
-    RuleContext,
-    Violation,
-    Workloads,
-    job_yaml,
-    pod_yaml,
-    rule,
-)
-from gpuwarden.rules.context import Origin
+from gpuwarden.rules.context import Origin, RuleContext
+from gpuwarden.rules.examples import Example, job_yaml, pod_yaml
+from gpuwarden.rules.registry import Options, Workloads, rule
+from gpuwarden.rules.violation import Certainty, Violation
 from gpuwarden.wording import clip
+from gpuwarden.workload.gpu_pod import Trait
 from gpuwarden.workload.gpu_workload import GpuWorkload, Member
 from gpuwarden.workload.launch.launch import from_env
 from gpuwarden.workload.launch.words import Value, split_assignment
-from gpuwarden.workload.traits import Trait
 
 _EFA = "vpc.amazonaws.com/efa"
 _PROVIDER, _DEVICE_RDMA, _NCCL_NET = "FI_PROVIDER", "FI_EFA_USE_DEVICE_RDMA", "NCCL_NET"

@@ -10,25 +10,14 @@ from gpuwarden.json_values import as_list, as_map, as_text
 from gpuwarden.kube.pod import Container
 from gpuwarden.kube.quantity import quantity_or_none
 from gpuwarden.regex import regex
-from gpuwarden.rules.base import (
-    HAS_CLAIMS,
-    Example,
-    MatchCondition,
-    Options,
-    Pods,
-    RuleContext,
-    Trait,
-    Violation,
-    further_check,
-    rule,
-    server_yaml,
-)
-from gpuwarden.rules.context import Origin
-from gpuwarden.rules.violation import Failure, Symptom
+from gpuwarden.rules.context import Origin, RuleContext
+from gpuwarden.rules.examples import Example, server_yaml
+from gpuwarden.rules.registry import HAS_CLAIMS, MatchCondition, Options, Pods, further_check, rule
+from gpuwarden.rules.violation import Failure, Symptom, Violation
 from gpuwarden.wording import quote
 from gpuwarden.workload.claims import pod_claims
 from gpuwarden.workload.gpu_access import VISIBLE_DEVICES
-from gpuwarden.workload.gpu_pod import GpuPod
+from gpuwarden.workload.gpu_pod import GpuPod, Trait
 from gpuwarden.workload.launch.images import server_image_vendor
 from gpuwarden.workload.launch.launchers import GPU_IMAGES
 from gpuwarden.workload.launch.operators import runs_as_written

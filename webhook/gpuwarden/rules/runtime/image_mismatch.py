@@ -5,12 +5,13 @@ from collections.abc import Iterator
 from gpuwarden.cluster.facts.table import NODES
 from gpuwarden.cluster.inventory.hardware import FIRST_DRIVER, Levels, PodHardware, Unsuited
 from gpuwarden.json_values import KeyPath, as_map, dig
-from gpuwarden.kube.gang import QUEUE_LABEL
 from gpuwarden.kube.pod import Container
-from gpuwarden.rules.base import Example, Options, RuleContext, Violation, certain_unless, pod_yaml, rule
-from gpuwarden.rules.context import Origin
+from gpuwarden.kube.workload import QUEUE_LABEL
+from gpuwarden.rules.context import Origin, RuleContext
+from gpuwarden.rules.examples import Example, pod_yaml
 from gpuwarden.rules.node_choice import model_label
-from gpuwarden.rules.violation import Failure, Symptom
+from gpuwarden.rules.registry import Options, rule
+from gpuwarden.rules.violation import Failure, Symptom, Violation, certain_unless
 from gpuwarden.workload.gpu_pod import DeviceRequest, GpuPod
 from gpuwarden.workload.launch.commands import is_idle
 from gpuwarden.workload.launch.images import Build, Version, build_of, parse_version, uses_compatibility

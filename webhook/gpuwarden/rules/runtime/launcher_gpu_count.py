@@ -6,26 +6,14 @@ from msgspec.structs import replace
 
 from gpuwarden.cluster.facts.table import CLAIMS
 from gpuwarden.kube.container import APP, Container
-from gpuwarden.rules.base import (
-    GPU_OR_CLAIM_PODS,
-    Certainty,
-    Example,
-    Options,
-    RuleContext,
-    Trait,
-    Violation,
-    Workloads,
-    certain_unless,
-    further_check,
-    pod_yaml,
-    rule,
-)
-from gpuwarden.rules.context import Origin
-from gpuwarden.rules.violation import Failure, Symptom
+from gpuwarden.rules.context import Origin, RuleContext
+from gpuwarden.rules.examples import Example, pod_yaml
+from gpuwarden.rules.registry import GPU_OR_CLAIM_PODS, Options, Workloads, further_check, rule
+from gpuwarden.rules.violation import Certainty, Failure, Symptom, Violation, certain_unless
 from gpuwarden.wording import clip, counted, quote
 from gpuwarden.workload.container_gpus import ContainerGpus, Gpus
 from gpuwarden.workload.gpu_access import VISIBLE_DEVICES
-from gpuwarden.workload.gpu_pod import GpuPod
+from gpuwarden.workload.gpu_pod import GpuPod, Trait
 from gpuwarden.workload.gpu_workload import GpuWorkload, Member
 from gpuwarden.workload.launch.launch import Launch
 from gpuwarden.workload.launch.mpi import MpiJob, ranks_of, ranks_per_node, read_mpi_job

@@ -5,17 +5,10 @@ from typing import Annotated
 
 from gpuwarden.documents.typed import about
 from gpuwarden.kube.edits import Edit
-from gpuwarden.rules.base import (
-    Example,
-    Fix,
-    FixStage,
-    Options,
-    RuleContext,
-    Violation,
-    certain_unless,
-    pod_yaml,
-    rule,
-)
+from gpuwarden.rules.context import RuleContext
+from gpuwarden.rules.examples import Example, pod_yaml
+from gpuwarden.rules.registry import Options, rule
+from gpuwarden.rules.violation import Fix, FixStage, Violation, certain_unless
 from gpuwarden.wording import quote
 from gpuwarden.workload.gpu_pod import GpuPod
 

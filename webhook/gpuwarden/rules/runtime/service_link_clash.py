@@ -4,9 +4,10 @@ from collections.abc import Iterator
 
 from gpuwarden.cluster.facts.table import SERVICES
 from gpuwarden.kube.pod import Container
-from gpuwarden.rules.base import GPU_OR_CLAIM_PODS, Example, Options, RuleContext, Violation, rule, server_yaml
-from gpuwarden.rules.context import Origin
-from gpuwarden.rules.violation import Failure, Symptom
+from gpuwarden.rules.context import Origin, RuleContext
+from gpuwarden.rules.examples import Example, server_yaml
+from gpuwarden.rules.registry import GPU_OR_CLAIM_PODS, Options, rule
+from gpuwarden.rules.violation import Failure, Symptom, Violation
 from gpuwarden.workload.gpu_pod import GpuPod
 from gpuwarden.workload.launch.operators import runs_as_written
 

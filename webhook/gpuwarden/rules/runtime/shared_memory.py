@@ -9,23 +9,13 @@ from gpuwarden.json_values import JsonMap, as_list, as_map, as_text, dig
 from gpuwarden.kube.pod import Container, mounts, normal_path
 from gpuwarden.kube.quantity import quantity_or_none, show_raw
 from gpuwarden.regex import regex
-from gpuwarden.rules.base import (
-    HAS_CLAIMS,
-    Example,
-    Options,
-    Pods,
-    RuleContext,
-    Trait,
-    Violation,
-    certain_unless,
-    pod_yaml,
-    rule,
-)
-from gpuwarden.rules.context import Origin
-from gpuwarden.rules.violation import Failure, Symptom
+from gpuwarden.rules.context import Origin, RuleContext
+from gpuwarden.rules.examples import Example, pod_yaml
+from gpuwarden.rules.registry import HAS_CLAIMS, Options, Pods, rule
+from gpuwarden.rules.violation import Failure, Symptom, Violation, certain_unless
 from gpuwarden.wording import quote
 from gpuwarden.workload.container_gpus import ContainerGpus, Gpus
-from gpuwarden.workload.gpu_pod import GpuPod
+from gpuwarden.workload.gpu_pod import GpuPod, Trait
 from gpuwarden.workload.launch.commands import is_idle
 from gpuwarden.workload.launch.operators import runs_as_written
 

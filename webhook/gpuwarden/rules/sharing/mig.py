@@ -7,23 +7,15 @@ from gpuwarden.catalogue.mig import MIG_PREFIX, respelt_profile
 from gpuwarden.catalogue.models import MIG_PROFILES
 from gpuwarden.cluster.facts.table import NODES
 from gpuwarden.cluster.inventory.fit import NodeFit
-from gpuwarden.kube.kinds import PodShape
+from gpuwarden.kube.locations import PodShape
 from gpuwarden.kube.quantity import show_number
 from gpuwarden.regex import regex
-from gpuwarden.rules.base import (
-    Certainty,
-    Example,
-    Options,
-    Pods,
-    RuleContext,
-    Trait,
-    Violation,
-    certain_unless,
-    pod_yaml,
-    rule,
-)
+from gpuwarden.rules.context import RuleContext
+from gpuwarden.rules.examples import Example, pod_yaml
+from gpuwarden.rules.registry import Options, Pods, rule
+from gpuwarden.rules.violation import Certainty, Violation, certain_unless
 from gpuwarden.wording import listing, near_miss
-from gpuwarden.workload.gpu_pod import GpuPod
+from gpuwarden.workload.gpu_pod import GpuPod, Trait
 
 _WELL_FORMED = regex(r"nvidia\.com/mig-(?:[0-9]c\.)?([0-9]+g\.[0-9]+gb)(\.me|\.me\.all|\.gfx|-me)?(\.shared)?")
 

@@ -4,21 +4,12 @@ from collections.abc import Iterator
 
 from gpuwarden.cluster.facts.table import NODES
 from gpuwarden.cluster.inventory.fit import NodeFit
-from gpuwarden.rules.base import (
-    Certainty,
-    Example,
-    Options,
-    Pods,
-    RuleContext,
-    Trait,
-    Violation,
-    certain_unless,
-    pod_yaml,
-    rule,
-)
-from gpuwarden.rules.violation import Failure, Symptom
+from gpuwarden.rules.context import RuleContext
+from gpuwarden.rules.examples import Example, pod_yaml
+from gpuwarden.rules.registry import Options, Pods, rule
+from gpuwarden.rules.violation import Certainty, Failure, Symptom, Violation, certain_unless
 from gpuwarden.wording import listing
-from gpuwarden.workload.gpu_pod import GpuPod
+from gpuwarden.workload.gpu_pod import GpuPod, Trait
 
 
 @rule(

@@ -6,27 +6,24 @@ from collections.abc import Iterator
 from gpuwarden.catalogue.families import NVIDIA_GPU, SMALLEST_SIZE
 from gpuwarden.kube.pod import EPHEMERAL
 from gpuwarden.kube.quantity import Amount, quantity_or_none
-from gpuwarden.kube.schedulers import KAI_SCHEDULER, is_default, is_runai, may_be_hami, scheduler_of
+from gpuwarden.kube.schedulers import KAI_QUEUE_LABEL, KAI_SCHEDULER, is_default, is_runai, may_be_hami, scheduler_of
 from gpuwarden.kube.selectors import label_text
 from gpuwarden.regex import regex
-from gpuwarden.rules.base import (
-    Certainty,
-    Example,
-    MatchCondition,
-    Options,
-    Pods,
-    RuleContext,
-    Trait,
-    Violation,
-    certain_unless,
-    pod_yaml,
-    rule,
-)
-from gpuwarden.rules.context import Origin
+from gpuwarden.rules.context import Origin, RuleContext
+from gpuwarden.rules.examples import Example, pod_yaml
+from gpuwarden.rules.registry import MatchCondition, Options, Pods, rule
+from gpuwarden.rules.violation import Certainty, Violation, certain_unless
 from gpuwarden.wording import listing, quote
-from gpuwarden.workload.gpu_pod import KAI_CONTAINER, KAI_DEVICES, KAI_FRACTION, KAI_MEMORY, DeviceRequest, GpuPod
+from gpuwarden.workload.gpu_pod import (
+    KAI_CONTAINER,
+    KAI_DEVICES,
+    KAI_FRACTION,
+    KAI_MEMORY,
+    DeviceRequest,
+    GpuPod,
+    Trait,
+)
 
-_KAI_QUEUE = "kai.scheduler/queue"
 _BYTES = {"MiB": 1 << 20, "GiB": 1 << 30}
 _DECIMAL = regex(r"\+?([0-9]+(\.[0-9]*)?|\.[0-9]+)([eE][-+]?[0-9]{1,3})?")
 _POSITIVE = regex(r"0*[1-9][0-9]{0,17}")
@@ -96,7 +93,9 @@ def _check_kai_scheduler(pod: GpuPod) -> Iterator[Violation]:
     key = next(key for key in (KAI_FRACTION, KAI_MEMORY, KAI_DEVICES) if key in pod.annotations)
     unnamed = is_default(scheduler_of(pod.spec))
     reads_as_share = _DECIMAL.fullmatch(label_text(pod.annotations[key]))
-    if _KAI_QUEUE in pod.labels or (unnamed and reads_as_share and not pod.devices and Trait.CLAIMS not in pod.traits):
+    if KAI_QUEUE_LABEL in pod.labels or (
+        unnamed and reads_as_share and not pod.devices and Trait.CLAIMS not in pod.traits
+    ):
         yield Violation(
             f"the annotation {key} asks KAI for a share of a GPU, but the pod does not name KAI's scheduler",
             f"set schedulerName: {KAI_SCHEDULER}",

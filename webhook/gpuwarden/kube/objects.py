@@ -1,14 +1,17 @@
-"""What an object is, what it is called, and who owns it."""
+"""What every object has: a kind, a name, owners, conditions and timestamps."""
+
+from datetime import datetime
 
 from msgspec import Struct
 
-from gpuwarden.json_values import JsonMap, as_list, as_map, as_text
+from gpuwarden.json_values import Json, JsonMap, as_list, as_map, as_text, dig
 from gpuwarden.kube.selectors import label_text
 from gpuwarden.regex import regex
 
 NAME_LABEL = "kubernetes.io/metadata.name"  # on each namespace
 # A CronJob names each Job after itself and the scheduled time.
 _CRON_RUN = regex(r"(.+)-[0-9]{8,}")
+_UNITS = (("d", 86400), ("h", 3600), ("m", 60))
 
 
 class ObjectReference(Struct, frozen=True, order=True):
@@ -67,3 +70,23 @@ def known_names(obj: JsonMap) -> set[str]:
 
 def is_daemon(obj: JsonMap) -> bool:
     return obj.get("kind") == "DaemonSet" or any(owner.get("kind") == "DaemonSet" for owner in owners_of(obj))
+
+
+def condition_of(obj: JsonMap, of_type: str) -> JsonMap:
+    """The object's condition of this type; empty if it has none."""
+    conditions = map(as_map, as_list(dig(obj, ("status", "conditions"))))
+    return next((each for each in conditions if each.get("type") == of_type), {})
+
+
+def read_time(raw: Json) -> datetime | None:
+    try:
+        time = datetime.fromisoformat(as_text(raw))
+    except ValueError:
+        return None
+    return time if time.tzinfo else None
+
+
+def show_age(since: datetime, now: datetime) -> str:
+    """An age, in the largest unit of which there are two: 90m, 5h, 3d."""
+    seconds = max(int((now - since).total_seconds()), 0)  # our clock may be behind the cluster's
+    return next((f"{seconds // size}{unit}" for unit, size in _UNITS if seconds >= 2 * size), f"{seconds}s")
