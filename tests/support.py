@@ -9,7 +9,7 @@ from pathlib import Path
 
 from click.testing import CliRunner
 
-from gpuwarden.cli import cli
+from gpuwarden.cli.group import cli
 from gpuwarden.cluster.facts.snapshot import NO_CLUSTER, ClusterSnapshot, Facts
 from gpuwarden.cluster.facts.table import NODES
 from gpuwarden.documents.source import Source

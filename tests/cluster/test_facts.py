@@ -15,7 +15,7 @@ from gpuwarden.cluster.facts.table import NAMESPACES, NODES, WATCHED_KINDS
 from gpuwarden.install.sandbox.processes import free_port
 from gpuwarden.install.sandbox.session import Webhook, control_plane, sandbox
 from gpuwarden.replica.live_facts import LiveFacts
-from gpuwarden.replica.state import StateFolder
+from gpuwarden.replica.state import StateFolder, is_recent
 from tests.chart import render
 from tests.live import KUBERNETES, apply, ask, create, dry_run, eventually, kubectl, namespace, scrape
 from tests.support import GPU, as_list, node, pod, policy_file, review, run, write
@@ -136,7 +136,7 @@ def test_the_charts_account_can_watch_every_kind_that_is_installed(plane, tmp_pa
     with ThreadPoolExecutor(len(every)) as pool:
         list(pool.map(Reflector.follow_once, every))
     assert "watch-failed" not in events(capfd)
-    assert StateFolder(tmp_path).is_fresh("nodes")
+    assert is_recent(StateFolder(tmp_path).last_contact("nodes"))
 
 
 def test_a_forbidden_kind_is_unknown_until_it_is_allowed(plane, tmp_path, capfd):

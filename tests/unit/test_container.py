@@ -112,7 +112,7 @@ def test_argv_is_command_then_args():
     ],
 )
 def test_image(raw, parts):
-    assert container(image=raw).image == Image(*parts, (*PATH, "image"), raw)
+    assert container(image=raw).image == Image(*parts, raw)
 
 
 @pytest.mark.parametrize("junk", [None, 3, "", {"a": 1}, [None, [], {"name": {}, "valueFrom": 1}]])

@@ -8,7 +8,7 @@ import pytest
 
 from gpuwarden.documents.reader import read_all
 from gpuwarden.documents.source import Source
-from gpuwarden.offline.project import NO_PROJECT, find_project, load_project
+from gpuwarden.offline.project import NO_PROJECT, choose_project, find_project
 from gpuwarden.policy.schema import schema_text
 from tests.support import GPU, ROOT, as_list, node, pod, policy_file, run, write
 
@@ -91,7 +91,7 @@ def test_a_folder_of_policies_may_hold_it_and_its_cluster():
 
 
 def test_the_stored_project_still_means_the_same_and_fits_the_schema():
-    spec = load_project(STORED).spec
+    spec = choose_project(str(STORED), no_project=False).spec
     assert (spec.exclude, spec.respect_gitignore) == (("old/", "*.gen.yaml", "!kept.gen.yaml"), True)
     assert capped_in("deploy", "--project", STORED) == ["research"]
     validator = jsonschema.Draft7Validator(json.loads(schema_text()))

@@ -15,7 +15,7 @@ _BUILT_IN_CONTROLLERS = frozenset(
 
 
 def origin_of(request: AdmissionRequest, policy: Policy) -> Origin:
-    """Go by the user that the API server reports. An author can write any ownerReference, but cannot choose that."""
+    """Whether a controller or a person sent the object. The user decides, since anyone can write an owner."""
     user = request.user_info.username if request.user_info else ""
     obj = request.typed(request.object)
     if obj.get("kind") == "ResourceClaim":
@@ -33,7 +33,7 @@ def origin_of(request: AdmissionRequest, policy: Policy) -> Origin:
 
 
 def _operates(user: str, row: WorkloadKind, object_namespace: str | None) -> bool:
-    """Whether the user is the kind's operator. None in the object's namespace is, as a tenant names those freely."""
+    """Whether the user is the kind's operator. Accounts in the object's namespace never are: tenants name those."""
     if not user.startswith(_SERVICE_ACCOUNT):
         return False
     namespace, _, name = user.removeprefix(_SERVICE_ACCOUNT).partition(":")

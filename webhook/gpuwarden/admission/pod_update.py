@@ -73,6 +73,7 @@ def _with_fields(pod: JsonMap, source: JsonMap, fields: tuple[_Field, ...]) -> J
 def patch_for_reapply(
     pod: JsonMap, stored: JsonMap, request: Request, policy: Policy, cluster: ClusterSnapshot
 ) -> list[JsonMap]:
+    """Our fixes again, if they turn a re-applied manifest into the stored Pod, whose spec cannot change."""
     if pod.get("spec") == stored.get("spec"):
         return []
     # The node's name may be the scheduler's, written after our fixes, or the author's own.

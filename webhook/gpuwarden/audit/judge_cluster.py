@@ -34,7 +34,7 @@ from gpuwarden.workload.gpu_pod import Trait
 def _running_pools(inventory: Inventory, live: Iterable[PoolSpec]) -> list[Pool]:
     """The pools that were folded from live nodes. DRA may have split one into several."""
     names = {node.name for spec in live for node in spec.nodes}
-    # They come after any from a file that name the same node.
+    # Live pools come last, so they replace a file's pool that starts with the same node.
     by_first_node = {pool.spec.nodes[0].name: pool for pool in inventory.pools if pool.spec.nodes}
     return [pool for name, pool in by_first_node.items() if name in names]
 

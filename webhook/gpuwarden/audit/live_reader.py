@@ -9,7 +9,7 @@ from gpuwarden.cluster.facts.snapshot import ClusterSnapshot
 from gpuwarden.diagnosis.case import Cases
 from gpuwarden.diagnosis.node_info import NodeInfos, PodInfo, PodInfoReader
 from gpuwarden.json_values import JsonMap
-from gpuwarden.kube.objects import ObjectReference, controller_of, is_pod, name_of
+from gpuwarden.kube.objects import ObjectReference, controller_of, is_pod, name_of, reference_to_owner
 from gpuwarden.kube.pod import has_ended
 from gpuwarden.lazy import lazy
 from gpuwarden.policy.compiled import Policy
@@ -66,19 +66,19 @@ class LiveClusterReader:
         return NodeInfos(nodes, pods, self.policy.inventory_in(self.facts))
 
     def _whole_lineage(self, listed: Listed) -> tuple[ObjectReference, tuple[str, ...]]:
-        """Its topmost owner and its owners' uids, also through those that are no workloads, as a Knative Revision."""
+        """Its topmost owner and its owners' uids. It looks up owners that no survey lists, such as a Revision."""
         top, owners = listed.top, listed.owners
         while listed.unlisted_owner and len(owners) < LONGEST_CHAIN and (link := self._link(top)):
             uid, owner = link
             owners += (uid,)
             if not owner:
                 break
-            top = ObjectReference(owner["apiVersion"], owner["kind"], top.namespace, owner["name"])
+            top = reference_to_owner(owner, top.namespace)
         return top, owners
 
     def _link(self, subject: ObjectReference) -> tuple[str, JsonMap] | None:
         """The object's uid and its own controller."""
-        key = subject.api_version.rpartition("/")[0], subject.kind, subject.namespace
+        key = subject.group, subject.kind, subject.namespace
         if key not in self._links:
             resource = self._lister.find(*key[:2])
             found = self._lister.whole_list(*key) if resource and resource.namespaced else None

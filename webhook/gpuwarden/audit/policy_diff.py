@@ -30,7 +30,7 @@ class ClusterDiff:
             if self._take(listed):
                 self._patched.add(listed.object["metadata"]["uid"])
         for pod in survey.pods():
-            # Such a pod holds the old policy's fixes, which its successor will not. Its template speaks for it.
+            # A pod of a patched workload already has the old policy's fixes, so only its template is compared.
             if survey.is_judged(pod.object) and self._patched.isdisjoint(pod.owners):
                 self._take(replace(pod, object=unbound(pod.object)))
         changes = [ObjectChange(top, each) for top, found in self._changes.items() for each in _that_matter(found)]
@@ -43,13 +43,13 @@ class ClusterDiff:
         compared = self._comparison.compare(
             listed.object, lambda obj, policy: evaluate(obj, listed.request, policy, cluster)
         )
-        found, was_patched = compared.changes, compared.was_patched
+        found = compared.changes
         so_far = self._changes.setdefault(listed.top, [])
         if listed.owners:  # a warning about it goes to a controller, and nobody reads it
             found = [each for each in found if each.outcome != "warned"]
         told = {(each.outcome, each.rule) for each in so_far}
         so_far += [each for each in found if (each.outcome, each.rule) not in told]
-        return was_patched
+        return compared.was_patched
 
 
 def _that_matter(changes: list[Change]) -> list[Change]:

@@ -12,7 +12,14 @@ from gpuwarden.cluster.facts.table import CLAIMS, WATCHED_KINDS
 from gpuwarden.engine import Origin, Request
 from gpuwarden.json_values import JsonMap, dig
 from gpuwarden.kube.kinds import claim_spec_path
-from gpuwarden.kube.objects import ObjectReference, controller_of, is_pod, namespace_of, reference_to
+from gpuwarden.kube.objects import (
+    ObjectReference,
+    controller_of,
+    is_pod,
+    namespace_of,
+    reference_to,
+    reference_to_owner,
+)
 from gpuwarden.kube.pod import has_ended
 from gpuwarden.policy.compiled import Policy
 from gpuwarden.rules import RULES
@@ -55,7 +62,7 @@ class Survey:
         self._known: dict[str, _Known] = {}
 
     def workloads(self, *policies: Policy) -> Iterator[Listed]:
-        """All that is to be judged but pods, of the kinds that any of these policies knows. Owners come first."""
+        """Lists every object to judge, except pods, for the kinds that these policies know. Owners come first."""
         owned = []
         for obj in self._objects(policies):
             known = self._known[obj["metadata"]["uid"]] = _known(obj)
@@ -99,7 +106,7 @@ class Survey:
         known = start
         owners: list[str] = []
         while owner := known.owner:
-            named = ObjectReference(owner["apiVersion"], owner["kind"], known.subject.namespace, owner["name"])
+            named = reference_to_owner(owner, known.subject.namespace)
             listed = self._known.get(owner["uid"])
             if listed is None or not _is_same(listed.subject, named):
                 return named, tuple(owners)

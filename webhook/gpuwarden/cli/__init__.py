@@ -9,14 +9,6 @@ import sys
 INTERRUPTED = 130
 
 
-def __getattr__(name: str) -> object:
-    if name != "cli":
-        raise AttributeError(name)
-    from gpuwarden.cli.group import cli
-
-    return cli
-
-
 def main() -> None:
     interrupted = False
 

@@ -4,7 +4,7 @@ from datetime import UTC, datetime
 
 import click
 
-from gpuwarden.cli.options import kubeconfig_options, rule_options
+from gpuwarden.cli.options import exclude_namespace_option, format_option, kubeconfig_options, rule_options
 from gpuwarden.cli.terminal import progress_bar, wants_colour
 from gpuwarden.documents.problems import UserError
 from gpuwarden.install.registration import left_out
@@ -21,20 +21,8 @@ from gpuwarden.wording import counted, printable
 @rule_options
 @click.option("--installed-policy", is_flag=True, help="Use the policy that the cluster's gpuwarden serves.")
 @click.option("-n", "--namespace", "namespaces", multiple=True, help="Only this namespace. Repeatable; default: all.")
-@click.option(
-    "--exclude-namespace",
-    "excluded",
-    multiple=True,
-    help="A namespace to leave out, besides the system's. Repeatable.",
-)
-@click.option(
-    "--format",
-    "form",
-    type=click.Choice(["text", "json", "html", "policyreport"]),
-    default="text",
-    show_default=True,
-    help="The report's format.",
-)
+@exclude_namespace_option
+@format_option("json", "html", "policyreport")
 @click.option("--enforce", is_flag=True, help="Judge a trial policy as if it were enforced.")
 @click.option("--strict", is_flag=True, help="Exit with 1 for warnings, fixes and waiting workloads too.")
 @click.option("--exit-zero", is_flag=True, help="Exit with 0 whatever is found, as a scheduled run should.")

@@ -5,6 +5,7 @@ from typing import Unpack
 import click
 
 from gpuwarden.cli.inputs import ManifestOptions, manifest_options, prepare
+from gpuwarden.cli.options import format_option
 from gpuwarden.cli.terminal import wants_colour, with_progress
 from gpuwarden.offline.checking import check_all, tallied
 from gpuwarden.offline.targets import Target, others_folder
@@ -15,14 +16,7 @@ from gpuwarden.wording import listing, printable
 
 @click.command()
 @manifest_options
-@click.option(
-    "--format",
-    "form",
-    type=click.Choice(["text", "json", "sarif", "junit", "github"]),
-    default="text",
-    show_default=True,
-    help="The report's format.",
-)
+@format_option("json", "sarif", "junit", "github")
 @click.option("--strict", is_flag=True, help="Exit with 1 for warnings and fixes too.")
 @click.option("--show-skipped", is_flag=True, help="List each skipped file with the reason, in text and JSON reports.")
 def check(form: str, strict: bool, show_skipped: bool, **given: Unpack[ManifestOptions]) -> None:

@@ -4,6 +4,7 @@ from collections.abc import Iterable
 import click
 
 from gpuwarden.cli.options import kubeconfig_options, rule_options
+from gpuwarden.kube.well_known import NAME
 from gpuwarden.policy.loading import load_policy_and_cluster
 from gpuwarden.regex import regex
 from gpuwarden.wording import printable
@@ -21,7 +22,7 @@ def _read_seconds(_context: click.Context, _parameter: click.Parameter, text: st
 
 
 @click.command()
-@click.option("--name", default="gpuwarden", show_default=True, help="The name of the webhook configurations.")
+@click.option("--name", default=NAME, show_default=True, help="The name of the webhook configurations.")
 @click.option("-n", "--namespace", default="default", show_default=True, help="Where to try the dry-run pods.")
 @click.option(
     "--wait",

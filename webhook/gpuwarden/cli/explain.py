@@ -36,7 +36,7 @@ def explain(rule: str | None, policies: tuple[str, ...]) -> None:
         custom = Group("Custom", "", [each for each in rules.values() if is_custom(each.id)])
         for group in (*rule_groups(), custom):
             for each in group.rules:
-                click.echo(printable(f"{each.id:<23} {each.default:<6}{group.title:<18}{each.summary}"))
+                click.echo(printable(f"{each.id:<23} {each.default:<6}{group.title:<12} {each.summary}"))
         return
     if is_custom(name) and name not in rules:
         hint = "" if policies else "; name its policy with --policy"

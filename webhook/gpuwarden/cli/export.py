@@ -2,7 +2,7 @@ from datetime import UTC, datetime
 
 import click
 
-from gpuwarden.cli.options import rule_options
+from gpuwarden.cli.options import exclude_namespace_option, rule_options
 from gpuwarden.documents.writer import dump_yaml
 from gpuwarden.install.vap import Export
 from gpuwarden.policy.loading import load_policy_and_cluster
@@ -16,9 +16,7 @@ def export() -> None:
 
 @export.command()
 @rule_options
-@click.option(
-    "--exclude-namespace", "excluded", multiple=True, help="A namespace to leave out, besides the system's. Repeatable."
-)
+@exclude_namespace_option
 def vap(
     policies: tuple[str, ...], nodes: str | None, cluster_paths: tuple[str, ...], excluded: tuple[str, ...]
 ) -> None:

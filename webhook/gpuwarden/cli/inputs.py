@@ -13,11 +13,7 @@ from gpuwarden.cli.options import (
     rule_options,
 )
 from gpuwarden.offline.checking import Checker
-from gpuwarden.offline.project import (
-    Project,
-    choose_project,
-    refuse_projects,
-)
+from gpuwarden.offline.project import Project, choose_project, refuse_projects
 from gpuwarden.offline.targets import Exclusions, Target, find_targets
 
 

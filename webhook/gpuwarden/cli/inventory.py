@@ -7,7 +7,6 @@ import click
 from msgspec.structs import replace
 
 from gpuwarden.cli.options import F, kubeconfig_options, policy_option, read_labels, rule_options
-from gpuwarden.cluster.facts.table import NODES
 from gpuwarden.cluster.importers.bottlerocket import pool_from_settings
 from gpuwarden.cluster.importers.device_plugin import Layout, MigStrategy, pools_from_config
 from gpuwarden.cluster.importers.eksctl import pools_from_eksctl
@@ -96,11 +95,9 @@ def from_nodes(file: str | None, form: str, name: str | None, kubeconfig: str | 
         pools = pools_from_node_list(_read(file))
     else:
         from gpuwarden.client.api import Api
-        from gpuwarden.client.facts import list_objects
-        from gpuwarden.client.listing import Resource
+        from gpuwarden.client.facts import list_nodes
 
-        nodes = list_objects(Api(kubeconfig, context), NODES, Resource("v1", NODES.kind, NODES.plural))
-        pools = fold(map(read_node, nodes))
+        pools = fold(map(read_node, list_nodes(Api(kubeconfig, context))))
     _print(name or "nodes", pools, form)
 
 

@@ -25,7 +25,16 @@ cluster_option = click.option(
     type=click.Path(),
     help="Nodes, quotas and queues, from `gpuwarden snapshot` or `kubectl get -o yaml`, or a folder. Repeatable.",
 )
+exclude_namespace_option = click.option(
+    "--exclude-namespace", "excluded", multiple=True, help="A namespace to leave out, besides the system's. Repeatable."
+)
 PORT = click.IntRange(1, 65535)
+
+
+def format_option(*forms: str, flags: Iterable[str] = ("--format",)) -> Callable[[F], F]:
+    """The choice of a report's format: text, or one of these."""
+    choice = click.Choice(["text", *forms])
+    return click.option(*flags, "form", type=choice, default="text", show_default=True, help="The report's format.")
 
 
 def rule_options(command: F) -> F:

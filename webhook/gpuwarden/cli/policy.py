@@ -54,7 +54,7 @@ def validate(
         click.echo(f"warning: {warning}", err=True)
     today, lapsed = datetime.now(UTC).date(), 0
     for exemption in found.exemptions:
-        lapsed += exemption.spec.expires is not None and exemption.spec.expires < today
+        lapsed += exemption.has_lapsed(today)
         if note := expiry_note(exemption, today):
             click.echo(printable(f"{exemption.source}: note: exemption {note}"))
     if strict and (found.warnings or lapsed):

@@ -7,7 +7,13 @@ import click
 from msgspec.structs import replace
 
 from gpuwarden.cli.inputs import read_project
-from gpuwarden.cli.options import kubeconfig_options, namespace_labels_option, project_options, rule_options
+from gpuwarden.cli.options import (
+    format_option,
+    kubeconfig_options,
+    namespace_labels_option,
+    project_options,
+    rule_options,
+)
 from gpuwarden.cli.terminal import progress_bar, wants_colour, with_progress
 from gpuwarden.cluster.facts.snapshot import ClusterSnapshot
 from gpuwarden.engine.policy_diff import Comparison
@@ -42,14 +48,7 @@ _SIDE = f"a file or a folder; {os.devnull} for the defaults. Repeatable."
     help="On a cluster: a namespace to leave out, besides the system's. Repeatable.",
 )
 @kubeconfig_options
-@click.option(
-    "--format",
-    "form",
-    type=click.Choice(["text", "json", "markdown"]),
-    default="text",
-    show_default=True,
-    help="The report's format.",
-)
+@format_option("json", "markdown")
 def diff(
     paths: tuple[str, ...],
     old: tuple[str, ...],

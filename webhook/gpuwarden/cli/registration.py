@@ -2,7 +2,7 @@ import re
 
 import click
 
-from gpuwarden.cli.options import read_minor, rule_options
+from gpuwarden.cli.options import exclude_namespace_option, read_minor, rule_options
 from gpuwarden.documents.problems import UserError
 from gpuwarden.documents.source import Source
 from gpuwarden.documents.writer import dump_yaml
@@ -14,8 +14,8 @@ from gpuwarden.policy.loading import load_policy_and_cluster
 @click.option("--url", required=True, help="Where the API server reaches the webhook: https://HOST:PORT.")
 @click.option("--ca-file", required=True, type=click.Path(dir_okay=False), help="The CA that signed its certificate.")
 @rule_options
-@click.option("--name", default="gpuwarden", show_default=True, help="The name of both configurations.")
-@click.option("--exclude-namespace", multiple=True, help="A namespace to leave out, besides the system's. Repeatable.")
+@click.option("--name", default=NAME, show_default=True, help="The name of both configurations.")
+@exclude_namespace_option
 @click.option(
     "--kube-version", "minor", default="1.34", callback=read_minor, show_default=True, help="The cluster's version."
 )
@@ -32,7 +32,7 @@ def registration(
     nodes: str | None,
     cluster_paths: tuple[str, ...],
     name: str,
-    exclude_namespace: tuple[str, ...],
+    excluded: tuple[str, ...],
     minor: int,
     fail_open: bool,
     close_side_doors: bool,
@@ -54,6 +54,6 @@ def registration(
     has_conditions = minor >= FIRST_MINOR_WITH_CONDITIONS
     if not has_conditions:
         click.echo(f"note: Kubernetes 1.{minor} cannot pick out GPU pods, so every entry fails open", err=True)
-    wanted = Registration(url, bundle, name, (NAME, *exclude_namespace), has_conditions, fail_open, close_side_doors)
+    wanted = Registration(url, bundle, name, (NAME, *excluded), has_conditions, fail_open, close_side_doors)
     policy, _ = load_policy_and_cluster(policies, nodes, cluster_paths)
     click.echo(dump_yaml(wanted.configurations(policy)), nl=False)

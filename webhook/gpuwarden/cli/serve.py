@@ -7,6 +7,7 @@ import click
 
 from gpuwarden.cli.options import PORT, kubeconfig_options, rule_options
 from gpuwarden.documents.problems import UserError
+from gpuwarden.kube.well_known import NAME
 from gpuwarden.policy.files import Enforcement
 from gpuwarden.regex import regex
 from gpuwarden.replica.state import StateFolder
@@ -51,7 +52,7 @@ _OBJECT_NAME = regex(r"[a-z0-9-]+/[a-z0-9.-]+")
 @click.option("--cert-host", multiple=True, help="A name that its certificate must have. Repeatable.")
 @click.option(
     "--registration",
-    default="gpuwarden",
+    default=NAME,
     show_default=True,
     help="The webhook configurations whose caBundle to keep in step.",
 )

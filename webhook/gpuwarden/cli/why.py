@@ -6,7 +6,7 @@ import click
 
 from gpuwarden.audit.explain_workloads import explain_workloads, fetch, read_targets, require_namespace
 from gpuwarden.audit.installed_policy import choose_policy
-from gpuwarden.cli.options import kubeconfig_options, rule_options
+from gpuwarden.cli.options import format_option, kubeconfig_options, rule_options
 from gpuwarden.cli.terminal import progress_bar, wants_colour
 from gpuwarden.client.api import Api
 from gpuwarden.client.listing import Lister
@@ -18,15 +18,7 @@ from gpuwarden.wording import counted, listing, printable, quote
 @click.argument("words", nargs=-1, metavar="[KIND/NAME]...")
 @click.option("-n", "--namespace", help="The workload's namespace. Default: that of kubectl's context.")
 @click.option("-A", "--all-namespaces", is_flag=True, help="Every stuck GPU workload in the cluster.")
-@click.option(
-    "-o",
-    "--format",
-    "form",
-    type=click.Choice(["text", "json"]),
-    default="text",
-    show_default=True,
-    help="The report's format.",
-)
+@format_option("json", flags=("-o", "--format"))
 @rule_options
 @kubeconfig_options
 def why(

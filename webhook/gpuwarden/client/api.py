@@ -19,7 +19,7 @@ CONFLICT = 409
 PAGE_SIZE = 500
 _WATCH_GRACE_SECONDS = 6
 _OWN_NAMESPACE = "/var/run/secrets/kubernetes.io/serviceaccount/namespace"
-# Each watched kind holds one. The client's default follows the number of cores, and it logs a warning for any beyond.
+# Each watch holds a connection. The client's own limit follows the number of cores, and it warns of each extra one.
 _MOST_CONNECTIONS = 64
 
 
@@ -100,7 +100,7 @@ class Api:
                 return
 
     def watch(self, path: str, version: str, seconds: int, **selectors: str) -> Iterator[JsonMap]:
-        """Events until the server ends the watch, which it does after `seconds`; silence beyond that fails."""
+        """Yields events until the server ends the watch, after `seconds`. Raises ApiError if it stays silent longer."""
         query = {"watch": "true", "resourceVersion": version, "allowWatchBookmarks": "true", "timeoutSeconds": seconds}
         response = self._open("GET", path, None, query | selectors, timeout=seconds + _WATCH_GRACE_SECONDS, stream=True)
         try:

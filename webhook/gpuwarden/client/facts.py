@@ -9,7 +9,7 @@ from gpuwarden.client.api import FORBIDDEN, Api, ApiError
 from gpuwarden.client.listing import Lister, Resource
 from gpuwarden.cluster.facts.kind import FactKind
 from gpuwarden.cluster.facts.snapshot import Facts, key_of
-from gpuwarden.cluster.facts.table import FACT_KINDS, NAMESPACES, REQUIRED_KINDS, WATCHED_KINDS
+from gpuwarden.cluster.facts.table import FACT_KINDS, NAMESPACES, NODES, REQUIRED_KINDS, WATCHED_KINDS
 from gpuwarden.json_values import JsonMap, as_list, as_map
 
 
@@ -40,6 +40,10 @@ def fact_pages(api: Api, kind: FactKind[Any], path: str, api_version: str) -> It
 def list_objects(api: Api, kind: FactKind[Any], resource: Resource) -> Iterator[JsonMap]:
     for page in fact_pages(api, kind, resource.path(), resource.api_version):
         yield from page["items"]
+
+
+def list_nodes(api: Api) -> Iterator[JsonMap]:
+    return list_objects(api, NODES, Resource("v1", NODES.kind, NODES.plural))
 
 
 def snapshot_lists(api: Api, note: Callable[[str], None]) -> Iterator[JsonMap]:

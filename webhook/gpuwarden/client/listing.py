@@ -78,7 +78,7 @@ class Lister:
         self._served: dict[str, dict[str, JsonMap]] = {}
         self.namespaces: list[str] = []
         self.problems: list[Problem] = []
-        self.failures: list[Problem] = []  # those of the problems that are no matter of rights
+        self.failures: list[Problem] = []  # the problems other than a lack of rights
         # Optional kinds that we may not list. They are worth saying, but are no failure.
         self.notes: list[str] = []
         self.unreadable: list[str] = []  # every resource that we asked for and may not list, for a short account
@@ -120,22 +120,16 @@ class Lister:
                     scopes += self.namespaces  # a user who may not list across the cluster may have Roles
                 else:
                     refused.append(scope)
-        if refused:
-            self.unreadable.append(resource.plural)
-        if refused and optional:
-            where = f" in the namespaces {listing(refused, 50)}" if refused[0] else ""
-            self.notes.append(
-                f"not allowed to list {resource.kind} ({resource.api_version}){where}, so no rule takes it into account"
-            )
-        elif refused:
-            where = (
-                f" in the namespaces {listing(refused, 50)}"
-                if refused[0]
-                else "; pass -n for a namespace" * resource.namespaced
-            )
-            self.problems.append(
-                Problem(resource.plural, None, f"not allowed to list {resource.kind} ({resource.api_version}){where}")
-            )
+        if not refused:
+            return
+        self.unreadable.append(resource.plural)
+        where = f" in the namespaces {listing(refused, 50)}" if refused[0] else ""
+        refusal = f"not allowed to list {resource.kind} ({resource.api_version}){where}"
+        if optional:
+            self.notes.append(f"{refusal}, so no rule takes it into account")
+        else:
+            advice = "; pass -n for a namespace" if resource.namespaced and not where else ""
+            self.problems.append(Problem(resource.plural, None, refusal + advice))
 
     def fail(self, what: str, error: ApiError) -> None:
         problem = Problem(what, None, f"cannot be read: {error}")
@@ -171,7 +165,7 @@ class Lister:
 
     @lazy
     def _is_tenant(self) -> bool:
-        """Whether our rights are by namespace. Otherwise, asking in each of thousands would only be refused again."""
+        """Whether we may not list pods across the cluster. Only then is it worth trying each namespace in turn."""
         try:
             self.api.get("/api/v1/pods", limit=1)
         except ApiError as error:

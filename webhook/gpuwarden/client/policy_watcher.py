@@ -53,11 +53,11 @@ class PolicyWatcher(Watcher):
             self._good = version
         back_within(STUCK_SECONDS)
 
-    def _on_watch_end(self) -> None:
-        self.version = ""
+    def _on_watch_end(self, version: str) -> str:
+        return ""
 
     def _on_interruption(self, reason: Interruption) -> None:
-        self._good = None  # the mounted folder may bring the workers a newer one meanwhile
+        self._good = None  # forgotten, as the workers may get a newer good one from the mounted folder meanwhile
         newest = self._seen.newest if self._seen else None
         self._seen = PolicyWatchState(newest, watch="forbidden" if reason == "forbidden" else "failing")
         self._save()

@@ -61,9 +61,10 @@ class Reflector(Watcher):
             items[key] = item
         self._changed.set()
 
-    def _on_watch_end(self) -> None:
+    def _on_watch_end(self, version: str) -> str:
         self._contact = time.time()
         self._save(changed=self._changed.is_set())
+        return version
 
     def _on_interruption(self, reason: Interruption) -> None:
         if reason == "failing":  # the workers see that from the time of the last contact
@@ -79,7 +80,7 @@ class Reflector(Watcher):
         self._write_facts(changed=changed or self.unsaved)
         if contact is not None:
             self._state.set_last_contact(self._name, contact)
-        if contact is not None or unavailable is not None:  # else what an earlier helper wrote stands
+        if contact is not None or unavailable is not None:  # until we know either, keep the last helper's marker
             self._state.set_unavailable(self._name, unavailable)
 
     def _write_facts(self, *, changed: bool) -> None:

@@ -13,7 +13,7 @@ from gpuwarden.replica.state import StateWriter
 from gpuwarden.replica.vitals import back_within
 from gpuwarden.report.log import log, log_crash
 
-# Longer than any one call to the API server may take, with the pause after it.
+# A thread that is silent this long counts as stuck. It is longer than any call to the API server and its pause.
 STUCK_SECONDS = 120
 _REPAIR_SECONDS = 0.5
 
@@ -24,9 +24,9 @@ Ending = Literal["working", "unavailable", "failing", "crashed"]
 class Watcher(StateWriter):
     """One thread lists and watches. Another keeps the state folder in line with what has been seen."""
 
-    # By how a watch ended, the shortest and the longest pause before the next. Between the two, it doubles each time.
+    # For each way that a watch can end, the least and the most seconds to wait. The wait doubles within that range.
     _PAUSES: ClassVar[Mapping[Ending, tuple[float, float]]]
-    _LOGS_EACH_FAILURE: ClassVar[bool]  # or only the first of a run with one status
+    _LOGS_EACH_FAILURE: ClassVar[bool]  # if not, failures in a row with the same status are logged once
 
     def __init__(self, api: Api, name: str, **selectors: str) -> None:
         super().__init__(name)
@@ -50,8 +50,8 @@ class Watcher(StateWriter):
         """Takes in the object of one watch event."""
 
     @abstractmethod
-    def _on_watch_end(self) -> None:
-        """Called when the API server has ended a watch as it should."""
+    def _on_watch_end(self, version: str) -> str:
+        """Called when a watch has ended well. Returns the version to go on from, or "" to list again."""
 
     @abstractmethod
     def _on_interruption(self, reason: Interruption) -> None:
@@ -74,8 +74,8 @@ class Watcher(StateWriter):
                 self._on_interruption("not-installed")
                 self._log_once("not-installed", "watch-skipped", "info", message="the kind is not installed")
                 return False
-            self.version = self._watch(self._path, version or self._list(self._path))
-            self._on_watch_end()
+            reached = self._watch(self._path, version or self._list(self._path))
+            self.version = self._on_watch_end(reached)
         except ApiError as error:
             if error.status == NOT_FOUND and version:  # its definition has gone, or no longer serves this version
                 return self.follow_once()
@@ -88,7 +88,7 @@ class Watcher(StateWriter):
         return True
 
     def _watch(self, path: str, version: str) -> str:
-        """Takes in events until the server ends the watch, and returns the resource version of the last."""
+        """Takes in events until the server ends the watch, and returns the resource version that it reached."""
         for event in self._api.watch(path, version, self.watch_seconds, **self._selectors):
             version = event["object"]["metadata"]["resourceVersion"]
             if event["type"] != "BOOKMARK":

@@ -58,7 +58,7 @@ class Candidates:
         )
 
     def blockers(self, node: NodeInfo, may_leave: Callable[[PodInfo], bool]) -> list[PodInfo] | None:
-        """Few pods whose end would make room on the node, none of them needless. None if there are no such pods."""
+        """A minimal set of pods that would make room on the node by ending, or None if there is no such set."""
         missing = node.lacks(self.amounts)
 
         def use(pod: PodInfo) -> tuple[bool, float, float]:
@@ -74,7 +74,7 @@ class Candidates:
         return leaving
 
     def _find_rivals(self) -> dict[NodeInfo, list[PodInfo]]:
-        """The pods that keep it off each node, by a host port or by its own anti-affinity."""
+        """For each node, the pods that keep the waiting pod off it: by a host port, or by its anti-affinity."""
         ports = host_ports(self.pod)
         rivals = {
             node: [each for each in node.pods if ports_clash(ports, each.host_ports)] if ports else []
@@ -108,10 +108,10 @@ def candidates_of(pod: GpuPod, cluster: ClusterReader) -> Candidates | None:
         return None
     if (volumes := volume.placements(pod, cluster)) is None or (node_infos := cluster.node_infos()) is None:
         return None
-    if (namespace_of(pod.object), pod.object["metadata"]["name"]) in node_infos.bound:  # since it was read
+    if (namespace_of(pod.object), pod.object["metadata"]["name"]) in node_infos.bound:  # scheduled by now
         return None
     namespace = namespace_of(pod.object) if dig(pod.spec, REQUIRED_ANTI_AFFINITY) else ""
-    # Claims count only by where they can be reached, or no two pods of a StatefulSet would be alike.
+    # The key holds where its volumes are, and not their claims' names, which differ for each pod of a StatefulSet.
     shape = scheduling_key({"spec": {**pod.spec, "volumes": None}})
     key, found = (shape, namespace, *volumes), _searches(cluster)
     if key not in found:

@@ -67,7 +67,7 @@ class Case(Struct, dict=True):
 
     @lazy
     def waiting(self) -> list[GpuPod]:
-        """Of the pods with no node, gated or not, one for each group that the scheduler treats alike."""
+        """One sample from each group of unscheduled pods that the scheduler treats alike. Gated pods count too."""
         alike: dict[bytes, JsonMap] = {}
         for pod in self.unbound_pods:
             alike.setdefault(scheduling_key(pod), pod)
@@ -110,7 +110,7 @@ class _Kept(Struct, frozen=True):
     name: str
     lineage: tuple[str, ...]  # its uid, and those of its owners
     encoded: bytes = b""
-    state: str = ""  # of a pod that needs no explaining, and so is not kept
+    state: str = ""  # set in place of `encoded` for a healthy pod; see `untroubled_state`
 
 
 class _Family(Struct):

@@ -33,7 +33,7 @@ def has_finished(obj: JsonMap) -> bool:
 
 
 def final_failure(obj: JsonMap) -> JsonMap:
-    """The condition by which a Job, or an operator's like of one, has failed for good. Empty if it has not."""
+    """The condition which says that a job, of any kind, has failed for good. Empty if it has not."""
     conditions = (condition_of(obj, of_type) for of_type in ("Failed", "FailureTarget"))
     return next((each for each in conditions if each.get("status") == "True"), {})
 
@@ -44,9 +44,9 @@ def is_built_in(obj: JsonMap) -> bool:
 
 
 def suspended_at(obj: JsonMap, kinds: KnownKinds) -> KeyPath | None:
-    """The field that now tells its controller to make no pods. If its row names none, those of other kinds count."""
-    own = kinds.row_of(obj).suspend_path
-    return next((path for path in ((own,) if own else _USUAL_SUSPEND_PATHS) if dig(obj, path) is True), None)
+    """The field that now tells its controller to make no pods. It tries its row's, then those of other kinds."""
+    paths = (kinds.row_of(obj).suspend_path, *_USUAL_SUSPEND_PATHS)
+    return next((path for path in paths if path and dig(obj, path) is True), None)
 
 
 def is_over(obj: JsonMap, kinds: KnownKinds) -> bool:
@@ -56,8 +56,8 @@ def is_over(obj: JsonMap, kinds: KnownKinds) -> bool:
 
 
 def lacks_pods(obj: JsonMap, policy: Policy, *, has_pods: bool) -> bool:
-    """Whether it has fewer pods than it wants. Of a custom resource we know only `has_pods`: that it has any at all."""
-    if is_over(obj, policy.workloads):
+    """Whether it has fewer pods than it wants. A custom resource has no such count, so only having none shows it."""
+    if is_over(obj, policy.workloads) or policy.workloads.row_of(obj).periodic:
         return False
     if not is_built_in(obj):
         workload = Workload(obj, pod_locations(obj, policy.workloads), policy.workloads)

@@ -62,12 +62,12 @@ class Refusal(Struct, frozen=True):
 
 
 class Attempt(Struct, frozen=True):
-    """A controller that lacks pods, or the ReplicaSet or Job that would make them."""
+    """A controller's attempt to create what it lacks: pods, a ReplicaSet or a Job."""
 
     part: JsonMap
     missing: int
     creates: str = "pods"
-    error: str = ""  # empty where no word of it can be read
+    error: str = ""  # the API server's error; empty if no Event or condition gives it
     when: datetime | None = None
 
     @property
@@ -95,12 +95,12 @@ def attempts(case: Case, cluster: ClusterReader) -> Iterator[Attempt]:
         if is_over(part, case.kinds) or suspended_at(part, case.kinds):
             continue
         delegates = part["metadata"]["uid"] in owners
-        if not is_built_in(part):
+        if case.kinds.row_of(part).periodic:
+            attempt = _of_cron_job(part, case, cluster)
+        elif not is_built_in(part):
             attempt = None if delegates else _of_operator(part, case, cluster)
         elif keeps_creation_failure(part):
             attempt = _by_condition(part, cluster, delegates=delegates)
-        elif case.kinds.row_of(part).periodic:
-            attempt = _of_cron_job(part, case, cluster)
         else:
             attempt = _by_events(part, case, cluster)
         if attempt:

@@ -59,7 +59,7 @@ def _of_pod(pod: GpuPod, cluster: ClusterReader) -> Reason | None:
 
 
 def _claimed(pod: GpuPod, cluster: ClusterReader) -> Counter[str] | None:
-    """The devices that the pod's claims ask for, by class. None unless each waits, and asks only for a number."""
+    """The devices that the pod's claims ask for, by class. None if one is allocated, or is not a plain count."""
     wanted: Counter[str] = Counter()
     for kind, name in {(each.kind, each.target) for each in current_references(pod)}:
         claim = (by_name(cluster, DRA_GROUP, kind, namespace_of(pod.object)) or {}).get(name)

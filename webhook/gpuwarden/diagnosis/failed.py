@@ -114,7 +114,7 @@ def _of_alike(alike: list[PodFailure], owners: _Owners, case: Case) -> Iterator[
 
 
 def _without_pods(part: JsonMap, case: Case) -> Iterator[Reason]:
-    """Explains a failed Job by its condition. It deletes its running pods, and with them what the kubelet said."""
+    """Explains a failed Job from its condition alone, for when it has deleted its pods and their statuses."""
     condition = final_failure(part)
     message = ": ".join(filter(None, (_failure_in_words(part), clip(as_text(condition.get("message")), 300))))
     anew = f"then create the {part['kind']} again"
@@ -209,7 +209,7 @@ def _plain_remedy(failure: PodFailure) -> str:
         return "check the image's name and tag, and the pod's imagePullSecrets and imagePullPolicy"
     if failure.failure is Failure.OUT_OF_MEMORY:
         return "raise its memory request and limit (this is the node's memory, not the GPU's), or use less"
-    if failure.failure in (Failure.CRASHED, Failure.KILLED):
+    if failure.failure in _OWN_EXIT:
         return f"read {_logs_command(failure)}"
     if failure.failure is Failure.NOT_STARTED:
         return f"mend what the kubelet names; {events}"

@@ -10,6 +10,7 @@ from gpuwarden.diagnosis.queue import place_in_kueue, suspended_part
 from gpuwarden.diagnosis.reason import Reason
 from gpuwarden.json_values import JsonMap, dig, dotted
 from gpuwarden.kube.objects import name_of
+from gpuwarden.kube.rollout import REVISION
 from gpuwarden.kube.schedulers import scheduling_gates
 from gpuwarden.wording import counted, quote
 
@@ -22,10 +23,10 @@ def reasons(case: Case, cluster: ClusterReader) -> Iterator[Reason]:
         return
     for part in case.parts:
         name, kind = name_of(part), case.kinds.row_of(part)
-        if kind.rolling_update and dig(part, ("spec", "paused")) and part in case.unfilled:
+        if kind.built_in and kind.rolling_update and dig(part, ("spec", "paused")) and part in case.unfilled:
             remedy = f"run `kubectl rollout resume deployment/{name} -n {case.namespace}`"
             # Once it has a ReplicaSet, that makes pods whether or not it is paused.
-            if not dig(part, ("metadata", "annotations", "deployment.kubernetes.io/revision")):
+            if not dig(part, REVISION):
                 yield Reason("gated", f"Deployment {quote(name)} is paused, so it makes no ReplicaSet", remedy)
         # In a sweep, a CronJob that someone has turned off is not stuck.
         elif kind.periodic and case.named and suspended_at(part, case.kinds):

@@ -8,7 +8,7 @@ from gpuwarden.diagnosis.reason import Reason
 from gpuwarden.rules import NEVER_RUNS, RULE_OF_CEILING
 from gpuwarden.rules.registry import Ceiling
 
-# A queue that never admits is the `queue` reason's to tell.
+# The reason `queue` reports a queue that can never admit it.
 _OF_PODS = NEVER_RUNS - {RULE_OF_CEILING[Ceiling.QUEUE]}
 
 
@@ -17,7 +17,7 @@ def reasons(case: Case, cluster: ClusterReader) -> Iterator[Reason]:
         return
     findings = [each for pod in case.waiting for each in case.findings(pod.object) if each.rule in _OF_PODS]
     if whole := case.top:
-        # Pods that exist speak for themselves: admission may have changed them.
+        # The template is judged only while it has no pods, since admission may have changed those.
         wanted = {RULE_OF_CEILING[Ceiling.NODES]} | (set() if case.waiting or case.untroubled else _OF_PODS)
         findings += [each for each in case.findings(whole) if each.rule in wanted]
     for finding in findings:

@@ -13,7 +13,15 @@ from gpuwarden.cluster.inventory.pool import Pool
 from gpuwarden.json_values import JsonMap, as_list, as_text, dig
 from gpuwarden.kube.locations import pod_locations
 from gpuwarden.kube.node_filters import HostPort, fits_when_empty, host_ports, selects
-from gpuwarden.kube.objects import ObjectReference, controller_of, name_of, namespace_of, read_time, show_age
+from gpuwarden.kube.objects import (
+    ObjectReference,
+    controller_of,
+    name_of,
+    namespace_of,
+    read_time,
+    reference_to_owner,
+    show_age,
+)
 from gpuwarden.kube.quantity import Amount, parse_quantity, show_amount
 from gpuwarden.kube.schedulers import scheduling_gates
 from gpuwarden.kube.selectors import NODE_NAME, NodeSelectorTerm
@@ -32,15 +40,15 @@ class PodInfo(Struct, frozen=True):
     namespace: str
     name: str
     workload: ObjectReference
-    controller_uid: str
-    node: str  # empty until it is bound
-    amounts: dict[str, Amount]  # what the scheduler reserves for it
-    devices: dict[str, float]  # accelerators by resource or DeviceClass, where a share is a part of one
-    since: datetime | None
-    priority: int
-    terminating: bool
-    labels: JsonMap
-    host_ports: frozenset[HostPort]
+    controller_uid: str = ""
+    node: str = ""  # empty until it is bound
+    amounts: dict[str, Amount] = {}  # what the scheduler reserves for it
+    devices: dict[str, float] = {}  # accelerators by resource or DeviceClass, where a share is a part of one
+    since: datetime | None = None
+    priority: int = 0
+    terminating: bool = False
+    labels: JsonMap = {}
+    host_ports: frozenset[HostPort] = frozenset()
     seeks: Sequence[NodeSelectorTerm] = ()  # its node must meet one of these. Empty if it is bound or gated.
 
     def __str__(self) -> str:
@@ -165,7 +173,7 @@ def _workload_of(pod: JsonMap) -> ObjectReference:
     suffix = "-" + as_text(dig(pod, ("metadata", "labels", "pod-template-hash")))
     if owner["kind"] == "ReplicaSet" and owner["name"].endswith(suffix):
         return ObjectReference("apps/v1", "Deployment", namespace, owner["name"].removesuffix(suffix))
-    return ObjectReference(owner["apiVersion"], owner["kind"], namespace, owner["name"])
+    return reference_to_owner(owner, namespace)
 
 
 def _read_node_info(obj: JsonMap, pools: Mapping[str, Pool]) -> NodeInfo:

@@ -22,14 +22,13 @@ from gpuwarden.diagnosis.cluster_reader import (
     once_per_cluster,
     owned_by,
 )
-from gpuwarden.diagnosis.controllers import is_over, suspended_at
+from gpuwarden.diagnosis.controllers import is_built_in, is_over, suspended_at
 from gpuwarden.diagnosis.node_info import PodInfo, who_holds
 from gpuwarden.diagnosis.reason import Reason
 from gpuwarden.json_values import JsonMap, as_list, as_map, as_text, dig
 from gpuwarden.kube.kinds import WorkloadKind
 from gpuwarden.kube.locations import pod_locations
 from gpuwarden.kube.objects import (
-    ObjectReference,
     condition_of,
     is_pod,
     name_of,
@@ -37,6 +36,7 @@ from gpuwarden.kube.objects import (
     owners_of,
     read_time,
     reference_to,
+    reference_to_owner,
 )
 from gpuwarden.kube.quantity import Amount, amounts_in, quantity_or_none, show_amount
 from gpuwarden.kube.schedulers import VOLCANO_SCHEDULER, scheduler_of
@@ -66,12 +66,12 @@ def reasons(case: Case, cluster: ClusterReader) -> Iterator[Reason]:
         return
     whole = case.top or next(iter(case.parts or case.pods))
     hopeless = [each for each in case.findings(whole) if each.rule == _RULE]
-    # Waiting is then no remedy.
+    # If the queue can never admit it, say that, and not that it waits.
     yield from [Reason("queue", each.problem, each.remedy, _RULE) for each in hopeless] or [waits]
 
 
 def suspended_part(case: Case) -> JsonMap | None:
-    """The topmost suspended job, which passes that on to what it owns. A schedule's suspension is only a pause."""
+    """The topmost part that is suspended and has not ended. CronJobs and their like are left to `gated`."""
     jobs = (part for part in case.parts if not case.kinds.row_of(part).periodic)
     return next((part for part in jobs if suspended_at(part, case.kinds) and not is_over(part, case.kinds)), None)
 
@@ -101,8 +101,8 @@ def _kueue_reason(case: Case, cluster: ClusterReader) -> Reason | None:
         remedy = f"give it the label {QUEUE_LABEL}, with the name of a LocalQueue"
         return Reason("queue", f"{opening} until Kueue admits it, but names no queue", remedy)
     opening += f" in Kueue's queue {quote(place.queue)}"
-    if not_for_room := _not_for_room(place.workload):
-        return Reason("queue", f"{opening}; {not_for_room[0]}", not_for_room[1])
+    if other_cause := _other_than_quota(place.workload):
+        return Reason("queue", f"{opening}; {other_cause[0]}", other_cause[1])
     said = _kueue_says(place.workload)
     local = (by_name(cluster, KUEUE_GROUP, "LocalQueue", case.namespace) or {}).get(place.queue)
     figures = list(_kueue_figures(local, said, case, cluster)) if local else []
@@ -124,8 +124,8 @@ def _kueue_says(workload: JsonMap) -> str:
     return clip("; ".join(filter(None, messages)), _LONGEST_WORDS)
 
 
-def _not_for_room(workload: JsonMap) -> tuple[str, str] | None:
-    """The problem and its remedy, where more quota would not help."""
+def _other_than_quota(workload: JsonMap) -> tuple[str, str] | None:
+    """The problem and its remedy, if Kueue holds a Workload back for a cause other than quota."""
     name = quote(name_of(workload))
     if dig(workload, ("spec", "active")) is False:
         said = _kueue_says(workload)
@@ -213,7 +213,7 @@ def _volcano_reason(case: Case, cluster: ClusterReader) -> Reason | None:
         pod for pod in case.unbound_pods if volcano.pod_group_of(pod) or scheduler_of(pod["spec"]) == VOLCANO_SCHEDULER
     ]
     # Operators make no pods while the PodGroup is Pending.
-    jobs = [part for part in case.unfilled if not (case.kinds.row_of(part).built_in or suspended_at(part, case.kinds))]
+    jobs = [part for part in case.unfilled if not (is_built_in(part) or suspended_at(part, case.kinds))]
     if not (pods or jobs):
         return None
     groups = by_name(cluster, VOLCANO_GROUP, "PodGroup", case.namespace) or {}
@@ -293,20 +293,6 @@ def _devices_asked(case: Case, cluster: ClusterReader) -> list[str]:
 
 def _as_pod_info(obj: JsonMap, held: dict[str, Amount], since: datetime | None) -> PodInfo:
     """A Workload or a PodGroup, under the name of the job that it stands for."""
-    namespace, owners, workload = namespace_of(obj), owners_of(obj), reference_to(obj)
-    if len(owners) == 1:
-        workload = ObjectReference(owners[0]["apiVersion"], owners[0]["kind"], namespace, owners[0]["name"])
-    return PodInfo(
-        namespace,
-        name_of(obj),
-        workload,
-        controller_uid="",
-        node="",
-        amounts=held,
-        devices={},
-        since=since,
-        priority=0,
-        terminating=False,
-        labels={},
-        host_ports=frozenset(),
-    )
+    namespace, owners = namespace_of(obj), owners_of(obj)
+    workload = reference_to_owner(owners[0], namespace) if len(owners) == 1 else reference_to(obj)
+    return PodInfo(namespace, name_of(obj), workload, amounts=held, since=since)

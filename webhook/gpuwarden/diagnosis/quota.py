@@ -132,14 +132,14 @@ def _lacking(attempt: Attempt, each: Amount, sets: Sequence[tuple[int, Amount]])
 
 def _users(shortage: _Shortage, case: Case, cluster: ClusterReader) -> list[PodInfo]:
     users = _charged(cluster, case.namespace, read_quota(shortage.quota).scopes, shortage.key)
-    # A quota that we may not read may have scopes. Only the sum can show that all these pods count.
+    # An unreadable quota may have scopes, so name these pods only if they add up to what the refusal says is used.
     return users if shortage.is_current or _held(users, shortage.resource) == shortage.used else []
 
 
 @once_per_cluster
 def _charged(cluster: ClusterReader, namespace: str, scopes: tuple[QuotaScope, ...], key: str) -> list[PodInfo]:
     resource, users = charged_resource(key)[1], cluster.pods(namespace)
-    if scopes or key.startswith("limits."):  # a PodInfo has kept too little to tell
+    if scopes or key.startswith("limits."):  # a PodInfo has neither scopes nor limits, so read the pods
         quota = Quota({}, scopes, names_namespace=True)
         pods = (DefaultedPod(gpu_pod(pod, cluster.policy), {}) for pod in cluster.objects("", "Pod", namespace) or ())
         charges = {name_of(each.pod.object): pod_charges(each).get(key, 0) for each in pods if holds_for(quota, each)}

@@ -49,7 +49,7 @@ class Reason(Struct, frozen=True):
 class Explanation(Struct, frozen=True):
     subject: ObjectReference
     stuck: bool
-    state: str  # such as "2 pods are running, 1 is not scheduled"
+    state: str  # such as "1 pod not scheduled, 2 pods running"
     reasons: list[Reason]
     # What Kubernetes itself says of the pods that no reason explains.
     reported: list[str]

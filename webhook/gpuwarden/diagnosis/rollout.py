@@ -7,16 +7,16 @@ from gpuwarden.cluster.scheduling.quota import QuotaStatus, charged_resource, po
 from gpuwarden.diagnosis.candidates import Candidates, candidates_of
 from gpuwarden.diagnosis.case import Case
 from gpuwarden.diagnosis.cluster_reader import ClusterReader, pods_by_controller
+from gpuwarden.diagnosis.controllers import is_built_in
 from gpuwarden.diagnosis.node_info import PodInfo, gpu_pod
 from gpuwarden.diagnosis.reason import Reason
 from gpuwarden.json_values import JsonMap, as_text, dig
 from gpuwarden.kube.objects import condition_of, controller_of
 from gpuwarden.kube.quantity import show_amount
-from gpuwarden.kube.rollout import needs_a_spare_pod
+from gpuwarden.kube.rollout import REVISION, needs_a_spare_pod
 from gpuwarden.wording import counted, listing, quote
 from gpuwarden.workload.requests import DefaultedPod
 
-_REVISION = ("metadata", "annotations", "deployment.kubernetes.io/revision")
 _ONE_AT_A_TIME = "set maxSurge: 0 and maxUnavailable: 1 in strategy.rollingUpdate"
 _ALL_AT_ONCE = "set strategy to {type: Recreate}, which stops all the old pods first"
 
@@ -25,13 +25,13 @@ def reasons(case: Case, cluster: ClusterReader) -> Iterator[Reason]:
     if not (case.waiting or case.unfilled):
         return
     for deployment in case.family:
-        if cluster.policy.workloads.row_of(deployment).rolling_update:
+        if is_built_in(deployment) and case.kinds.row_of(deployment).rolling_update:
             yield from _of_deployment(deployment, case, cluster)
 
 
 def _of_deployment(deployment: JsonMap, case: Case, cluster: ClusterReader) -> Iterator[Reason]:
     sets = {_uid(each): each for each in case.family if controller_of(each).get("uid") == _uid(deployment)}
-    newest = next((each for each in sets.values() if dig(each, _REVISION) == dig(deployment, _REVISION)), None)
+    newest = next((each for each in sets.values() if dig(each, REVISION) == dig(deployment, REVISION)), None)
     if newest is None or len(sets) == 1:
         return
     by_set = pods_by_controller(cluster, case.namespace)
@@ -52,7 +52,7 @@ def _uid(obj: JsonMap) -> str:
 
 def _for_nodes(deployment: JsonMap, candidates: Candidates, old: list[PodInfo]) -> Iterator[Reason]:
     names = {str(each) for each in old}
-    # Each node has its own PodInfo of a pod, so they are matched by name.
+    # The nodes may hold other PodInfo objects for the same pods, so match by name.
     on_node = {node: [each for each in node.pods if str(each) in names] for node in candidates.in_service}
     leaving = [each for pods in on_node.values() for each in pods]
     if not any(pods and candidates.has_room(node, leaving) for node, pods in on_node.items()):

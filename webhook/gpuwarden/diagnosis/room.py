@@ -6,8 +6,6 @@ They are three outcomes of one count. Each says whose end would make room, and w
 from collections.abc import Iterator
 from itertools import islice
 
-from msgspec import Struct
-
 from gpuwarden.cluster.inventory.capacity import GroupSize, Placement, Shape, group_sizes, may_grow_unseen
 from gpuwarden.diagnosis.candidates import Candidates, candidates_of
 from gpuwarden.diagnosis.case import Case
@@ -44,17 +42,17 @@ class _Outage:
     """No node that suits one shape of pod is in service."""
 
     def __init__(self, candidates: Candidates, cluster: ClusterReader) -> None:
-        self._ahead = _prospects(candidates.pod, cluster)
+        self._can_grow, ahead = _prospects(candidates.pod, cluster)
         self._is_cordoned = bool(candidates.out_of_service)
         nodes = sorted(candidates.out_of_service, key=lambda node: (not candidates.has_room(node), node.name))
         self._evictions = _Evictions(candidates, nodes)
         self._message = (
             f"no node that is in service has the {listing(candidates.accelerators)} that it needs"
-            f"{_left_out(candidates)}; {self._ahead.text}"
+            f"{_left_out(candidates)}; {ahead}"
         )
 
     def reasons(self, case: Case) -> Iterator[Reason]:
-        if self._ahead.can_grow:
+        if self._can_grow:
             yield Reason("busy", self._message, "wait for a new node; if none comes, ask the platform team")
         elif self._is_cordoned:
             node, blockers = self._evictions.fewest(case)
@@ -105,7 +103,7 @@ class _Shortage:
 
     @lazy
     def _message(self) -> str:
-        ahead = _prospects(self._candidates.pod, self._cluster).text
+        _, ahead = _prospects(self._candidates.pod, self._cluster)
         facts = self._stranded() if self._cause == "stranded" else self._gpus_held()
         return f"{facts}{_left_out(self._candidates)}; {ahead}"
 
@@ -208,22 +206,16 @@ def _stays_away(pod: PodInfo) -> bool:
     return pod.terminating or not is_daemon_set(pod.workload.kind)
 
 
-class _Prospects(Struct, frozen=True):
-    """Whether a new node could come for a waiting pod."""
-
-    can_grow: bool
-    text: str
-
-
-def _prospects(pod: GpuPod, cluster: ClusterReader) -> _Prospects:
+def _prospects(pod: GpuPod, cluster: ClusterReader) -> tuple[bool, str]:
+    """Whether a new node could come for a waiting pod, and the same in words."""
     inventory = cluster.policy.inventory_in(cluster.facts)
     groups = group_sizes(Shape.of(Placement(pod, inventory)), inventory)
     growing = [group for group in groups if not group.reached]
     if told := (growing or groups)[:_POOLS_SHOWN]:
-        return _Prospects(bool(growing), ", and ".join(map(_in_words, told)))
+        return bool(growing), ", and ".join(map(_in_words, told))
     if may_grow_unseen(inventory):
-        return _Prospects(False, "the nodes are in a cloud, but whether their pool can grow is not known")
-    return _Prospects(False, "no pool is known that could grow")
+        return False, "the nodes are in a cloud, but whether their pool can grow is not known"
+    return False, "no pool is known that could grow"
 
 
 def _in_words(group: GroupSize) -> str:

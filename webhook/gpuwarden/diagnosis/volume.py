@@ -219,7 +219,7 @@ def _in_use(use: _ClaimUse, pod: JsonMap, cluster: ClusterReader) -> Reason | No
     workloads = {each.name: each.workload for each in cluster.pods(namespace)}
     remedy = "wait for that pod to end, or give each pod a claim of its own"
     own = workloads.get(name_of(pod))
-    row = own and cluster.policy.workloads.find(own.api_version.rpartition("/")[0], own.kind)
+    row = own and cluster.policy.workloads.find(own.group, own.kind)
     if row and row.rolling_update and own == workloads.get(user):
         remedy = "give the Deployment one replica and `strategy: {type: Recreate}`, or use another access mode"
     message = f"{use} is ReadWriteOncePod, and pod {quote(user)} uses it"
@@ -328,10 +328,10 @@ def _in_the_schedulers_words(pod: GpuPod, uses: Sequence[_ClaimUse], cluster: Cl
     unbound = [use for use in uses if claims is None or not _bound_volume(claims[use])]
     if unbound and _UNBOUND in said:
         yield Reason("volume", f"{_one_of(unbound)} is not bound; the scheduler says: {_UNBOUND}", look)
-    elif unbound and (_is_all_that(_NONE_TO_BIND, said, pod, cluster) or _is_all_that(_NO_SPACE, said, pod, cluster)):
+    elif unbound and (_blocks_all(_NONE_TO_BIND, said, pod, cluster) or _blocks_all(_NO_SPACE, said, pod, cluster)):
         message = f"{_one_of(unbound)} can get no volume on a node that could hold the pod; the scheduler says: {said}"
         yield Reason("volume", message, "have storage added on such a node, or use another StorageClass")
-    elif _bound_volumes(pod, cluster) is None and (nodes := _is_all_that(_OUT_OF_REACH, said, pod, cluster)):
+    elif _bound_volumes(pod, cluster) is None and (nodes := _blocks_all(_OUT_OF_REACH, said, pod, cluster)):
         bound = [use for use in uses if claims is None or use not in unbound]
         message = f"{_one_of(bound)} is bound out of reach of the {counted(nodes, 'node')} that could hold the pod"
         yield Reason("volume", f"{message}; the scheduler says: {said}", _MOVE_THE_DATA)
@@ -341,8 +341,8 @@ def _one_of(uses: Sequence[_ClaimUse]) -> str:
     return str(uses[0]) if len(uses) == 1 else f"one of the claims {listing(use.name for use in uses)}"
 
 
-def _is_all_that(complaint: re.Pattern[str], said: str, pod: GpuPod, cluster: ClusterReader) -> int:
-    """The number of nodes with this complaint, if no other could hold the pod; else 0.
+def _blocks_all(complaint: re.Pattern[str], said: str, pod: GpuPod, cluster: ClusterReader) -> int:
+    """How many nodes the scheduler gives this complaint for, if they are all that could hold the pod; else 0.
 
     A node that lacks GPUs may have none or may be busy, and the scheduler's words are the same for both.
     """

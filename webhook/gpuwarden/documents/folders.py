@@ -1,7 +1,8 @@
 """Finds the YAML and JSON files in a folder."""
 
 import os
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
+from pathlib import Path
 
 from gpuwarden.documents.problems import Problem
 
@@ -13,6 +14,20 @@ _SKIPPED_FOLDERS = {".git", ".hg", ".venv", ".tox", "node_modules", "__pycache__
 
 def is_document(name: str) -> bool:
     return name.lower().endswith(_EXTENSIONS)
+
+
+def stamps(paths: Iterable[str | Path]) -> list[object]:
+    """A value that changes whenever a file in the paths is added, changed or removed."""
+    found: list[object] = []
+    for path in map(str, paths):
+        for file in walk(path) if os.path.isdir(path) else [path]:  # noqa: PTH112
+            try:
+                # The kubelet updates a ConfigMap by swapping a link. stat() follows it, and sees a new inode.
+                status = Path(str(file)).stat()
+                found.append((file, status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns))
+            except OSError:  # loading reports it
+                found.append(file)
+    return found
 
 
 def walk(folder: str, is_excluded: Callable[[str, bool], bool] | None = None) -> Iterator[str | Problem]:

@@ -13,7 +13,7 @@ from gpuwarden import limits
 from gpuwarden.catalogue.families import BUILT_IN
 from gpuwarden.catalogue.mgpu import CARDS_LIST
 from gpuwarden.engine.verdict import Finding
-from gpuwarden.json_values import Json, JsonMap, as_list, as_map, as_text
+from gpuwarden.json_values import Json, JsonMap, as_list, as_map, as_text, dig
 from gpuwarden.kube.edits import Step
 from gpuwarden.kube.locations import PodLocation
 from gpuwarden.kube.objects import is_pod
@@ -75,8 +75,6 @@ def _check_shared_text(text: Json, what: str) -> None:
 class Tally:
     """Totals over all the pods of one object, so that many templates cannot multiply a limit."""
 
-    __slots__ = ("claims", "conditions", "containers", "resource_names", "resources", "terms", "tolerations")
-
     def __init__(self) -> None:
         self.claims = self.conditions = self.containers = self.resources = self.terms = self.tolerations = 0
         self.resource_names: set[str] = set()
@@ -108,10 +106,7 @@ class Tally:
     def _add_placement(self, spec: JsonMap) -> None:
         entries = [f"{key}{as_text(value)}" for key, value in as_map(spec.get("nodeSelector")).items()]
         _check_shared_text(max(entries, key=len, default=""), "a node selector's entry")
-        required = spec
-        for key in REQUIRED_AFFINITY:
-            required = as_map(required.get(key))
-        terms = as_list(required.get("nodeSelectorTerms"))
+        terms = as_list(dig(spec, (*REQUIRED_AFFINITY, "nodeSelectorTerms")))
         self.terms += len(terms)
         at_most(limits.MAX_AFFINITY_TERMS, self.terms, "node affinity terms")
         # A node must meet the selector along with a term, so the selector is tested once for each.
@@ -136,7 +131,7 @@ def check_patch(obj: JsonMap, steps: Sequence[Step]) -> None:
 
 
 def too_large(error: TooLargeError, obj: JsonMap, request: Request, policy: Policy, scopes: Sequence[Scope]) -> Finding:
-    """A refusal, unless judging the object could not have led to one. `scopes` are all that its pods may fall in."""
+    """The finding for an object that is too large: a refusal, unless no rule in `scopes` could have refused it."""
     problem = f"the object was not judged, since {error}"
     finding = Finding(SIZE_LIMIT, "deny", problem, "make it smaller, or split it", (), key=SIZE_LIMIT, about_pod=False)
     enforced = [scope for scope in scopes if scope.settings.enforcement == "enforce"]

@@ -125,7 +125,7 @@ def _changed_fixes(before: Verdict, after: Verdict) -> Iterator[Change]:
 
 
 def _new_warnings(before: Verdict, after: Verdict) -> Iterator[Change]:
-    """The warnings that are news. One that becomes a trial of a refusal is; one that was a refusal is not."""
+    """The warnings that the new policy adds or turns into a trial. A refusal that became a warning is left out."""
     denials, warnings = _by_key(before, "deny"), _by_key(before, "warn")
     for key, finding in _by_key(after, "warn").items():
         if key not in denials and (key not in warnings or finding.would not in (None, warnings[key].would)):

@@ -67,21 +67,6 @@ def evaluate(obj: JsonMap, request: Request, policy: Policy, cluster: ClusterSna
 class _Review:
     """One run of the rules over one version of an object."""
 
-    __slots__ = (
-        "builder",
-        "cluster",
-        "drafts",
-        "locations",
-        "namespace_labels",
-        "original",
-        "policy",
-        "readings",
-        "request",
-        "rules_asked",
-        "verdict",
-        "violations",
-    )
-
     def __init__(
         self,
         obj: JsonMap,
@@ -90,7 +75,7 @@ class _Review:
         cluster: ClusterSnapshot,
         rules_asked: set[str] | None = None,
     ) -> None:
-        """With `rules_asked`, any other pod rule runs only if it may fix the pod, and so change what these find."""
+        """`rules_asked` limits the pod rules to those ids, plus the rules that fix, which may change what they find."""
         self.rules_asked = rules_asked
         self.original = obj
         self.request = request
@@ -353,7 +338,7 @@ def _blame(
     violations: list[Violation], setting: Setting, check: CheckFunction, subject: object, context: RuleContext
 ) -> list[tuple[Violation, Setter]]:
     """Pairs each violation with its cause: the highest policy without whose options it would not be found."""
-    if not setting.setters or setting.mode == "warn":  # what is refused even so, no policy asked for
+    if not setting.setters or setting.mode == "warn":  # then only a fatal fault refuses, whatever the policy
         return [(each, _NOBODY) for each in violations]
     highest, *lower = reversed(setting.setters[-1 - _MOST_RETRIES :])
     causes = [highest] * len(violations)

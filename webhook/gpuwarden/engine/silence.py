@@ -18,7 +18,7 @@ def silence(findings: list[Finding], obj: JsonMap, locations: Sequence[PodLocati
 
     On the object, the annotation holds for all of it. On a template, for that template and the workload itself.
     """
-    if not findings or not any(map(_may_be_silenced, findings)):
+    if not any(map(_may_be_silenced, findings)):
         return findings
     everywhere = _rules_named(obj, ("metadata",))
     by_template: dict[KeyPath, set[str]] = {}

@@ -44,7 +44,7 @@ def _refuses_new_pods(finding: Finding) -> bool:
 
 
 def spare_old_violations(new: list[Finding], old: list[Finding]) -> list[Finding]:
-    """The new findings, where each old denial has turned one with its key and no greater excess into a warning."""
+    """Turn each new denial into a warning if the stored object had the same one, with at least the same excess."""
     unused: dict[str, list[Amount]] = {}
     for finding in sorted((each for each in old if each.action == "deny"), key=lambda each: each.excess):
         unused.setdefault(finding.key, []).append(finding.excess)

@@ -55,7 +55,7 @@ def answering_phases(api: Api, namespace: str = "default") -> dict[str, str]:
 
 
 def sampled(call: Callable[[], T]) -> list[T]:
-    """Makes the call several times at once. In turn, all would take one open connection, to one worker."""
+    """Makes the call several times at once. One after another, they would all reach the same worker."""
     with ThreadPoolExecutor(SAMPLES) as pool:
         return list(pool.map(lambda _: call(), range(SAMPLES)))
 

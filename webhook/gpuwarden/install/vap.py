@@ -94,7 +94,7 @@ class Export:
         for at, layer in enumerate(self._policy.layers):
             for exemption in layer.exemptions:
                 spec = exemption.spec
-                if not {rule.id, "*"} & set(spec.rules) or (spec.expires and spec.expires < self._today):
+                if not {rule.id, "*"} & set(spec.rules) or exemption.has_lapsed(self._today):
                     continue
                 if spec.expires:
                     self.notes.append(
@@ -179,7 +179,7 @@ def _literal(value: Any) -> str:
 
 
 def _last(default: Any, given: Sequence[tuple[str, Any]]) -> str:
-    """The value of the last policy that matches. A list, as a chain of conditions would nest too deep."""
+    """CEL for the value given by the last policy that matches. It filters a list, as `?:` would nest too deep."""
     if not given:
         return _literal(default)
     choices = [*(f"{match} ? [{_literal(value)}] : []" for match, value in reversed(given)), f"[{_literal(default)}]"]

@@ -55,7 +55,6 @@ class Image(Struct, frozen=True):
     repository: str
     tag: str
     digest: str
-    path: KeyPath
     raw: str
 
 
@@ -111,7 +110,7 @@ class Container:
     @lazy
     def image(self) -> Image | None:
         raw = as_text(self.raw.get("image"))
-        return _parse_image(raw, (*self.path, "image")) if raw.strip() else None
+        return _parse_image(raw) if raw.strip() else None
 
     def resource_path(self, section: str, name: str) -> KeyPath:
         return (*self.resources_path, section, name)
@@ -198,11 +197,11 @@ class _Expander:
         return variable.value
 
 
-def _parse_image(raw: str, path: KeyPath) -> Image:
+def _parse_image(raw: str) -> Image:
     name, _, digest = raw.strip().partition("@")
     registry, slash, rest = name.partition("/")
     is_host = "." in registry or ":" in registry or registry == "localhost" or registry != registry.lower()
     if not (slash and is_host):
         registry, rest = "", name
     repository, _, tag = rest.partition(":")
-    return Image(registry, repository, tag, digest, path, raw)
+    return Image(registry, repository, tag, digest, raw)

@@ -39,7 +39,8 @@ def deadline_of(pod: Pod) -> Deadline | None:
 def service_owner(obj: JsonMap, kinds: KnownKinds) -> JsonMap:
     """The reference to an owner that makes a Pod look like a service's. Empty if it has none, or is no Pod."""
     owners = owners_of(obj) if is_pod(obj) else ()
-    return next((owner or {"kind": ""} for owner in owners if kinds.row_of(owner).deadline is None), {})
+    rows = ((owner, kinds.row_of(owner)) for owner in owners)
+    return next((owner or {"kind": ""} for owner, row in rows if row.deadline is None and not row.wraps), {})
 
 
 def may_take_deadline(pod: Pod, kinds: KnownKinds) -> bool:

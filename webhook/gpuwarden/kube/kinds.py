@@ -14,7 +14,7 @@ from gpuwarden.json_values import JsonMap, KeyPath, as_text
 from gpuwarden.kube.path_patterns import steps_of, up_to_last_wildcard
 from gpuwarden.wording import quote, unknown
 
-ON_THE_POD = "pod"  # in place of a path: the pod's own labels, or its own deadline
+ON_THE_POD = "pod"  # in `deadline` or `queueLabels`: the field is in the pod template itself
 OWN_LABELS = "metadata.labels"
 _DOTTED = r"[^.\[\]]+(\[\*?\])?(\.[^.\[\]]+(\[\*?\])?)*"
 _Path = Annotated[str, about("a dotted path", pattern=f"^{_DOTTED}$")]
@@ -140,7 +140,7 @@ class WorkloadKind(Spec, kw_only=True, frozen=True):
 
     @property
     def queue_label_patterns(self) -> _Paths:
-        """The label maps in which Kueue's label counts. Unless the row says, Kueue may have been set up for it."""
+        """The label maps in which Kueue's label counts. By default both do, as Kueue can be set up for any kind."""
         return self.queue_labels or (OWN_LABELS, ON_THE_POD)
 
     @property
@@ -155,7 +155,7 @@ def factors_of(stated: str | int | _Paths) -> tuple[str, ...]:
 
 
 def _check_beside(column: str, path: str, pattern: str, patterns: _Paths) -> None:
-    """Raise ValueError unless the pattern is one of these, and each of its matches tells where the path is."""
+    """Raise ValueError unless `pattern` is among `patterns`, and `path` has no wildcard that `pattern` lacks."""
     if pattern not in patterns:
         raise ValueError(f"{column}: {unknown('path', pattern, patterns)}")
     start = up_to_last_wildcard(path)
@@ -242,7 +242,7 @@ class KnownKinds:
 
 
 def _redefined(earlier: WorkloadKind, later: WorkloadKind) -> WorkloadKind:
-    """A policy's row for a known kind. It says anew where the pods are, and keeps each other column that it omits."""
+    """Merge a policy's row into a known one. Its paths to pods replace the old ones; other omitted columns stay."""
     stated = {name: value for name, value in msgspec.structs.asdict(later).items() if value not in (None, "", (), {})}
     places = ("resource", "templates", "pod_specs", "containers", "resources", "gpu_fields", "gpu_counts", "wraps")
     counts = {path: each for path, each in earlier.counts.items() if path in later.pod_patterns} | later.counts

@@ -65,7 +65,7 @@ class PodLocation(Struct, frozen=True):
         return replace(self, shape=PodShape.PARTIAL) if self.shape in (PodShape.POD, PodShape.TEMPLATE) else self
 
     def path_to(self, pattern: str | None) -> KeyPath | None:
-        """Where a path of the row leads for this pod. None if its wildcards are about other pods."""
+        """A dotted path of the kind's row, with its wildcards filled in from this pod's. None if they do not fit."""
         own = self.path[len(self.root) :]
         if pattern is None or not leads_into(up_to_last_wildcard(pattern), own):
             return None
@@ -83,7 +83,7 @@ class _SearchTooLongError(Exception):
 def pod_locations(obj: JsonMap, kinds: KnownKinds, most: int | None = None) -> list[PodLocation]:
     """The places that the object's row names and then, in a custom resource, those recognised by their structure.
 
-    With `most`, the search is bounded too: past MAX_VALUES it gives UNSEARCHED alone.
+    `most` caps their number. It also caps the search, which past MAX_VALUES values gives [UNSEARCHED].
     """
     if is_pod(obj):
         return _POD_LOCATIONS
@@ -160,7 +160,8 @@ def _gpu_counts_by_role(obj: JsonMap, row: WorkloadKind, root: KeyPath) -> dict[
     by_role: dict[KeyPath, dict[KeyPath, str]] = {}
     for pattern in row.gpu_counts:
         for path in expand(obj, [pattern], root, of_type=None):
-            by_role.setdefault(_block_around(path)[:-1], {})[path] = pattern
+            if "/" in str(path[-1]) or not pattern.endswith("*"):  # a key such as hugepages-2Mi names no device
+                by_role.setdefault(_block_around(path)[:-1], {})[path] = pattern
     return by_role
 
 

@@ -20,8 +20,19 @@ class ObjectReference(Struct, frozen=True, order=True):
     namespace: str
     name: str
 
+    @property
+    def group(self) -> str:
+        return self.api_version.rpartition("/")[0]
+
     def __str__(self) -> str:
         return f"{self.kind} {self.namespace}/{self.name}"
+
+    def to_json(self) -> JsonMap:
+        return {"kind": self.kind, "namespace": self.namespace, "name": self.name}
+
+
+def reference_to_owner(owner: JsonMap, namespace: str) -> ObjectReference:
+    return ObjectReference(owner["apiVersion"], owner["kind"], namespace, owner["name"])
 
 
 def reference_to(stored: JsonMap) -> ObjectReference:

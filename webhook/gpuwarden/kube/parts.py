@@ -11,7 +11,7 @@ from gpuwarden.json_values import Json, JsonMap, KeyPath, as_map, dig
 from gpuwarden.kube.kinds import PartsKind, is_never_workload, parts_kind_of
 from gpuwarden.kube.locations import PodLocation, PodShape
 from gpuwarden.kube.path_patterns import expand
-from gpuwarden.kube.quantity import quantity_or_none
+from gpuwarden.kube.quantity import STANDARD_RESOURCES, quantity_or_none
 from gpuwarden.limits import LONGEST_NAME, MAX_DEPTH, MAX_VALUES
 from gpuwarden.regex import regex
 
@@ -21,7 +21,6 @@ MAX_AMOUNTS = 500
 
 _SECTIONS = ("limits", "requests")
 _CONTAINER_LISTS = ("containers", "initContainers", "steps", "sidecars")
-_STANDARD = ("cpu", "memory", "ephemeral-storage")
 _PLAIN_NAME = regex(r"[\w./ -]+")
 _SIZE_IN_BYTES = regex(r"[0-9.]{1,20} ?[KMGT]i?B", re.IGNORECASE)
 
@@ -125,7 +124,7 @@ def _settled(amounts: JsonMap, *, bare_names: bool) -> JsonMap:
         name: amount
         for name, amount in amounts.items()
         if len(name) <= LONGEST_NAME
-        and ("/" in name or (bare_names and name not in _STANDARD))
+        and ("/" in name or (bare_names and name not in STANDARD_RESOURCES))
         and _PLAIN_NAME.fullmatch(name)
         and _is_literal(amount)
     }

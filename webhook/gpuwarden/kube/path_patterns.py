@@ -5,7 +5,7 @@ from functools import lru_cache
 
 from gpuwarden.json_values import JsonMap, KeyPath, as_list, as_map, dig
 
-HERE = "."  # the path that leads nowhere further
+HERE = "."  # the empty path: the place where the search starts
 _WILDCARDS = {"[]": int, "*": str}
 
 

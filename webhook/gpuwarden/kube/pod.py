@@ -14,7 +14,7 @@ from gpuwarden.kube.edits import Edit
 from gpuwarden.kube.kinds import ON_THE_POD, Aspect
 from gpuwarden.kube.locations import PodLocation, PodShape
 from gpuwarden.kube.objects import known_names
-from gpuwarden.kube.quantity import Amount
+from gpuwarden.kube.quantity import Amount, quantity_or_none
 from gpuwarden.kube.selectors import NodeSelectorTerm, from_labels, from_node_term
 from gpuwarden.lazy import lazy
 
@@ -45,13 +45,15 @@ class _CountedContainer(Container):
     def __init__(self, written: Container, obj: JsonMap, location: PodLocation) -> None:
         super().__init__(written.raw, written.path)
         self._numbers: dict[str, KeyPath] = {}
-        row = location.kind
+        row, self.limits, self.requests = location.kind, dict(self.limits), dict(self.requests)
         for path in location.gpu_count_paths:
             named = path[-1] if "/" in str(path[-1]) else dig(obj, (*path[:-1], row.gpu_resource_key))
             name = as_text(named) or row.gpu_resource or _USUAL_GPU
-            if name not in self.limits and name not in self.requests:
-                self._numbers.setdefault(name, path)
-        self.limits = self.limits | {name: dig(obj, path) for name, path in self._numbers.items()}
+            number, stated = dig(obj, path), self.limits.get(name, self.requests.get(name))
+            # Which of two numbers wins depends on the operator's version, so the larger counts.
+            if stated is None or (quantity_or_none(number) or 0) > (quantity_or_none(stated) or 0):
+                self._numbers[name], self.limits[name] = path, number
+                self.requests.pop(name, None)
 
     def resource_path(self, section: str, name: str) -> KeyPath:
         return self._numbers.get(name) or super().resource_path(section, name)
@@ -70,13 +72,15 @@ class _PartContainer(Container):
 
 
 class Pod:
+    """A Pod, a pod template, or any other place in an object that says what a pod asks for."""
+
     def __init__(self, obj: JsonMap, location: PodLocation) -> None:
         self.object = obj
         self.location = location
         self.shape = shape = location.shape
         self.path = location.path
-        self.kind = location.kind
-        self.row = location.wrapper or location.kind  # of the whole object
+        self.kind = location.kind  # the row of the object that makes the pod
+        self.row = location.wrapper or location.kind  # the row of the outermost object, such as an AppWrapper
         self.path_to = location.path_to
         self.has_spec = shape in _SPECS
         # Whether a controller may still add to what is written here.
@@ -97,7 +101,7 @@ class Pod:
                 self._host_paths[as_text(volume.get("name"))] = at, normal_path(as_map(volume["hostPath"]).get("path"))
 
     def follow(self, edited: JsonMap, edits: Iterable[Edit]) -> bool:
-        """Become a view of the edited object, if the edits change only where the pod runs. If not, build a new one."""
+        """Switch to the edited object, if only the pod's placement changed. On False, the caller builds a new Pod."""
         if not self.has_spec:
             return False
         depth = len(self.path)

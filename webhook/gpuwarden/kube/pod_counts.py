@@ -1,6 +1,6 @@
 """How many pods a template stands for, in the kinds where that takes more than reading one field.
 
-A row's `counter` names one of these functions. Each takes the object and a template's path, and follows the controller.
+A row's `counter` names an entry of COUNTERS. Each repeats the arithmetic of that kind's controller.
 """
 
 import math
@@ -30,7 +30,7 @@ _KSERVE_GPU = regex(r"(nvidia|amd|intel)\.com/gpu|habana\.ai/gaudi|nvidia\.com/m
 
 
 class Size(Struct, frozen=True):
-    """The numbers of a PodSet, which explains them."""
+    """How many pods a template stands for. PodSet explains each field."""
 
     count: int | None
     path: KeyPath
@@ -44,6 +44,7 @@ Counter = Callable[[JsonMap, Sequence[KeyPath]], Iterable[Size]]
 
 
 def fixed(count: int | None, path: KeyPath) -> Size:
+    """The size of pods that are all needed, and that no autoscaler adds to."""
     return Size(count, path, count, count)
 
 
@@ -103,7 +104,7 @@ def repeated(size: Size, copies: Size) -> Size:
 
 
 def _one_by_one(count: int | None, path: KeyPath) -> Size:
-    """The size of pods that are each of use alone."""
+    """The size of pods that start independently, so that one is enough to run."""
     return Size(count, path, smaller(count, 1), count)
 
 
@@ -201,7 +202,7 @@ def _inference_service(obj: JsonMap, component: KeyPath) -> Size:
 
 
 def _multi_node_predictor(obj: JsonMap, component: KeyPath) -> Size:
-    """The head or the workers. KServe makes enough to hold tensorParallelSize x pipelineParallelSize GPUs."""
+    """The number of heads or workers. KServe makes enough for tensorParallelSize x pipelineParallelSize GPUs."""
     head, worker = component[:2], (*component[:2], "workerSpec")
     path = (*worker, "pipelineParallelSize")
     gpus = _times(read_count(obj, (*worker, "tensorParallelSize"), None), read_count(obj, path, None))
@@ -330,7 +331,7 @@ def _model_serving(obj: JsonMap, template: KeyPath) -> Size:
 
 
 def _role_based_group(obj: JsonMap, templates: Sequence[KeyPath]) -> Iterator[Size]:
-    """A role's pods are made from layers of templates and patches. The top one that asks for a device counts them."""
+    """Count a role's pods once, at the last of its template and patches that asks for a device; the rest get 0."""
     known, counts = set(templates), dict.fromkeys(templates, fixed(0, ("spec", "roles")))
     with_devices = {path for path in templates if _asks_for_device(dig(obj, path))}
     shared = {label_text(dig(obj, (*path[:-1], "name"))): path for path in templates if "roleTemplates" in path}

@@ -22,6 +22,7 @@ _POWERS_OF_TEN = {"n": -9, "u": -6, "m": -3, "k": 3, "M": 6, "G": 9, "T": 12, "P
 _BINARY: dict[str, int] = {f"{letter}i": 1024**power for power, letter in enumerate("KMGTPE", 1)}
 _LARGEST_BINARY = 2**63 - 1
 _SMALLEST_SIZE = 10**6
+STANDARD_RESOURCES = frozenset(("cpu", "memory", "ephemeral-storage"))
 _MEASURED_IN_BYTES = ("memory", "ephemeral-storage", "hugepages-")
 _NOT_A_QUANTITY = "is not a quantity"
 _TOO_LONG = f"is longer than the limit of {MAX_QUANTITY_LENGTH} characters"

@@ -3,6 +3,7 @@
 from gpuwarden.json_values import Json, JsonMap, KeyPath, dig
 from gpuwarden.regex import regex
 
+REVISION: KeyPath = ("metadata", "annotations", "deployment.kubernetes.io/revision")
 STRATEGY: KeyPath = ("spec", "strategy")
 ROLLING_UPDATE: KeyPath = (*STRATEGY, "rollingUpdate")
 _PERCENT = regex(r"([0-9]{1,10})%")

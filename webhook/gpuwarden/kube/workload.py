@@ -40,7 +40,7 @@ _POD_GROUP_KEYS: tuple[KeyPath, ...] = (
     _KUEUE_GROUP,
 )
 _POD_SPECS = (PodShape.POD, PodShape.TEMPLATE, PodShape.PARTIAL)
-_SAYS_NOTHING = ("spec", "template", "podSpec", "extraPodSpec", "resources", "limits", "requests", "gpu")
+_KEYS_THAT_NAME_NO_ROLE = ("spec", "template", "podSpec", "extraPodSpec", "resources", "limits", "requests", "gpu")
 _NAME_SUFFIXES = ("PodTemplate", "GroupSpec", "Template", "Spec")
 
 
@@ -51,7 +51,7 @@ class GangCause(Enum):
 
 
 class Gang(Struct, frozen=True):
-    size: int | None  # how many of its sets' pods; None when unknown, as when a PodGroup object holds it
+    size: int | None  # the pods that must start together; None when unknown, as when a PodGroup object holds it
     cause: GangCause
     path: KeyPath  # where to point a finding
     pod_group: str = ""
@@ -69,7 +69,7 @@ def named_pod_group(obj: JsonMap, metadata_paths: Iterable[KeyPath]) -> Gang | N
 
 
 class PodSet(Struct, frozen=True):
-    """The pods that one location describes. A number is None when the object does not tell.
+    """The pods that one location describes, as in Kueue's PodSet. A number is None when the object does not tell.
 
     The sum of `count` times what each location asks for is the workload's total. So where two
     locations state the same request, one of them has a count of 0.
@@ -208,7 +208,7 @@ class Workload:
     def _own_sets(self, locations: list[PodLocation]) -> list[PodSet]:
         if self.row is UNKNOWN_KIND:
             return [self._pod_set(location, location.path) for location in locations]
-        # By the map that holds a declared location, such as a role: that location's position, or None for several.
+        # A role is the map around a template. For each, the index of its template, or None if it has several.
         roles: dict[KeyPath, int | None] = {}
         declared: dict[int, tuple[str, KeyPath]] = {}
         parts: list[int] = []
@@ -289,7 +289,7 @@ class Workload:
         }
 
     def _lower_to_min_available(self, sets: list[PodSet]) -> list[PodSet]:
-        """Lower each set's `least` to what the other sets cannot supply of a gang that is smaller than all of them."""
+        """Apply a stated minAvailable: each set's `least` becomes the pods that the gang cannot get from the others."""
         if not (stated := self._min_available):
             return sets
         wholes = [pod_set for pod_set in sets if not pod_set.shares_pods]
@@ -331,12 +331,12 @@ def _uncounted(pod_set: PodSet) -> PodSet:
 
 
 def _role_name(obj: JsonMap, path: KeyPath) -> str:
-    """The name of the nearest list item, or else the nearest key that says something: headGroupSpec is "head"."""
+    """The name of the nearest list item, or else the nearest key that names a role: headGroupSpec is "head"."""
     for depth in range(len(path), 0, -1):
         step = path[depth - 1]
         if isinstance(step, int):
             item = as_map(dig(obj, path[:depth]))
             return label_text(item.get("groupName") or item.get("name")) or f"{path[depth - 2]}[{step}]"
-        if step not in _SAYS_NOTHING:
+        if step not in _KEYS_THAT_NAME_NO_ROLE:
             return next((step.removesuffix(end) for end in _NAME_SUFFIXES if step.endswith(end)), step)
     return ""

@@ -35,7 +35,7 @@ class Patches:
 def _listed(folder: Path) -> Iterator[str]:
     """The paths of the patches that a folder's kustomization lists, itself or through a transformer.
 
-    All start from that folder, wherever the transformer is written.
+    Each path is relative to that folder, wherever the transformer is written.
     """
     fields = _kustomization(folder)
     for key in _PATCH_LISTS:

@@ -21,7 +21,7 @@ _USUAL_KEYS = frozenset(("replicaCount", "nameOverride", "fullnameOverride"))
 
 
 def read_manifests(source: Source, *, strict: bool) -> Iterator[Manifest | Problem]:
-    """The objects in a named file, and why any part cannot be read. With `strict`, all must be objects."""
+    """The objects in a named file, and why any part cannot be read. With `strict`, a part that is none is a problem."""
     if is_helm_template(source):
         if strict:
             yield Problem(source.name, source.position(source.text.index("{{"))[0], _HELM_ADVICE)

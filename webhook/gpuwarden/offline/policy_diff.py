@@ -37,8 +37,6 @@ def load_comparison(old: Sequence[str], new: Sequence[str], defaults: Policy) ->
 
 
 class ManifestDiff:
-    """Judges the objects in files by both policies."""
-
     def __init__(self, comparison: Comparison, checker: Checker, targets: Sequence[Target]) -> None:
         """`checker` gives the namespace and the cluster. Its policy is replaced by each of those compared."""
         self._comparison = comparison

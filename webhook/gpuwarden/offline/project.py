@@ -76,7 +76,7 @@ def choose_project(path: str | None, *, no_project: bool, start: str | Path = ".
     """The project that --project and --no-project select; without either, the nearest. Raises InputError."""
     if no_project:
         return NO_PROJECT
-    return find_project(start) if path is None else load_project(path)
+    return find_project(start) if path is None else only_project(Source.read(path))
 
 
 def find_project(start: str | Path = ".") -> Project:
@@ -88,11 +88,6 @@ def find_project(start: str | Path = ".") -> Project:
             if is_meant_as_project(source):
                 return only_project(source)
     return NO_PROJECT
-
-
-def load_project(path: str | Path) -> Project:
-    """Read the project file at a path. Raises InputError."""
-    return only_project(Source.read(path))
 
 
 def refuse_projects(policies: Iterable[str]) -> None:

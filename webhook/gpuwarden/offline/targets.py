@@ -42,7 +42,7 @@ class Target(Struct, frozen=True):
     named: bool
     data: bytes | None = None
     problem: Problem | None = None
-    found_in: tuple[str, ...] = ()  # the given folders that yield it; none if it was asked for by name
+    found_in: tuple[str, ...] = ()  # the user's folders that hold it; none if it was asked for by name
 
     def read(self) -> Source:
         if self.problem:

@@ -38,11 +38,10 @@ class CustomRuleReader:
             from gpuwarden.rules.custom.rule import custom_rule
 
             spec = specs[at]
-            kinds = spec.kinds
-            self._kinds_named += [(converter, (*path, "kinds", n), kind) for n, kind in enumerate(kinds)]
+            self._kinds_named += [(converter, (*path, "kinds", n), kind) for n, kind in enumerate(spec.kinds)]
             message, remedy, own_help = map(on_one_line, (spec.message, spec.remedy, spec.help))
             yield custom_rule(
-                Definition(spec.id, text, message, remedy, own_help, kinds, spec.mode, file.metadata.name, place),
+                Definition(spec.id, text, message, remedy, own_help, spec.kinds, spec.mode, file.metadata.name, place),
                 expression,
             )
 

@@ -57,9 +57,12 @@ class Exemption:
         self._images = _globs(spec.images)
         self._selector = spec.pod_selector.term() if spec.pod_selector else ()
 
+    def has_lapsed(self, today: date) -> bool:
+        return self.spec.expires is not None and today > self.spec.expires
+
     def covers(self, pod: GpuPod, container: Container | None, namespace: str, today: date) -> bool:
         """Whether it holds for this pod today. The caller has matched its namespaces and rules."""
-        if self.spec.expires is not None and today > self.spec.expires:
+        if self.has_lapsed(today):
             return False
         if self.names and not any(name in self.names for name in known_names(pod.object)):
             return False
@@ -87,7 +90,7 @@ class RuleChange(Struct, frozen=True):
 
     @property
     def only_helps(self) -> bool:
-        """Whether it words the rule's refusals, and leaves the rule as it was."""
+        """Whether it only sets the rule's `help` text, and neither its mode nor an option."""
         return bool(self.help) and not (self.mode or self.options)
 
 

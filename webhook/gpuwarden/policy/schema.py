@@ -8,7 +8,7 @@ from gpuwarden.json_values import JsonMap
 from gpuwarden.policy.cases import PolicyTestFile
 from gpuwarden.policy.files import InventoryFile, PolicyFile, ProjectFile
 from gpuwarden.rules import RULES
-from gpuwarden.rules.registry import PLAIN_MODES, Mode, Options, Rule
+from gpuwarden.rules.registry import PLAIN_MODES, Mode, Options
 
 _FILES = {
     "GPUPolicy": PolicyFile,
@@ -34,10 +34,6 @@ def _setting_schema(description: str, modes: tuple[Mode, ...], option_type: type
     return {"description": description, "anyOf": [mode, long_form]}
 
 
-def _rule_schema(rule: Rule) -> JsonMap:
-    return _setting_schema(f"{rule.summary}. Default: {rule.default}.", rule.modes, rule.options)
-
-
 def schema_text() -> str:
     references, definitions = msgspec.json.schema_components(list(_FILES.values()), ref_template="#/definitions/{name}")
     custom_rule = definitions["CustomRuleSpec"]["properties"]
@@ -45,7 +41,10 @@ def schema_text() -> str:
     custom_id = custom_rule["id"]["pattern"]
     definitions["PolicySpec"]["properties"]["rules"] = {
         "type": ["object", "null"],
-        "properties": {rule.id: _rule_schema(rule) for rule in RULES.values()},
+        "properties": {
+            rule.id: _setting_schema(f"{rule.summary}. Default: {rule.default}.", rule.modes, rule.options)
+            for rule in RULES.values()
+        },
         "patternProperties": {custom_id: _setting_schema("A custom rule of any policy.", PLAIN_MODES, Options)},
         "additionalProperties": False,
     }

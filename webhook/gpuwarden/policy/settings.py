@@ -31,7 +31,7 @@ _DEFAULTS = {rule.id: Setting(rule, rule.default, rule.options()) for rule in RU
 
 
 def _lay_over(rule: Rule, layers: Iterable[Layer], home: Layer | None = None) -> Setting:
-    """The rule as these policies leave it. No policy of a lower priority than its `home` changes a custom rule."""
+    """The rule's setting under these policies. `home` defines a custom rule; lower priorities cannot change it."""
     mode: Mode | None = None
     options: dict[str, Any] = {}
     sources: list[str] = []
@@ -48,7 +48,7 @@ def _lay_over(rule: Rule, layers: Iterable[Layer], home: Layer | None = None) ->
             setters = setters or [Setter(layer.name, layer.help, {})]
             continue
         before, options = options, options | change.options
-        if change.mode or options == before or not sources:  # it takes the whole rule upon itself
+        if change.mode or options == before or not sources:  # this policy alone is named in refusals
             setters = []
         mode = change.mode or mode
         sources.append(f"{change.place.file}:{change.place.line}")

@@ -98,9 +98,6 @@ class StateFolder(Struct, frozen=True):
             self.contact_file(resource).touch()
         os.utime(self.contact_file(resource), (when, when))
 
-    def is_fresh(self, resource: str) -> bool:
-        return is_recent(self.last_contact(resource))
-
 
 class StateWriter(ABC):
     """Keeps files in the state folder, from threads of its own in the helper process."""
@@ -108,7 +105,7 @@ class StateWriter(ABC):
     def __init__(self, name: str) -> None:
         self._name = name  # in the log
         self._writing = threading.Lock()
-        # The workers lack something that we know, as the folder would not take it.
+        # True while the last write has failed, so that the workers are behind us.
         self.unsaved = False
 
     @abstractmethod

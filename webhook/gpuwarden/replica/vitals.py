@@ -60,7 +60,7 @@ class Vitals:
 
 
 class WorkerStatus(Struct, rename="camel"):
-    digest: str  # of the files' text
+    digest: str  # of the text of the policy's files
     meaning: str  # the digest of what they say
     enforcement: Enforcement  # as --enforcement gives it
     failing: dict[str, bool]

@@ -1,1 +1,1 @@
-"""Findings in the forms that people and programs read."""
+"""What gpuwarden writes for people and programs: reports, the rules' pages, and the log."""

@@ -29,7 +29,7 @@ def one_line(finding: Finding, note: str = "", width: int = LONGEST_WARNING) -> 
 
 
 def denial_message(findings: Sequence[Finding]) -> str:
-    """The message of a refusal, a line for each finding. Those with a team's help come last, so that it ends so."""
+    """The message of a refusal, a line for each finding. Those with a team's help come last, to be read last."""
     shown = sorted(_varied(findings, _MOST_DENIALS), key=lambda each: each.action == "deny" and bool(each.help))
     lines = [one_line(finding, width=_LONGEST_DENIAL) for finding in shown]
     if left_out := len(findings) - len(lines):

@@ -56,7 +56,7 @@ class Capacity(Struct, frozen=True):
     resource: str
     held: float | None  # in the whole cluster; None if not all pods may be listed
     capacity: float
-    own: float | None = None  # the part in the audited namespaces, if those are not all
+    own: float | None = None  # what the audited namespaces hold; None if the whole cluster was audited
     nodes: Sequence[NodeGpus] = ()
 
     @property
@@ -104,7 +104,7 @@ class AuditReport(Struct):
     oldest: list[OldHolder] = field(default_factory=list)
     # The smallest request that any GPU pod makes of each, such as {"CPU": "500m"}.
     least_requests: dict[str, str] = field(default_factory=dict)
-    scope: str = ""  # in words, the namespaces whose pods were read, if those are not all
+    scope: str = ""  # the namespaces whose pods were read, in words; empty for the whole cluster
     policy_origin: str = "defaults"
     policy_sentence: str = ""
     notes: list[str] = field(default_factory=list)
@@ -114,16 +114,7 @@ class AuditReport(Struct):
         return "No GPU workload is waiting" + (", among those that could be read." if self.result.errors else ".")
 
     def extra_json(self) -> JsonMap:
-        pending = [
-            {
-                "kind": stuck.subject.kind,
-                "namespace": stuck.subject.namespace,
-                "name": stuck.subject.name,
-                "pods": stuck.pods,
-                "reasons": stuck.reasons,
-            }
-            for stuck in self.stuck
-        ]
+        pending = [{**each.subject.to_json(), "pods": each.pods, "reasons": each.reasons} for each in self.stuck]
         return {
             "policy": {"origin": self.policy_origin, "description": self.policy_sentence},
             "waiting": [explanation_json(each) for each in self.waiting],

@@ -33,9 +33,7 @@ class ObjectChange(Struct, frozen=True):
     def to_json(self) -> JsonMap:
         return {
             "change": self.change.outcome,
-            "kind": self.subject.kind,
-            "namespace": self.subject.namespace,
-            "name": self.subject.name,
+            **self.subject.to_json(),
             "rule": self.change.rule,
             "message": self.change.message,
             "file": self.file,
@@ -43,8 +41,6 @@ class ObjectChange(Struct, frozen=True):
 
 
 class PolicyDiff(Struct):
-    """All that `policy diff` found."""
-
     changes: list[ObjectChange] = field(default_factory=list)
     objects: int = 0
     errors: list[Problem] = field(default_factory=list)

@@ -19,14 +19,7 @@ def _result(entry: Entry) -> JsonMap:
         "result": outcome,
         "severity": severity,
         "message": finding.message,
-        "resources": [
-            {
-                "apiVersion": subject.api_version,
-                "kind": subject.kind,
-                "namespace": subject.namespace,
-                "name": subject.name,
-            }
-        ],
+        "resources": [{"apiVersion": subject.api_version, **subject.to_json()}],
         "properties": {"action": finding.action, "path": finding.path},
     }
 

@@ -38,14 +38,12 @@ class Entry(Struct, frozen=True):
         return self.finding.statement + self.origin_note + self.finding.ending
 
     def to_json(self) -> JsonMap:
-        finding, subject, place = self.finding, self.subject, self.place
+        finding, place = self.finding, self.place
         return {
             "rule": finding.rule,
             "action": finding.action,
             "message": finding.message,
-            "kind": subject.kind,
-            "namespace": subject.namespace,
-            "name": subject.name,
+            **self.subject.to_json(),
             "path": finding.path,
             "file": place and place.file,
             "line": place and place.line,
@@ -83,7 +81,7 @@ class Summary(Struct):
 
 
 class Result(Struct):
-    """What was found in one file, or in one kind of object in a cluster."""
+    """What was found in one file, or in a whole cluster."""
 
     name: str
     entries: list[Entry] = []

@@ -21,14 +21,9 @@ def _reason_json(reason: Reason) -> JsonMap:
     }
 
 
-def _identity(explanation: Explanation) -> JsonMap:
-    subject = explanation.subject
-    return {"kind": subject.kind, "namespace": subject.namespace, "name": subject.name}
-
-
 def explanation_json(explanation: Explanation) -> JsonMap:
     return {
-        **_identity(explanation),
+        **explanation.subject.to_json(),
         "stuck": explanation.stuck,
         "state": explanation.state,
         "since": explanation.since and f"{explanation.since:%Y-%m-%dT%H:%M:%SZ}",
@@ -39,7 +34,7 @@ def explanation_json(explanation: Explanation) -> JsonMap:
 
 def why_json(explanations: list[Explanation]) -> JsonMap:
     return {
-        "reasons": [_reason_json(reason) | _identity(each) for each in explanations for reason in each.reasons],
+        "reasons": [_reason_json(reason) | each.subject.to_json() for each in explanations for reason in each.reasons],
         "workloads": [explanation_json(each) for each in explanations],
     }
 

@@ -6,7 +6,7 @@ from pathlib import Path
 from gpuwarden.rules.registry import REGISTRY, Rule
 
 for _file in sorted(Path(__file__).parent.glob("*/[a-z]*.py")):
-    if _file.parent.name != "custom":  # those come from a policy, and need the CEL runtime
+    if _file.parent.name != "custom":  # those are made from a policy, and register nothing
         import_module(f"{__name__}.{_file.parent.name}.{_file.stem}")
 
 RULES: dict[str, Rule] = dict(sorted(REGISTRY.items()))

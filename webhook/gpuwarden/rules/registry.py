@@ -1,6 +1,6 @@
 """What a rule is, what it judges, and how one is declared.
 
-From its subject follow when it runs, and what the API server must send for it.
+A rule's subject decides when it runs, and which objects the API server must send to the webhook.
 """
 
 import fnmatch
@@ -38,7 +38,7 @@ class Pods(Struct, frozen=True):
     # A pod that asks for a GPU is always sent to the webhook. Others are sent only if this holds.
     sent_if: MatchCondition | None = None
     # Without these the check could find nothing, so it is not called.
-    needs_trait: Trait | None = None  # besides one of `when`; no fix may bring it about
+    needs_trait: Trait | None = None  # needed as well as one of `when`; it must be a trait that no fix can add
     needs_pools: bool = False  # an inventory that is not empty
     # False for a rule about what people apply, which passes over the pods that controllers make from it.
     judges_made_pods: bool = True

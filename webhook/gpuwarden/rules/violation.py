@@ -1,4 +1,4 @@
-"""What a rule gives back, and how that shows on a node. The engine turns each Violation into a Finding."""
+"""What a rule reports, and the pod failures that it can explain. The engine turns each Violation into a Finding."""
 
 import re
 from collections.abc import Collection, Sequence
@@ -78,7 +78,7 @@ class Symptom(Struct, frozen=True):
     failure: Failure
     key: str = ""  # only of the violations with this key
     saying: str = ""  # only if the kubelet's message matches this pattern
-    last_resort: bool = False  # many pods run well with the finding, so any other rule's is the better cause
+    last_resort: bool = False  # blamed only if no other rule is, since many pods run well despite this finding
 
     def shows(self, finding_key: str, failures: Collection[Failure], message: str) -> bool:
         meant = not self.key or finding_key.endswith(f":{self.key}")

@@ -11,6 +11,7 @@ import msgspec
 
 from gpuwarden.cluster.facts.table import WATCHED_KINDS
 from gpuwarden.engine import Finding
+from gpuwarden.kube.well_known import CONFIGURATION_KINDS
 from gpuwarden.lazy import lazy
 from gpuwarden.replica.counters import MASTER_ROW, SharedCounters
 from gpuwarden.replica.state import StateFolder, Unavailable
@@ -19,7 +20,6 @@ from gpuwarden.rules.registry import is_custom
 from gpuwarden.server.reloader import Reloader
 from gpuwarden.version import __version__
 
-_PHASES = ("mutate", "validate")
 _BUCKETS = (0.00025, 0.0005, 0.001, 0.0025, 0.005, 0.01, 0.025, 0.1, 0.5, 2.5)
 # Each reload can bring new custom rules. Those past these limits share one label, so that a row never fills up.
 _MOST_CUSTOM_RULES, _LONGEST_RULE_LABEL = 50, 100
@@ -38,7 +38,7 @@ class Metrics:
         # A series must exist at zero for its first increase to show.
         for source in ("policy", "tls"):
             self.row.add(f"reload_failures {source}", 0)
-        for phase in _PHASES:
+        for phase in CONFIGURATION_KINDS:
             for outcome in ("allowed", "warned", "patched", "denied", "error", "invalid"):
                 self.row.add(f"reviews {phase} {outcome}", 0)
 
@@ -101,7 +101,7 @@ class _CountCollector:
         )
         latency = HistogramMetricFamily("gpuwarden_review_duration_seconds", "Time to decide.", labels=["phase"])
         bounds = [*map(str, _BUCKETS), "+Inf"]
-        for phase in _PHASES:
+        for phase in CONFIGURATION_KINDS:
             counts = accumulate(totals[f"bucket {phase} {at}"] for at in range(len(bounds)))
             latency.add_metric([phase], list(zip(bounds, counts, strict=True)), totals[f"seconds {phase}"])
         yield latency

@@ -13,7 +13,7 @@ from msgspec.structs import replace
 from gpuwarden.admission.decision import Loaded
 from gpuwarden.cluster.facts.files import build_snapshot, read_cluster_files
 from gpuwarden.cluster.facts.table import WATCHED_KINDS
-from gpuwarden.documents.folders import walk
+from gpuwarden.documents.folders import stamps
 from gpuwarden.documents.problems import InputError, Problem
 from gpuwarden.documents.source import read_bytes
 from gpuwarden.policy.digests import meaning_digest, text_digest
@@ -29,8 +29,6 @@ _RETRY_POLLS = 5
 
 
 class Credentials(Struct, frozen=True):
-    """The serving certificate and its key, ready for handshakes."""
-
     context: ssl.SSLContext
     begins: datetime
     expires: datetime
@@ -63,26 +61,14 @@ class WatchedFiles(Generic[T]):
 
     def __init__(self, paths: Sequence[str | Path], load: Callable[[], T]) -> None:
         self._paths, self._load = paths, load
-        self._seen = self._tried = self._signature()
+        self._seen = self._tried = stamps(self._paths)
         self._polls = 0
         self.value = load()
         self.error: Exception | None = None
 
-    def _signature(self) -> list[object]:
-        signature: list[object] = []
-        for path in self._paths:
-            for file in walk(str(path)) if Path(path).is_dir() else [str(path)]:
-                try:
-                    # The kubelet updates a ConfigMap by swapping a link. stat() follows it, and sees a new inode.
-                    status = Path(str(file)).stat()
-                    signature.append((file, status.st_ino, status.st_size, status.st_ctime_ns))
-                except OSError:
-                    signature.append(file)
-        return signature
-
     def poll(self) -> bool:
         """Loads the files if they have changed, and says whether there is anything new in `value` or `error`."""
-        previous, self._seen = self._seen, self._signature()
+        previous, self._seen = self._seen, stamps(self._paths)
         self._polls += 1
         retry = self.error is not None and self._polls % _RETRY_POLLS == 0
         changed = self._seen != self._tried
@@ -90,7 +76,7 @@ class WatchedFiles(Generic[T]):
             return False
         try:
             value = self._load()
-            if self._signature() != self._seen:
+            if stamps(self._paths) != self._seen:
                 return False
             self.value, self.error = value, None
         except Exception as error:  # whatever it is, the last good value stays
@@ -101,7 +87,7 @@ class WatchedFiles(Generic[T]):
     def start_over(self, paths: Sequence[str | Path]) -> None:
         """Loads at once, and watches these paths from now on."""
         self._paths = paths
-        self._seen = self._tried = self._signature()
+        self._seen = self._tried = stamps(self._paths)
         try:
             self.value, self.error = self._load(), None
         except Exception as error:  # whatever it is, the last good value stays

@@ -1,6 +1,5 @@
 """What claims ask for through Dynamic Resource Allocation, and which claims a pod names, in every API version."""
 
-import re
 from collections.abc import Iterator, Mapping
 
 from msgspec import Struct
@@ -9,13 +8,12 @@ from gpuwarden.catalogue.families import DEVICE_CLASS_PREFIX, ResourceFamilies
 from gpuwarden.json_values import Json, JsonMap, KeyPath, as_list, as_map, as_text, dig
 from gpuwarden.kube.kinds import claim_spec_path
 from gpuwarden.kube.pod import Container, Pod
-from gpuwarden.regex import regex
+from gpuwarden.workload.gpu_access import NAMES_A_GPU
 
 # The specs of one namespace's claims: by kind (ResourceClaim or ResourceClaimTemplate), then by name.
 Claims = Mapping[str, Mapping[str, Json]]
 # More than any cap: allocationMode All takes however many a node has.
 ALL_DEVICES = 1 << 40
-_NAMED_FOR_GPUS = regex(r"nvidia|gpu", re.IGNORECASE)
 _REFERENCES = {"resourceClaimName": "ResourceClaim", "resourceClaimTemplateName": "ResourceClaimTemplate"}
 
 
@@ -121,7 +119,7 @@ def may_claim_gpus(pod: Pod, claims: Claims, families: ResourceFamilies) -> bool
     """Whether one of the pod's claims asks for GPUs. Of a claim that is not known, only its names can tell."""
     references = claim_references(pod)
     unknown = (f"{each.name} {each.target}" for each in references if each.target not in claims.get(each.kind, ()))
-    return any(map(_NAMED_FOR_GPUS.search, unknown)) or any(pod_claims(pod, claims, families).values())
+    return any(map(NAMES_A_GPU.search, unknown)) or any(pod_claims(pod, claims, families).values())
 
 
 def claimed_by(container: Container, requests: dict[str, list[ClaimRequest]]) -> list[ClaimRequest]:

@@ -8,7 +8,7 @@ from msgspec.structs import replace
 from gpuwarden.catalogue import mgpu
 from gpuwarden.catalogue.families import ResourceFamilies, ResourceFamily
 from gpuwarden.json_values import KeyPath, as_list, as_map, as_text
-from gpuwarden.kube.container import APP, Container
+from gpuwarden.kube.container import Container
 from gpuwarden.kube.objects import namespace_of
 from gpuwarden.kube.quantity import Amount, quantity_or_none
 from gpuwarden.lazy import lazy
@@ -22,8 +22,8 @@ from gpuwarden.workload.claims import (
     pod_claims,
     shared_claims,
 )
-from gpuwarden.workload.gpu_access import DEVICE_ANNOTATIONS, VISIBLE_DEVICES
-from gpuwarden.workload.gpu_pod import KAI_CONTAINER, KAI_FRACTION, SUSPECT_COUNT, GpuPod, Trait
+from gpuwarden.workload.gpu_access import DEVICE_ANNOTATIONS, VISIBLE_DEVICES, served_by_kai
+from gpuwarden.workload.gpu_pod import KAI_FRACTION, SUSPECT_COUNT, GpuPod, Trait
 
 # On other accelerators one device has several cores or tiles, and a rank may take any of them.
 _VENDORS = ("nvidia", "amd")
@@ -67,12 +67,12 @@ class ContainerGpus:
             gpus = self._by_kai(container)
         else:  # a resource that we do not know may be a renamed GPU
             gpus = None if Trait.UNKNOWN_NAME in self._pod.traits else Gpus(0, "0 GPUs", container.path)
-        if gpus and (container.privileged or VISIBLE_DEVICES in container.env or self._has_side_door(uses)):
+        if gpus and (container.privileged or VISIBLE_DEVICES in container.env or self._may_get_unseen_cards(uses)):
             return replace(gpus, may_see_more=True)
         return gpus
 
     def visible(self, container: Container) -> Gpus | None:
-        """The same as `held`, but only where it is sure to see just so many separate cards."""
+        """Its GPUs, if they are separate cards and it is sure to see no others. Otherwise None."""
         gpus = self.held(container)
         if gpus is None or gpus.has_others or gpus.may_see_more:
             return None
@@ -124,7 +124,7 @@ class ContainerGpus:
         count = _count(self._pod.total_cards()[KAI_FRACTION])
         return _share(count, container.path) if count else None
 
-    def _has_side_door(self, uses: list[str]) -> bool:
+    def _may_get_unseen_cards(self, uses: list[str]) -> bool:
         """Whether an annotation, or a claim that we cannot read, may bring further cards."""
         return self._annotated_for_devices or any(name not in self._known_claims for name in uses)
 
@@ -134,8 +134,7 @@ class ContainerGpus:
 
     @lazy
     def _kai_container(self) -> Container | None:
-        name = self._pod.annotations.get(KAI_CONTAINER)
-        return next((each for each in self._pod.containers if (each.name == name if name else each.role is APP)), None)
+        return served_by_kai(self._pod)
 
     @lazy
     def _known_claims(self) -> dict[str, list[ClaimRequest]]:
@@ -196,7 +195,7 @@ def _claim_names(container: Container) -> list[str]:
 
 def _vendor_of_cards(request: ClaimRequest) -> str:
     """Whose cards a request gives. It is "" if the scheduler may grant an alternative, or others hold the cards."""
-    unsure = request.admin_access or "firstAvailable" in request.path
+    unsure = request.admin_access or request.is_alternative
     return "" if unsure else _VENDOR_OF_CLASS.get(request.device_class, "")
 
 

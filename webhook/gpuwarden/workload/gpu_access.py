@@ -72,7 +72,7 @@ def device_mounts(container: Container, host_paths: Mapping[str, tuple[int, str]
 
 
 def names_toolkit_folder(container: Container) -> bool:
-    """A quick test. Without it, and without a hostPath volume, `device_mounts` finds nothing."""
+    """Whether it mounts at the NVIDIA toolkit's folder. If not, `device_mounts` can find only hostPath volumes."""
     for mount in as_list(container.raw.get("volumeMounts")):
         if type(mount) is dict and _TOOLKIT_FOLDER in as_text(mount.get("mountPath")):
             return True
@@ -102,7 +102,7 @@ def privilege_of(container: Container) -> str:
     security = container.raw.get("securityContext")
     if type(security) is not dict:
         return ""
-    if security.get("privileged") is True:
+    if container.privileged:
         return "privileged"
     added = map(as_text, as_list(as_map(security.get("capabilities")).get("add")))
     return next((each for each in added if each.upper().removeprefix("CAP_") in ("SYS_ADMIN", "ALL")), "")

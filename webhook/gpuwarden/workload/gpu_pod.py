@@ -15,15 +15,14 @@ from gpuwarden.catalogue.families import (
 from gpuwarden.json_values import MISSING, Json, JsonMap, KeyPath
 from gpuwarden.kube.locations import PodLocation, PodShape
 from gpuwarden.kube.pod import Container, Pod
-from gpuwarden.kube.quantity import Amount, is_extended_resource, quantity_or_none, show_raw
+from gpuwarden.kube.quantity import STANDARD_RESOURCES, Amount, is_extended_resource, quantity_or_none, show_raw
 from gpuwarden.kube.schedulers import is_kai, scheduler_of
 from gpuwarden.wording import clip
 
 SUSPECT_COUNT = 1024
 KAI_FRACTION, KAI_MEMORY, KAI_DEVICES = "gpu-fraction", "gpu-memory", "gpu-fraction-num-devices"
-KAI_CONTAINER, KAI_SCHEDULER = "gpu-fraction-container-name", "kai-scheduler"
+KAI_CONTAINER = "gpu-fraction-container-name"
 MODEL_LABEL, ANNOTATION_PREFIX = "accelerator", "gpuwarden"
-_STANDARD = frozenset(("cpu", "memory", "ephemeral-storage"))
 
 
 class Trait(StrEnum):
@@ -108,7 +107,7 @@ class GpuPod(Pod):
         self.traits = {Trait.ANY}
         for container in self.containers:
             for name in container.limits | container.requests:
-                if name in _STANDARD:
+                if name in STANDARD_RESOURCES:
                     continue
                 if family := families.find(name):
                     self._add(DeviceRequest(container, name, family))

@@ -42,7 +42,7 @@ class GpuWorkload(Workload):
 
     @lazy
     def schedulers(self) -> frozenset[str]:
-        """Those that its pods name, with "" for a pod that names none."""
+        """The schedulers that its pods name, with "" for a pod that names none."""
         return frozenset(scheduler_of(pod.spec) for pod in self.pods)
 
     @lazy

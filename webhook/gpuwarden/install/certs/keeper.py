@@ -39,7 +39,7 @@ POLL_SECONDS = 2
 SETTLE = timedelta(seconds=5)
 # How long a former CA stays after the last sign that it is in use: time for the other replicas to follow.
 LINGER = timedelta(seconds=30)
-# The same where we may not list pods, as after a rollback: time for a whole rollout.
+# How long it stays if we may not list pods, as after a rollback: time for a whole rollout.
 LINGER_UNSEEN = timedelta(minutes=10)
 # Longer than all the calls of one `reconcile` may take.
 _STUCK_SECONDS = 300
@@ -64,7 +64,7 @@ class CaBundles:
         self.given = next((as_text(each.get(_GIVEN_BUNDLE)) for each in self._annotations), "")
 
     def are_kept_by(self, mode: str, secret_name: str) -> bool:
-        """Whether replicas with this mode and Secret write caBundle. The old ones of a changing rollout do not."""
+        """Whether replicas with this mode and Secret write caBundle. If a rollout changes either, the old ones stop."""
         if mode == SELF_MANAGED:
             return all(each.get(_MODE, SELF_MANAGED) == SELF_MANAGED for each in self._annotations)
         ours = {_KEEPER: "replicas", _MODE: mode, SECRET_ANNOTATION: secret_name}
@@ -171,7 +171,7 @@ class CertificateKeeper(StateWriter):
         return offer_of(data, bundle, self._hosts, now)
 
     def _follow(self, bundles: CaBundles, offer: OfferedCertificate, now: datetime) -> None:
-        """Serves the offer if it is trusted as things stand."""
+        """Serves the Secret's certificate if every caBundle already trusts it. Writes no caBundle."""
         if offer.pair and bundles.trust(read_certificates(offer.pair), now):
             self._serving = offer.pair
         else:

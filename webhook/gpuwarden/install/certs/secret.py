@@ -1,4 +1,4 @@
-"""The certificate's Secret: what a self-managed one should hold at a given time, and whether another's will do."""
+"""The certificate's Secret: what a self-managed one should hold at a given time, and what any other one offers."""
 
 import base64
 from collections.abc import Sequence
@@ -96,7 +96,7 @@ def offer_of(data: JsonMap, bundle: str, hosts: Sequence[str], now: datetime) ->
     chain = read_certificates(certificates)
     if not chain:
         fault = "it is missing, or its tls.crt holds no certificate"
-    elif not _is_key_of(chain[0], key):
+    elif _key_of(chain[0], key) is None:
         fault = "its tls.key is not the unencrypted key of its tls.crt"
     elif not is_valid(chain[0], now):
         fault = "its certificate has expired, or is not valid yet"
@@ -108,17 +108,8 @@ def offer_of(data: JsonMap, bundle: str, hosts: Sequence[str], now: datetime) ->
 
 
 def _pair(certificates: list[x509.Certificate], key_pem: bytes) -> Pair | None:
-    try:
-        key = load_pem_private_key(key_pem, None)
-    except (ValueError, TypeError, UnsupportedAlgorithm):
-        return None
-    if (
-        certificates
-        and isinstance(key, ec.EllipticCurvePrivateKey)
-        and key.public_key() == certificates[0].public_key()
-    ):
-        return Pair(certificates[0], key)
-    return None
+    key = _key_of(certificates[0], key_pem) if certificates else None
+    return Pair(certificates[0], key) if isinstance(key, ec.EllipticCurvePrivateKey) else None
 
 
 def _lasts(certificate: x509.Certificate, now: datetime, at_least: timedelta) -> bool:
@@ -134,10 +125,11 @@ def _is_fit(leaf: x509.Certificate, ca: x509.Certificate, hosts: Sequence[str], 
     return lasting and is_signed_by(leaf, [ca]) and set(host_names(hosts)) <= set(names)
 
 
-def _is_key_of(leaf: x509.Certificate, key_pem: bytes) -> bool:
+def _key_of(leaf: x509.Certificate, key_pem: bytes) -> object:
+    """The key, if it is unencrypted and belongs to the certificate; else None."""
     try:
-        # It is only compared here, every two seconds, and validating an RSA key is slow.
+        # We never sign with an RSA key, and validating one every two seconds would be slow.
         key = load_pem_private_key(key_pem, None, unsafe_skip_rsa_key_validation=True)
     except (ValueError, TypeError, UnsupportedAlgorithm):
-        return False
-    return key.public_key() == leaf.public_key()
+        return None
+    return key if key.public_key() == leaf.public_key() else None

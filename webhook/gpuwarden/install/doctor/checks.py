@@ -5,9 +5,7 @@ from datetime import UTC, datetime, timedelta
 
 from gpuwarden.catalogue.families import LEGACY_GPU, NVIDIA_GPU
 from gpuwarden.client.api import Api, ApiError, Reply
-from gpuwarden.client.facts import list_objects
-from gpuwarden.client.listing import Resource
-from gpuwarden.cluster.facts.table import NODES
+from gpuwarden.client.facts import list_nodes
 from gpuwarden.cluster.inventory.drift import disagreements
 from gpuwarden.cluster.inventory.nodes import read_node
 from gpuwarden.documents.problems import InputError
@@ -17,6 +15,8 @@ from gpuwarden.install.doctor.installation import CheckResult, Installation, ser
 from gpuwarden.install.probe import answering_phases, dry_run, sampled, trial_pod
 from gpuwarden.install.registration import missing_coverage
 from gpuwarden.json_values import JsonMap, as_list, as_map, as_text, dig
+from gpuwarden.kube.objects import condition_of
+from gpuwarden.kube.pod import has_ended
 from gpuwarden.kube.well_known import CONFIGURATION_KINDS, SECRET_ANNOTATION
 from gpuwarden.policy.digests import meaning_by_part
 from gpuwarden.rules import RULE_OF_DOCTOR_TRIAL
@@ -213,7 +213,7 @@ def inventory(installation: Installation) -> list[CheckResult]:
     policy = installation.meant
     if policy is None or not policy.declared_pools:
         return []
-    nodes = map(read_node, list_objects(installation.api, NODES, Resource("v1", NODES.kind, NODES.plural)))
+    nodes = map(read_node, list_nodes(installation.api))
     try:
         found = list(disagreements(policy.declared_pools, nodes, policy.catalogue, policy.families))
     except ApiError as error:
@@ -225,14 +225,13 @@ def inventory(installation: Installation) -> list[CheckResult]:
 def _secrets_in_use(api: Api, configuration: JsonMap, service: JsonMap) -> dict[str, list[str]]:
     """Each Secret that a pod behind the Service takes its certificate from, with those pods that are ready.
 
-    The annotation only says what is meant, so it counts only where no pod tells.
+    If no pod names one, it gives the Secret in the configuration's annotation, with no pods.
     """
     secrets: dict[str, list[str]] = {}
     _, pods = service_with_pods(api, service)
     for pod in pods:
-        if dig(pod, ("status", "phase")) not in ("Failed", "Succeeded") and (name := _secret_of(pod)):
-            conditions = as_list(dig(pod, ("status", "conditions")))
-            ready = any(each["type"] == "Ready" and each["status"] == "True" for each in conditions)
+        if not has_ended(pod) and (name := _secret_of(pod)):
+            ready = condition_of(pod, "Ready").get("status") == "True"
             secrets.setdefault(name, []).extend([pod["metadata"]["name"]] if ready else [])
     meant = as_text(dig(configuration, ("metadata", "annotations", SECRET_ANNOTATION)))
     return secrets or ({meant: []} if meant else {})

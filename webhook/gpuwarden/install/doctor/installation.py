@@ -45,7 +45,6 @@ class Installation:
 
     @property
     def enforcement(self) -> Enforcement | None:
-        """The enforcement that the Deployment asks for."""
         return enforcement_of(self.deployment["spec"]["template"]["spec"]) if self.deployment else None
 
     @lazy

@@ -85,7 +85,7 @@ def _ask_replicas(api: Api, service: JsonMap, now: datetime) -> list[_Replica]:
 
 
 def _may_answer(pod: JsonMap, now: datetime) -> bool:
-    # This is when its grace period ends. A pod on a lost node stays "running" long after.
+    # deletionTimestamp is when the grace period ends. A pod on a lost node stays "running" long after.
     deadline = dig(pod, ("metadata", "deletionTimestamp"))
     running = any("running" in each["state"] for each in as_list(dig(pod, ("status", "containerStatuses"))))
     return running and not (deadline and datetime.fromisoformat(deadline) < now)

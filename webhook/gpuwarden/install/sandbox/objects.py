@@ -36,7 +36,7 @@ def default_pools() -> list[PoolSpec]:
 def node_objects(pools: Iterable[PoolSpec], written: Iterable[JsonMap] = ()) -> Iterator[JsonMap]:
     """Nodes for the pools. With no kubelet nothing runs on them, but the real scheduler binds to them.
 
-    `written` holds the Nodes that the pools were read from, for what a pool does not keep of them.
+    `written` holds the Nodes of the --cluster files. Their annotations and providerID are copied, as pools lack them.
     """
     by_name = {name_of(each): each for each in written}
     taken: set[str] = set()

@@ -1,13 +1,11 @@
 """What a document is judged by: the server's flags, laid over the project file above the document."""
 
-import os
-from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 from msgspec import Struct, field
 
 from gpuwarden.cluster.facts.snapshot import NO_CLUSTER, ClusterSnapshot
-from gpuwarden.documents.folders import walk
+from gpuwarden.documents.folders import stamps
 from gpuwarden.documents.problems import InputError, Problem
 from gpuwarden.offline.checking import Checker
 from gpuwarden.offline.project import (
@@ -19,8 +17,6 @@ from gpuwarden.offline.project import (
     holds_only_a_project,
 )
 from gpuwarden.policy.compiled import Policy
-
-_Stamp = tuple[str, int, int, int]
 
 
 class LspFlags(Struct, frozen=True):
@@ -66,7 +62,7 @@ class SettingsCache:
         except InputError as error:
             problems = error.problems
         name = project.document.source.name if project.document else problems[0].file if problems else ""
-        state = (project.spec, problems, list(_stamps([*paths.policies, *filter(None, [paths.nodes]), *paths.cluster])))
+        state = (project.spec, problems, stamps([*paths.policies, *filter(None, [paths.nodes]), *paths.cluster]))
         if name not in self._by_project or self._by_project[name][0] != state:
             settings = EditorSettings(self._flags, project, paths, problems)
             if not problems:
@@ -82,15 +78,3 @@ def _load(settings: EditorSettings) -> None:
         settings.policy, settings.cluster = settings.paths.load()
     except InputError as error:
         settings.problems = error.problems
-
-
-def _stamps(paths: Iterable[str]) -> Iterator[_Stamp]:
-    """The name, size and times of each file in the paths, by which a change is noticed."""
-    for path in paths:
-        for file in walk(path) if os.path.isdir(path) else [path]:  # noqa: PTH112
-            name = file.file if isinstance(file, Problem) else file
-            try:
-                status = Path(name).stat()
-            except OSError:  # loading reports it
-                continue
-            yield name, status.st_size, status.st_mtime_ns, status.st_ctime_ns

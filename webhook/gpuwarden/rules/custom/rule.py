@@ -1,4 +1,4 @@
-"""A team's own rule: a CEL expression that must be true of each workload. Importing this module loads CEL."""
+"""A team's own rule: a CEL expression that must be true of each workload."""
 
 import math
 from collections.abc import Callable, Iterator, Mapping

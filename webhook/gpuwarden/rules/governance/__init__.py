@@ -1,1 +1,1 @@
-"""Governance rules: what a platform team allows, which is off until a policy sets it."""
+"""Governance: what a platform team allows, which is off until a policy sets it."""

@@ -20,7 +20,7 @@ from gpuwarden.rules.violation import Violation
 from gpuwarden.wording import counted, listing, quote
 from gpuwarden.workload.claims import ALL_DEVICES, ClaimRequest, claimed_by, pod_claims, requests_in
 from gpuwarden.workload.gpu_pod import GpuPod, Trait
-from gpuwarden.workload.gpu_workload import GpuWorkload, Member
+from gpuwarden.workload.gpu_workload import GpuWorkload
 
 _Cap = Annotated[int, Meta(ge=0)]
 
@@ -79,7 +79,8 @@ def max_gpus_in_workload(workload: GpuWorkload, options: GpuCaps, context: RuleC
     members = [member for member in workload.members if member.gpus and member.pod_set.count != 0]
     largest = max(members, key=lambda member: (member.pod_set.count or 1) * member.gpus)
     several = (largest.pod_set.count or 1) > 1
-    parts = " + ".join(map(_pods_of, members[:4])) + " + ..." * (len(members) > 4)
+    sets = (f"{counted(each.pod_set.count or 1, 'pod')} of {_shown(each.gpus)}" for each in members[:4])
+    parts = " + ".join(sets) + " + ..." * (len(members) > 4)
     yield Violation(
         f"{workload} asks for {_shown(total)} GPUs at once ({parts}), over the cap of {cap} per workload",
         f"run fewer pods at once, or smaller ones, for {cap} or fewer in all" if several else f"ask for {cap} or fewer",
@@ -107,10 +108,6 @@ def _counted_in_pod(request: ClaimRequest, context: RuleContext) -> bool:
     device_class = context.facts(DEVICE_CLASSES).get(request.device_class)
     name = device_class.extended_resource_name if device_class else ""
     return not name or context.families.find(name) is not None
-
-
-def _pods_of(member: Member) -> str:
-    return f"{counted(member.pod_set.count or 1, 'pod')} of {_shown(member.gpus)}"
 
 
 def _shown(gpus: Amount) -> str:

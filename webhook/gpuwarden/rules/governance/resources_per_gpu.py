@@ -103,7 +103,7 @@ def _fixed(resource: str, member: Member, options: Proportions) -> _Bound | None
 
 
 def _pools(workload: GpuWorkload, pod: GpuPod, fit: NodeFit, context: RuleContext) -> list[Pool]:
-    """Where the pod may land; none unless all are known."""
+    """The pools that the pod may land in. Empty if it may also land in one that is unknown."""
     inventory = context.inventory
     if inventory.stale or Trait.CLAIMS in pod.traits or len(fit.accelerators) != 1:
         return []

@@ -114,7 +114,7 @@ def admin_access(claim: JsonMap, options: StackOptions, context: RuleContext) ->
 
 
 def _is_guard(context: RuleContext) -> bool:
-    """Whether the rule must hold against any author: in a denial, and in the audit that predicts one."""
+    """Whether the rule distrusts the pod's author, as it does in `deny` and `audit` mode."""
     return context.settings[context.rule.id].mode != "warn"
 
 
@@ -191,7 +191,7 @@ def _runs_on_each_node(pod: GpuPod, context: RuleContext, *, strict: bool) -> bo
 
 
 def _interest_in_gpus(pod: GpuPod, context: RuleContext, *, strict: bool) -> str:
-    """What the pod has to do with GPUs, in words. With nothing, "", its privilege is no concern of ours."""
+    """What ties the pod to GPUs, such as "asks for GPUs". If nothing does, it is "", and privilege is allowed."""
     if Trait.GPU in pod.traits or may_claim_gpus(pod, context.claims, context.families):
         return "asks for GPUs"
     daemon = _runs_on_each_node(pod, context, strict=strict)

@@ -10,7 +10,7 @@ from gpuwarden.catalogue.models import HAND_LABEL, LEGACY_LABEL
 from gpuwarden.cluster.facts.table import NODES
 from gpuwarden.cluster.inventory.affinity_builder import label_safe
 from gpuwarden.cluster.scheduling.model_choice import MOST_NAMES
-from gpuwarden.json_values import Json, JsonMap, as_list, as_map, as_text, dig
+from gpuwarden.json_values import JsonMap, as_list, as_map, as_text, dig
 from gpuwarden.kube.affinity import narrow, read_affinity
 from gpuwarden.kube.edits import Edit
 from gpuwarden.kube.locations import PodShape
@@ -85,7 +85,7 @@ def _rival(device: DeviceRequest) -> str | None:
 
 
 def _is_migrating(pod: GpuPod, context: RuleContext) -> bool:
-    """Whether the pod is leaving the legacy name, and so what went with it may go too."""
+    """Whether `legacy-resource` renames or refuses this pod's resource. Only then do the other legacy fixes apply."""
     setting = context.in_force("legacy-resource", pod) if Trait.LEGACY in pod.traits else None
     return setting is not None and setting.mode in ("fix", "deny")
 
@@ -165,7 +165,10 @@ def _migrate(pod: GpuPod, context: RuleContext, *, labelled: bool) -> list[Edit]
     edits = []
     extra: list[NodeSelectorTerm] = [()]
     if _ANNOTATION in pod.annotations:
-        old = _parse(pod.annotations[_ANNOTATION])
+        try:
+            old = read_affinity(as_text(pod.annotations[_ANNOTATION]))
+        except ValueError as error:
+            raise _UnusableError(error) from None
         edits += [Edit("remove", pod.annotation_path(_ANNOTATION)), *_carry_over(pod, old, translate)]
         if (required := dig(old, REQUIRED_AFFINITY[1:])) is not None:
             terms = map(from_node_term, as_list(required.get("nodeSelectorTerms")))
@@ -181,17 +184,10 @@ def _migrate(pod: GpuPod, context: RuleContext, *, labelled: bool) -> list[Edit]
         path = (*pod.path, *REQUIRED_AFFINITY, "nodeSelectorTerms")
         return [*edits, Edit("set", path, [node_term(term) for term in rewritten])]
     _check_size(own or [()], extra)
-    # With the label, the pod has no node to lose.
+    # A pod that selects the old label fits no node as it is, so the move cannot make it worse.
     if not labelled and (lost := usable_nodes(pod, context).lost_by(extra)) and lost.final:
         raise _UnusableError(f"its terms would leave the pod no node ({lost})")
     return edits + narrow(pod, extra)
-
-
-def _parse(text: Json) -> JsonMap:
-    try:
-        return read_affinity(as_text(text))
-    except ValueError as error:
-        raise _UnusableError(error) from None
 
 
 def _carry_over(

@@ -199,7 +199,7 @@ def _whole(device: DeviceRequest | None) -> int:
 
 
 def _is_split(pod: GpuPod, share: _Share) -> bool:
-    """Whether `mgpu-multi-card` judges the amount on each card, by bounds of its own."""
+    """Whether the share is validly spread over cards, so that `mgpu-multi-card` bounds the amount on each."""
     return share.spread and share.cards is not None and not (share.cards > 1 and _is_offline(pod))
 
 

@@ -127,7 +127,7 @@ def _nodes_told(container: Container, context: RuleContext) -> int:
 
 
 def _pods_together(workload: GpuWorkload) -> Counter[KeyPath]:
-    """By `_group_of`, how many GPU pods are known to work as one."""
+    """How many GPU pods are known to work as one, keyed by the path that `_group_of` gives."""
     together: Counter[KeyPath] = Counter()
     for member in workload.gpu_members:
         pod_set, kind = member.pod_set, member.pod.kind

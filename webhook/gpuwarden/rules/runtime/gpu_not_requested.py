@@ -8,7 +8,7 @@ from gpuwarden.cluster.facts.quotas import LIMIT_RANGES
 from gpuwarden.cluster.facts.table import CLAIMS
 from gpuwarden.json_values import as_list, as_map, as_text
 from gpuwarden.kube.pod import Container
-from gpuwarden.kube.quantity import quantity_or_none
+from gpuwarden.kube.quantity import STANDARD_RESOURCES, quantity_or_none
 from gpuwarden.regex import regex
 from gpuwarden.rules.context import Origin, RuleContext
 from gpuwarden.rules.examples import Example, server_yaml
@@ -134,7 +134,7 @@ def _container_may_get_gpus(container: Container) -> bool:
 
 
 def _may_be_a_device(resource: str) -> bool:
-    return resource not in ("cpu", "memory", "ephemeral-storage") and not resource.startswith("hugepages-")
+    return resource not in STANDARD_RESOURCES and not resource.startswith("hugepages-")
 
 
 def _joins_ray(container: Container, context: RuleContext) -> bool:

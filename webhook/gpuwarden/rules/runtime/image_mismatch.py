@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from gpuwarden.cluster.facts.table import NODES
 from gpuwarden.cluster.inventory.hardware import FIRST_DRIVER, Levels, PodHardware, Unsuited
-from gpuwarden.json_values import KeyPath, as_map, dig
+from gpuwarden.json_values import as_map, dig
 from gpuwarden.kube.pod import Container
 from gpuwarden.kube.workload import QUEUE_LABEL
 from gpuwarden.rules.context import Origin, RuleContext
@@ -110,10 +110,6 @@ def _build(container: Container, context: RuleContext) -> Build | None:
     return Build(vendor, parse_version(str(version or "")))
 
 
-def _image_path(container: Container) -> KeyPath:
-    return (*container.path, "image")
-
-
 def _has_image(container: Container, build: Build) -> str:
     version = f" {build.version}" if build.version else ""
     return f"{container} has an image for {_PLATFORMS[build.vendor][0]}{version}"
@@ -125,7 +121,7 @@ def _other_vendor(pod: GpuPod, device: DeviceRequest, build: Build) -> Violation
     return Violation(
         f"{_has_image(container, build)}, but {asks}",
         f"use an image for {_PLATFORMS[device.family.vendor][0]}, or ask for {_PLATFORMS[build.vendor][1]}",
-        _image_path(container),
+        (*container.path, "image"),
         container,
         certainty=certain_unless(pod.partial or build.guessed or build.base),
         key="vendor",
@@ -136,7 +132,8 @@ def _cuda(pod: GpuPod, container: Container, build: Build, cuda: Version, hardwa
     def violation(key: str, needs: str, found: Unsuited, image: str, node: str, *, doubt: bool = True) -> Violation:
         problem = f"{_has_image(container, build)}, which needs {needs}, but {found}"
         remedy = f"use an image for {image}, or {_move(found, node)}"
-        return Violation(problem, remedy, _image_path(container), container, certainty=certain_unless(doubt), key=key)
+        path = (*container.path, "image")
+        return Violation(problem, remedy, path, container, certainty=certain_unless(doubt), key=key)
 
     dropped = max((card for major, card in _OLDEST_CARD.items() if major <= cuda.major), default=0)
     oldest = max(dropped, build.oldest_card)

@@ -40,7 +40,7 @@ _IDLE = frozenset(
     | {"nvidia-smi", "rocm-smi", "amd-smi", "rocminfo"}
 )
 _LONGEST_IDLE_COMMAND = 4096
-_STEPS_OF_A_GLANCE = 8
+_STEPS_OF_A_FIRST_LOOK = 8
 _STEPS_FOR_SUBSTITUTIONS = 256  # in one idle container
 
 
@@ -55,7 +55,7 @@ class Command(Struct, frozen=True):
 class Script(Struct, frozen=True):
     commands: Sequence[Command]
     complete: bool  # false if it also runs a script file, an unknown entry point, or text that cannot be read
-    cut_short: bool = False  # the last of these: there may be commands after those that were read
+    cut_short: bool = False  # it holds text that cannot be read, so more commands may follow
     text: str = ""  # the outermost `sh -c` script, if there is one
 
 
@@ -134,7 +134,7 @@ def read_commands(words: list[Word], container: Container, budget: Budget) -> Sc
 
 
 def is_idle(container: Container, read: Callable[[Container], Script], *, counting_sshd: bool) -> bool:
-    """Whether all that a container runs is to wait or to print. With `counting_sshd`, so is to wait for a login."""
+    """Whether all that a container runs is to wait or to print. With `counting_sshd`, sshd counts as waiting."""
     if not container.argv.words:
         return container.image is not None and container.image.repository.rpartition("/")[2] == "pause"
     if sum(len(word.text) for word in container.argv.words) > _LONGEST_IDLE_COMMAND:
@@ -144,7 +144,7 @@ def is_idle(container: Container, read: Callable[[Container], Script], *, counti
         return command.program in _IDLE or (counting_sshd and _starts_sshd(command))
 
     # Most scripts show in their first words that they work, and need not be read to the end.
-    if not all(map(idles, read_commands(argv_words(container), container, Budget(_STEPS_OF_A_GLANCE)).commands)):
+    if not all(map(idles, read_commands(argv_words(container), container, Budget(_STEPS_OF_A_FIRST_LOOK)).commands)):
         return False
     script = read(container)
     try:

@@ -59,7 +59,7 @@ class Launcher(Spec, kw_only=True, frozen=True):
     server: Annotated[bool, about("whether it loads a model and serves it")] = False
     commands: tuple[_Program, ...] = ()
     images: Annotated[tuple[_Glob, ...], about("those whose entry point runs it")] = ()
-    image_args: Annotated[Literal["flags", "command"], about("what such an image takes `args` for")] = "flags"
+    image_args: Annotated[Literal["flags", "command"], about("how such an image reads `args`")] = "flags"
     flags_end: Annotated[Literal["line", "script"], about("script: later flags are the script's own")] = "line"
     switches: Annotated[tuple[_Flag, ...], about("flags that take no value")] = ()
     value_flags: Annotated[tuple[_Flag, ...], about("flags that take one value, besides those of settings")] = ()
@@ -153,7 +153,7 @@ class Launchers:
 
     @lazy
     def _signs(self) -> list[str]:
-        """The strings of which any text that runs a launcher holds one. A $(VAR) could stand for any."""
+        """Strings for a quick search: a command that runs a launcher holds its name, or a $(VAR) that may."""
         names = (*self._by_program, "$(")
         return [name for name in names if not any(other in name for other in names if other != name)]
 

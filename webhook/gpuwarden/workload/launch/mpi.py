@@ -42,7 +42,7 @@ class MpiJob(Struct, frozen=True):
 
 
 def read_mpi_job(members: Sequence[Member], launches_of: LaunchesOf) -> MpiJob | None:
-    """Reads the MPIJob that these pod sets make up. None unless its hosts and slots are known, and decide."""
+    """Reads the MPIJob that these pod sets make up. None if its slots are unknown, or mpirun may ignore them."""
     obj, root = members[0].pod.object, members[0].pod.location.root
     specs = (*root, "spec", "mpiReplicaSpecs")
     roles = {each.pod.path[len(specs)]: each for each in members if each.pod.path[: len(specs)] == specs}

@@ -49,11 +49,9 @@ def pytorch_processes(member: Member) -> CountField | None:
 def trainer_of(member: Member) -> Container | None:
     """A TrainJob's `trainer`, which has a container's command and env, if this pod set is its `resourcesPerNode`."""
     path = (*member.pod.location.root, "spec", "trainer")
-    return (
-        Container(as_map(dig(member.pod.object, path)), path)
-        if member.pod.path == (*path, "resourcesPerNode")
-        else None
-    )
+    if member.pod.path != (*path, "resourcesPerNode"):
+        return None
+    return Container(as_map(dig(member.pod.object, path)), path)
 
 
 def trainer_processes(member: Member, trainer: Container) -> CountField | None:

@@ -28,8 +28,6 @@ _FIELDS_READ = ("image", "command", "args", "env", "envFrom")
 class Readings:
     """The containers that one review has read. Their scripts share one budget."""
 
-    __slots__ = ("_budget", "_read", "launchers")
-
     def __init__(self, launchers: Launchers, most_steps: float = math.inf) -> None:
         self.launchers = launchers
         self._budget = Budget(most_steps)
@@ -54,7 +52,6 @@ class Reading:
         self._budget = budget
         self._launchers = launchers
         self._entry_point = None if container.raw.get("command") else self._find_entry_point()
-        self._launches: Sequence[Launch] | None = None
 
     @lazy
     def script(self) -> Script:
@@ -66,21 +63,14 @@ class Reading:
         if container.argv.has_command:
             return read_commands(words, container, self._budget)
         # An entry point that we do not know. Most run their arguments, unless those are flags.
-        runs_them = bool(words) and not words[0].text.startswith("-")
-        return (
-            replace(read_commands(words, container, self._budget), complete=False)
-            if runs_them
-            else Script((), complete=False)
-        )
+        if not words or words[0].text.startswith("-"):
+            return Script((), complete=False)
+        return replace(read_commands(words, container, self._budget), complete=False)
 
-    @property
+    @lazy
     def launches(self) -> Sequence[Launch]:
-        if self._launches is None:
-            may_launch = self._entry_point or self._launchers.mentioned_in(self.container.command_line)
-            self._launches = self._find_launches() if may_launch else ()
-        return self._launches
-
-    def _find_launches(self) -> list[Launch]:
+        if not (self._entry_point or self._launchers.mentioned_in(self.container.command_line)):
+            return ()
         launchers, launches = self._launchers, []
         for command in self.script.commands:
             if self._entry_point:

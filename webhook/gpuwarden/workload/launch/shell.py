@@ -41,8 +41,6 @@ class UnreadableError(Exception):
 class Budget:
     """The steps of reading that are left. All the scripts of one review share them."""
 
-    __slots__ = ("_steps",)
-
     def __init__(self, steps: float = math.inf) -> None:
         self._steps = steps
 

@@ -97,7 +97,7 @@ def _parallel_use(launch: Launch, nodes: Size | None) -> GpuUse | None:
 
 
 def _local_replicas(launch: Launch, nodes: Size | None) -> tuple[str, ...]:
-    """The setting that says how many copies of the model run here, unless it is one."""
+    """The name of the setting that counts this pod's copies of the model. Empty if it runs only one."""
     if launch.setting("dataParallelAttention") or (launch.setting("dataParallelRank") and not nodes):
         return ()
     return ("dataParallelLocal",) if launch.setting("dataParallelLocal") else ("dataParallel",)

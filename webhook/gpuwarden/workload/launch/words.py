@@ -13,7 +13,7 @@ _NUMBER = regex(r"\s*[-+]?[0-9]{1,18}\s*")
 
 
 class At(Struct, frozen=True):
-    """A flag or variable within a string. It is found by counting, which YAML's folding and quoting do not upset."""
+    """A flag or variable within a string. It is kept as the nth occurrence, since YAML's quoting shifts offsets."""
 
     spelling: str
     value: str
