@@ -327,11 +327,11 @@ webhooks:
       - {"apiGroups":["serving.kserve.io"],"apiVersions":["*"],"operations":["CREATE","UPDATE"],"resources":["inferenceservices","llminferenceservices"]}
       - {"apiGroups":["serving.knative.dev"],"apiVersions":["*"],"operations":["CREATE","UPDATE"],"resources":["services"]}
       - {"apiGroups":["apps.nvidia.com"],"apiVersions":["*"],"operations":["CREATE","UPDATE"],"resources":["nimservices"]}
-      - {"apiGroups":["nvidia.com"],"apiVersions":["*"],"operations":["CREATE","UPDATE"],"resources":["dynamographdeployments"]}
-      - {"apiGroups":["grove.io"],"apiVersions":["*"],"operations":["CREATE","UPDATE"],"resources":["podcliquesets"]}
-      - {"apiGroups":["orchestration.aibrix.ai"],"apiVersions":["*"],"operations":["CREATE","UPDATE"],"resources":["stormservices","rayclusterfleets"]}
+      - {"apiGroups":["nvidia.com"],"apiVersions":["*"],"operations":["CREATE","UPDATE"],"resources":["dynamographdeployments","dynamocomponentdeployments"]}
+      - {"apiGroups":["grove.io"],"apiVersions":["*"],"operations":["CREATE","UPDATE"],"resources":["podcliquesets","podcliques"]}
+      - {"apiGroups":["orchestration.aibrix.ai"],"apiVersions":["*"],"operations":["CREATE","UPDATE"],"resources":["stormservices","rolesets","podsets","rayclusterfleets","rayclusterreplicasets"]}
       - {"apiGroups":["workload.codeflare.dev"],"apiVersions":["*"],"operations":["CREATE","UPDATE"],"resources":["appwrappers"]}
-      - {"apiGroups":["workloads.x-k8s.io"],"apiVersions":["*"],"operations":["CREATE","UPDATE"],"resources":["rolebasedgroups"]}
+      - {"apiGroups":["workloads.x-k8s.io"],"apiVersions":["*"],"operations":["CREATE","UPDATE"],"resources":["rolebasedgroups","roleinstances","roleinstancesets"]}
     namespaceSelector:
       matchExpressions:
         - {key: kubernetes.io/metadata.name, operator: NotIn, values: ["calico-system","cilium","dcgm-exporter","dra-driver-nvidia-gpu","gke-managed-system","gpu-feature-discovery","gpu-operator","gpu-operator-resources","gpuwarden","habana-ai-operator","hami-system","inteldeviceplugins-system","kai-resource-reservation","kube-amd-gpu","kube-flannel","kube-system","node-feature-discovery","nvidia","nvidia-device-plugin","nvidia-dra-driver-gpu","nvidia-gpu-operator","nvidia-network-operator","tigera-operator"]}
@@ -403,11 +403,11 @@ webhooks:
       - {"apiGroups":["serving.kserve.io"],"apiVersions":["*"],"operations":["CREATE","UPDATE"],"resources":["inferenceservices","llminferenceservices"]}
       - {"apiGroups":["serving.knative.dev"],"apiVersions":["*"],"operations":["CREATE","UPDATE"],"resources":["services"]}
       - {"apiGroups":["apps.nvidia.com"],"apiVersions":["*"],"operations":["CREATE","UPDATE"],"resources":["nimservices"]}
-      - {"apiGroups":["nvidia.com"],"apiVersions":["*"],"operations":["CREATE","UPDATE"],"resources":["dynamographdeployments"]}
-      - {"apiGroups":["grove.io"],"apiVersions":["*"],"operations":["CREATE","UPDATE"],"resources":["podcliquesets"]}
-      - {"apiGroups":["orchestration.aibrix.ai"],"apiVersions":["*"],"operations":["CREATE","UPDATE"],"resources":["stormservices","rayclusterfleets"]}
+      - {"apiGroups":["nvidia.com"],"apiVersions":["*"],"operations":["CREATE","UPDATE"],"resources":["dynamographdeployments","dynamocomponentdeployments"]}
+      - {"apiGroups":["grove.io"],"apiVersions":["*"],"operations":["CREATE","UPDATE"],"resources":["podcliquesets","podcliques"]}
+      - {"apiGroups":["orchestration.aibrix.ai"],"apiVersions":["*"],"operations":["CREATE","UPDATE"],"resources":["stormservices","rolesets","podsets","rayclusterfleets","rayclusterreplicasets"]}
       - {"apiGroups":["workload.codeflare.dev"],"apiVersions":["*"],"operations":["CREATE","UPDATE"],"resources":["appwrappers"]}
-      - {"apiGroups":["workloads.x-k8s.io"],"apiVersions":["*"],"operations":["CREATE","UPDATE"],"resources":["rolebasedgroups"]}
+      - {"apiGroups":["workloads.x-k8s.io"],"apiVersions":["*"],"operations":["CREATE","UPDATE"],"resources":["rolebasedgroups","roleinstances","roleinstancesets"]}
     namespaceSelector:
       matchExpressions:
         - {key: kubernetes.io/metadata.name, operator: NotIn, values: ["calico-system","cilium","dcgm-exporter","dra-driver-nvidia-gpu","gke-managed-system","gpu-feature-discovery","gpu-operator","gpu-operator-resources","gpuwarden","habana-ai-operator","hami-system","inteldeviceplugins-system","kai-resource-reservation","kube-amd-gpu","kube-flannel","kube-system","node-feature-discovery","nvidia","nvidia-device-plugin","nvidia-dra-driver-gpu","nvidia-gpu-operator","nvidia-network-operator","tigera-operator"]}

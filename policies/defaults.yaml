@@ -20,7 +20,7 @@ spec:
     rollout-stalls: warn
     workload-too-large: warn
 
-    # Governance rules: what a platform team allows, which is off until a policy sets it.
+    # Governance: what a platform team allows, which is off until a policy sets it.
     # gpu-nodes-reserved: deny          # options: exemptNamespaces
     # max-containers: {max: 1}          # options: max
     # max-gpus: {perPod: 1}             # options: perContainer, perPod, perWorkload

@@ -223,4 +223,29 @@ SAMPLES = [
         6,
         "spec.roles.0.labels spec.roles.1.template.metadata.labels",
     ),
+    Sample(
+        "workloads.x-k8s.io/v1alpha1/RoleBasedGroup",
+        """roleTemplates: [{name: base, template: GPU}], roles: [
+        {name: network, replicas: 5, templateRef: {name: base},
+         templatePatch: {spec: {containers: [{name: c, resources: {limits: {rdma/hca: 1}}}]}}},
+        {name: sidecar, replicas: 2, templateRef: {name: base}, templatePatch: {spec: PODSPEC}}]""",
+        9,
+    ),
+    Sample("workloads.x-k8s.io/v1alpha2/RoleInstance", "components: [{size: 3, template: GPU}]", 3),
+    Sample(
+        "workloads.x-k8s.io/v1alpha2/RoleInstanceSet",
+        "replicas: 2, roleInstanceTemplate: {components: [{size: 3, template: GPU}]}",
+        6,
+    ),
+    Sample("orchestration.aibrix.ai/v1alpha1/RoleSet", "roles: [{replicas: 2, podGroupSize: 3, template: GPU}]", 6),
+    Sample("orchestration.aibrix.ai/v1alpha1/PodSet", "podGroupSize: 3, template: GPU", 3, TEMPLATE),
+    Sample("orchestration.aibrix.ai/v1alpha1/RayClusterReplicaSet", f"template: {{spec: {{{_RAY}}}}}", 4, TEMPLATE),
+    Sample("grove.io/v1alpha1/PodClique", "replicas: 3, podSpec: PODSPEC", 3, OWN),
+    Sample(
+        "nvidia.com/v1alpha1/DynamoComponentDeployment",
+        """replicas: 3, resources: {limits: {gpu: '2', custom: {hugepages-2Mi: 2Gi}}},
+        extraPodSpec: {mainContainer: {image: i, resources: LIMITS}}""",
+        6,
+        "spec.extraPodMetadata.labels",
+    ),
 ]

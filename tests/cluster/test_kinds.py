@@ -9,7 +9,7 @@ from tests.live import KUBERNETES, apply, define_kinds, dry_run, kubectl
 from tests.support import GPU, pod, policy_file, workload, write
 
 CUSTOM = [sample for sample in SAMPLES if "." in sample.group]
-OPERATOR = "system:serviceaccount:nim-operator:k8s-nim-operator"
+OPERATOR = "system:serviceaccount:dynamo-system:dynamo-operator"
 
 
 @pytest.fixture(scope="module")
@@ -31,11 +31,11 @@ def test_the_cap_holds_at_apply(plane, sample):
     assert (stored is None, f"asks for {sample.gpus} GPUs at once" in told) == (sample.gpus > 0,) * 2
 
 
-@pytest.mark.parametrize(("owner", "admitted"), [("NIMService", True), ("NIMPipeline", False)])
+@pytest.mark.parametrize(("owner", "admitted"), [("DynamoComponentDeployment", True), ("Other", False)])
 def test_an_operators_object_is_passed_over_only_if_its_owner_was_judged(plane, owner, admitted):
     kubectl(plane, "create", "clusterrolebinding", owner.lower(), "--clusterrole=cluster-admin", f"--user={OPERATOR}")
     made = workload(pod({GPU: 1}))
-    reference = {"apiVersion": "apps.nvidia.com/v1alpha1", "kind": owner, "name": "o", "uid": "1", "controller": True}
+    reference = {"apiVersion": "nvidia.com/v1alpha1", "kind": owner, "name": "o", "uid": "1", "controller": True}
     made["metadata"]["ownerReferences"] = [reference]
     result = apply(plane, made, "--dry-run=server", f"--as={OPERATOR}", check=False)
     assert (result.returncode == 0, "[max-gpus]" in result.stderr) == (admitted, not admitted)

@@ -48,7 +48,7 @@ def sliced(slices, devices="all", **more):
 def test_the_table():
     types = InstanceTypes()
     p5 = types.find("aws", "p5.48xlarge")
-    assert (p5.family, p5.resource, p5.gpus, p5.gpu_memory, p5.efa) == ("p5", GPU, 8, 81920, 32)
+    assert (p5.resource, p5.gpus, p5.gpu_memory, p5.efa) == (GPU, 8, 81920, 32)
     assert types.find("azure", "standard_nd96isr_mi300x_v5").resource == "amd.com/gpu"
     assert types.find("gcp", "p5.48xlarge") is None
     assert {each.cloud for each in types.of_cloud("gcp")} == {"gcp"}

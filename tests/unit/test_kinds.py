@@ -11,9 +11,10 @@ from gpuwarden.kube.kinds import BUILT_IN, CUSTOM, KnownKinds, WorkloadKind
 from gpuwarden.kube.locations import pod_locations
 from gpuwarden.kube.workload import Workload
 from tests.kind_samples import SAMPLES, Sample
-from tests.support import ROOT, actions, compiled, judge, write
+from tests.support import GPU, ROOT, actions, compiled, judge, pod, write
 from tests.support import run as run_command
 
+_JOB_AND_SERVICE = ("batch/v1, kind: Job", "apps/v1, kind: Deployment")
 each_sample = pytest.mark.parametrize("sample", SAMPLES, ids=str)
 
 
@@ -113,7 +114,7 @@ def row(columns):
         ("gpuCounts: [spec.gpus], counts: {spec.gpus: [spec.nodes, 2]}, copies: spec.n", "gpus: '4', n: 2", 16),
         ("gpuCounts: [spec.gpus], counts: {spec.gpus: spec.nodes}, defaults: {spec.nodes: 2}", "gpus: 4", 8),
         ("templates: [spec.template], gpuCounts: [spec.gpus], counts: {spec.template: 2}", "gpus: 4, template: CPU", 8),
-        ("templates: [spec.template], gpuCounts: [spec.gpus], counts: {spec.template: 2}", "gpus: 4, template: GPU", 2),
+        ("templates: [spec.template], gpuCounts: [spec.gpus], counts: {spec.template: 2}", "gpus: 4, template: GPU", 8),
         ("templates: [spec.job.template], counter: job", "job: {parallelism: 9, completions: 5, template: GPU}", 5),
     ],
 )
@@ -149,6 +150,8 @@ def test_a_policy_that_restates_a_known_kind_changes_only_the_columns_that_it_gi
         ("templates: [spec.t], counts: {spec.t: [spec.n, 'spec.r[].n']}", "must be the same as"),
         ("templates: [spec.t], defaults: {spec.n: 0}", "neither counts nor copies"),
         ("templates: [spec.t], suspend: spec.*.suspend", "takes no"),
+        ("gpuCounts: [$.spec.gpus]", "no dotted path"),
+        ("gpuCounts: [spec.gpus], operatorAccounts: ['system:serviceaccount:a:b']", "as namespace:name"),
     ],
 )
 def test_a_wrong_column_is_named(columns, message):
@@ -161,6 +164,55 @@ def test_no_gpu_is_hidden_from_a_container_to_which_its_operator_may_give_one():
     assert findings(nim.object, "hide-unrequested-gpus", "fix") == []
     job = Sample("kubeflow.org/v1/JAXJob", "jaxReplicaSpecs: {Worker: {template: CPU}}", 0)
     assert len(findings(job.object, "hide-unrequested-gpus", "fix")) == 1
+
+
+def model_serving(spec_scheduler, template_scheduler):
+    entry = f"{{spec: {{schedulerName: '{template_scheduler}', containers: [{{name: c, resources: LIMITS}}]}}}}"
+    spec = f"schedulerName: '{spec_scheduler}', template: {{roles: [{{entryTemplate: {entry}}}]}}"
+    return Sample("workload.serving.volcano.sh/v1alpha1/ModelServing", spec, 1).object
+
+
+def test_a_model_servings_own_scheduler_wins_over_its_templates():
+    assert findings(model_serving("", "default-scheduler"), "require-queue", "deny") == []
+    assert len(findings(model_serving("default-scheduler", "volcano"), "require-queue", "deny")) == 1
+
+
+def test_the_remedy_for_a_queue_counts_the_other_roles_that_lack_one():
+    sample = next(each for each in SAMPLES if each.kind == "DisaggregatedSet")
+    (finding,) = findings(sample.object, "require-queue", "deny")
+    assert "spec.roles[0].metadata.labels, and likewise for its 1 other GPU template" in finding.message
+    kinds = KnownKinds()
+    sets = Workload(sample.object, pod_locations(sample.object, kinds), kinds).pod_sets
+    assert [each.name for each in sets] == ["prefill worker", "decode worker"]
+
+
+def test_a_kind_with_a_row_needs_a_queue_whatever_its_name():
+    obj = Sample("example.com/v1/ModelRuntime", "template: GPU", 1).object
+    workloads = [{"group": "example.com", "kind": "ModelRuntime", "templates": ["spec.template"]}]
+    assert findings(obj, "require-queue", "deny") == []
+    assert len(findings(obj, "require-queue", "deny", workloads=workloads)) == 1
+
+
+@pytest.mark.parametrize(
+    ("kind", "plurals"), [("Run", ["runs"]), ("Gateway", ["gateways"]), ("Study", ["studies", "studys"])]
+)
+def test_a_kind_is_sent_under_each_plural_that_it_may_have(kind, plurals):
+    assert WorkloadKind(group="example.com", kind=kind, templates=("spec.template",)).plurals == plurals
+
+
+def test_a_wrapper_of_a_job_and_a_service_is_neither():
+    components = [f"{{template: {{apiVersion: {each}, spec: {{template: GPU}}}}}}" for each in _JOB_AND_SERVICE]
+    obj = Sample("workload.codeflare.dev/v1beta2/AppWrapper", f"components: [{', '.join(components)}]", 2).object
+    kinds = KnownKinds()
+    workload = Workload(obj, pod_locations(obj, kinds), kinds)
+    assert (workload.is_service, workload.runs_to_completion) == (False, False)
+
+
+def test_a_pod_that_a_wrapper_made_gets_its_deadline():
+    made = pod({GPU: 1})
+    made["metadata"]["ownerReferences"] = [{"apiVersion": "workload.codeflare.dev/v1beta2", "kind": "AppWrapper"}]
+    verdict = judge(made, rules={"max-runtime": {"mode": "fix", "seconds": 60}})
+    assert verdict.object["spec"]["activeDeadlineSeconds"] == 60
 
 
 def test_fix_writes_no_scheduling_field_where_it_would_replace_an_inherited_one(tmp_path):

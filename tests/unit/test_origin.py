@@ -34,7 +34,7 @@ def allowed(user, owner=JOB_SET, *, owned=True):
         ("lws-system:lws-controller-manager", "v1/Pod"),
         ("argo:argo", WORKFLOW),
         ("appwrapper-system:appwrapper-controller-manager", "workload.codeflare.dev/v1beta2/AppWrapper"),
-        ("nim-operator:k8s-nim-operator", "apps.nvidia.com/v1alpha1/NIMService"),
+        ("grove:grove-operator", "grove.io/v1alpha1/PodClique"),
         ("own:anything", "example.com/v1/Anything"),
     ],
 )
@@ -45,7 +45,8 @@ def test_what_a_controller_makes_is_not_judged_again(account, owner):
 @pytest.mark.parametrize(
     ("account", "owner"),
     [
-        ("nim-operator:k8s-nim-operator", "apps.nvidia.com/v1alpha1/NIMPipeline"),
+        ("aibrix-system:aibrix-controller-manager", "orchestration.aibrix.ai/v1alpha1/KVCache"),
+        ("nim-operator:k8s-nim-operator", "apps.nvidia.com/v1alpha1/NIMService"),  # it may have added the GPUs
         ("volcano-system:volcano-controllers", "flow.volcano.sh/v1alpha1/JobFlow"),
         ("argo:argo", JOB_SET),
     ],

@@ -147,7 +147,7 @@ def test_pods_with_their_own_label_are_each_in_that_queue():
 def test_the_label_that_require_queue_asks_for_puts_each_kind_in_that_queue(sample):
     obj = sample.object
     while unqueued := found(obj, [], REQUIRE):
-        steps = re.findall(r"\w+", unqueued[0].remedy.rpartition(" in ")[2])
+        steps = re.findall(r"\w+", unqueued[0].remedy.rpartition(" in ")[2].partition(",")[0])
         path = (*(int(step) if step.isdecimal() else step for step in steps), QUEUE_LABEL)
         assert dig(obj, path) is None
         obj = with_value(obj, path, "research")

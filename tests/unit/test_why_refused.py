@@ -121,7 +121,7 @@ def test_a_refusal_is_history_once_no_pod_is_wanted(fields):
         ({}, {}, {}, True),
         ({}, {"suspend": True}, {}, False),
         ({"suspend": "spec.paused"}, {"paused": True}, {}, False),
-        ({"suspend": "spec.paused"}, {"suspend": True}, {}, True),
+        ({"suspend": "spec.paused"}, {"suspend": True}, {}, False),  # a RayService, too, has both
         ({"stopAnnotation": "stopped"}, {}, {"stopped": ""}, False),
     ],
 )

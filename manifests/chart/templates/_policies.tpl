@@ -28,8 +28,11 @@
         {{- $_ := set $added "resources" (append $added.resources ($name | replace "." "[.]" | replace "*" ".*")) -}}
       {{- end -}}
       {{- range $spec.workloads -}}
-        {{- $plural := .resource | default (printf "%ss" (lower .kind)) -}}
-        {{- $_ := set $added "workloads" (append $added.workloads (printf "%s %s" (.group | default "") $plural)) -}}
+        {{- $group := .group | default "" -}}
+        {{- $english := regexReplaceAll "([^aeiou])y$" (regexReplaceAll "(s|x|ch|sh)$" (lower .kind) "${1}e") "${1}ie" -}}
+        {{- range list (.resource | default (printf "%ss" (lower .kind))) (.resource | default (printf "%ss" $english)) -}}
+          {{- $_ := set $added "workloads" (append $added.workloads (printf "%s %s" $group .)) -}}
+        {{- end -}}
       {{- end -}}
       {{- range $id, $mode := $spec.rules -}}
         {{- if kindIs "map" $mode }}{{ $mode = get $mode "mode" }}{{ end -}}

@@ -16,6 +16,9 @@ spec:
       defaults: {spec.nodes: 2}
       lifetime: batch
       periodic: false
+      blueprint: false
+      addsGpus: false
+      overwritesScheduler: true
       distributed: true
       stableNames: true
       perNode: false

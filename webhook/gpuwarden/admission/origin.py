@@ -24,7 +24,7 @@ def origin_of(request: AdmissionRequest, policy: Policy) -> Origin:
     elif user in _BUILT_IN_CONTROLLERS:
         by_controller = True
     elif owner := controller_of(obj):
-        rows = policy.workloads.operated_as(owner)
+        rows = (row for row in policy.workloads.operated_as(owner) if not row.adds_gpus)
         by_controller = user in policy.controllers or any(_operates(user, row, request.namespace) for row in rows)
     else:
         # KServe tries out a copy of each object, without its labels or an owner, and stops if that is refused.

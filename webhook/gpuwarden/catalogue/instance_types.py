@@ -6,6 +6,7 @@ from functools import cache
 from msgspec import Struct
 
 from gpuwarden.catalogue.families import NVIDIA_GPU
+from gpuwarden.catalogue.models import Catalogue
 from gpuwarden.documents.reader import read_data_file
 from gpuwarden.lazy import lazy
 
@@ -36,12 +37,12 @@ class InstanceType(Struct, frozen=True):
     arch: str | None = None
     efa: int | None = None  # interfaces
 
-    @property
-    def family(self) -> str:
-        """g5 for g5.xlarge, a2 for a2-highgpu-1g, and N for Standard_NC6s_v3."""
-        if self.cloud == "azure":
-            return self.name.removeprefix("Standard_")[:1]
-        return self.name.partition("." if self.cloud == "aws" else "-")[0]
+    def model_in(self, catalogue: Catalogue) -> str:
+        """Its GPU model, with the size only where the name alone could mean several cards."""
+        models, memory = catalogue.identify(self.model), self.gpu_memory
+        if len(models) > 1 and memory:
+            return min(models, key=lambda model: abs(model.memory * 1024 - memory)).id
+        return self.model
 
     @property
     def resource(self) -> str:

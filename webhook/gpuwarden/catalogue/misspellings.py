@@ -12,7 +12,7 @@ _BARE = {"gpu": NVIDIA_GPU, "tpu": "google.com/tpu"}
 
 
 def intended_name(name: str, families: ResourceFamilies) -> str | None:
-    """The known resource that this unknown name is a near miss of. A real neighbour of one is no miss."""
+    """The known resource that this unknown name is a near miss of. None for a real resource with a like name."""
     return None if len(name) > LONGEST_NAME else _intended_name(name, families)
 
 

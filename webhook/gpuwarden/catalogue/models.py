@@ -1,6 +1,6 @@
 """The catalogue of GPU models, and how each platform spells them."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from functools import lru_cache
 
 import msgspec
@@ -77,6 +77,11 @@ def _words(text: str) -> tuple[str, ...]:
 def names_no_card(value: str) -> bool:
     """Whether a label value says at most that there is a GPU, or whose."""
     return _NO_CARD.issuperset(_words(value))
+
+
+def names_a_card(labels: Mapping[str, str]) -> bool:
+    """Whether any of a node's model labels names a card, known or not."""
+    return not all(names_no_card(labels.get(key, "")) for key in LABELS)
 
 
 class Catalogue:

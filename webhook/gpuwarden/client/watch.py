@@ -127,7 +127,8 @@ class Watcher(StateWriter):
                 log_crash("watch-crashed", error, resource=self._name)
                 return
             # Each write makes every worker reload, so a large cluster's changes are batched.
-            time.sleep(min(0.2 + 10 * (time.monotonic() - started), STUCK_SECONDS / 4))
+            if changed:
+                time.sleep(min(0.2 + 10 * (time.monotonic() - started), STUCK_SECONDS / 4))
 
     def _log_failure(self, error: ApiError) -> None:
         if self._LOGS_EACH_FAILURE and error.status != FORBIDDEN:

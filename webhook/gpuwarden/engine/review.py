@@ -40,6 +40,7 @@ from gpuwarden.workload.launch.reading import Readings
 # Stands in for the pod of an object that has none, so that policies and exemptions can be matched.
 _NO_POD = PodLocation(PodShape.NOTHING, ())
 _LONGEST_MESSAGE = 2000
+_LEFT_TO_THE_WEBHOOK = " (the webhook does this to the pods; `fix` does not, as it could replace what they inherit)"
 # Rules for these traits judge a name or an amount by itself, so no other part of the pod could mend what they find.
 _TRAITS_OF_PARTS = frozenset((Trait.ODD_VALUE, Trait.ODD_OTHER, Trait.UNKNOWN_NAME))
 _NOBODY = Setter("", "", {})
@@ -140,6 +141,8 @@ class _Review:
                     action = self._action_on_pod(setting, violation, scope, pod, draft)
                     if action == "fix" and violation.fix:
                         edits += violation.fix.edits
+                    if not (self.request.from_api or _may_write(violation, pod)):
+                        violation = replace(violation, remedy=violation.remedy + _LEFT_TO_THE_WEBHOOK)
                     key = stable_key(setting.rule.id, violation, pod.object, pod)
                     verdict.findings.append(
                         _finding(setting, setter, violation, action, scope, draft.origin(violation.path), key)
@@ -274,6 +277,8 @@ class _Review:
             return _action(setting, violation, scope)
         if self.request.origin is Origin.PATCH_FILE and any(edit.adds for edit in fix.edits):
             return "warn"  # the fix could replace what the other object says
+        if self.request.phase is Phase.REWRITE and setting.fixes and not _may_write(violation, pod):
+            return "warn"
         if setting.fixes and (fix.applies is Applies.ANYWHERE or self.request.phase is Phase.REWRITE):
             return "fix" if self._can_fix(fix, scope, pod, draft) else "warn"
         if pod.partial and all(edit.adds for edit in fix.edits):
@@ -281,11 +286,13 @@ class _Review:
         return _action(setting, violation, scope)
 
     def _can_fix(self, fix: Fix, scope: Scope, pod: GpuPod, draft: Draft) -> bool:
-        if self.request.phase is Phase.REWRITE and not all(pod.may_write(edit.path) for edit in fix.edits):
-            return False
         too_late = self.request.phase is Phase.VALIDATE and pod.shape is PodShape.POD
         # A trial patches nothing. It says the same in both phases, so that the API server shows it once.
         return not (too_late and scope.settings.enforcement == "enforce") and all(map(draft.can_apply, fix.edits))
+
+
+def _may_write(violation: Violation, pod: GpuPod) -> bool:
+    return violation.fix is None or all(pod.may_write(edit.path) for edit in violation.fix.edits)
 
 
 def _action(setting: Setting, violation: Violation, scope: Scope) -> Action:

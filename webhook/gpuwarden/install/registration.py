@@ -74,7 +74,7 @@ def definition() -> JsonMap:
 
     by_group: dict[str, list[str]] = {}
     for kind in (*kinds.BUILT_IN, *kinds.CUSTOM):
-        by_group.setdefault(kind.group, []).append(kind.plural)
+        by_group.setdefault(kind.group, []).extend(kind.plurals)
     for entry in table["entries"]:
         if "condition" in entry:
             entry["condition"] = filled(entry["condition"])
@@ -119,7 +119,8 @@ class Registration(Struct, frozen=True):
         closed = entry["failurePolicy"] == "Fail" or (entry["name"] == "other-pods" and self.close_side_doors)
         custom = policy.workloads.custom if entry["name"] == "workloads" else ()
         custom_rules = (
-            _workload_rule(group, [plural]) for group, plural in sorted({(k.group, k.plural) for k in custom})
+            _workload_rule(group, [plural])
+            for group, plural in sorted({(k.group, p) for k in custom for p in k.plurals})
         )
         webhook = {
             "name": f"{entry['name']}.gpuwarden.io",
@@ -171,5 +172,5 @@ def missing_coverage(configuration: JsonMap, policy: Policy) -> Iterator[str]:
                 yield f"{'every pod' if part == 'true' else 'further pods'} (for {rule_id})"
     rules = [rule for hook in hooks.values() for rule in hook.get("rules", ())]
     for kind in policy.workloads.custom:
-        if not any(kind.group in rule["apiGroups"] and kind.plural in rule["resources"] for rule in rules):
-            yield f"{kind.plural}.{kind.group}"
+        listed = {plural for rule in rules if kind.group in rule["apiGroups"] for plural in rule["resources"]}
+        yield from (f"{plural}.{kind.group}" for plural in kind.plurals if plural not in listed)

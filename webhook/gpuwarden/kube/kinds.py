@@ -51,7 +51,7 @@ class WorkloadKind(Spec, kw_only=True, frozen=True):
 
     group: Annotated[str, about("the API group, without a version", pattern=r"^[a-z0-9.-]*$")]
     kind: Annotated[str, about("the kind", pattern=r"^[A-Za-z0-9]+$")]
-    resource: Annotated[str, about("the plural in URLs; default: the kind and s", pattern="^[a-z0-9-]*$")] = ""
+    resource: Annotated[str, about("the plural in URLs; default: made from the kind", pattern="^[a-z0-9-]*$")] = ""
 
     # Where its pods are.
     templates: Annotated[_Paths, about("paths to pod templates")] = ()
@@ -71,6 +71,7 @@ class WorkloadKind(Spec, kw_only=True, frozen=True):
     copies: Annotated[_Path | None, about("the path to a number of copies, each of all its pods")] = None
     defaults: Annotated[dict[str, _Number], about("for a path in counts or copies, its value if absent; else 1")] = {}
     lifetime: Annotated[Literal["batch", "service"] | None, about("whether it finishes or keeps running")] = None
+    blueprint: Annotated[bool | None, about("whether it only holds templates that workloads refer to")] = None
     periodic: Annotated[bool | None, about("whether it makes jobs on a schedule")] = None
     gang: Annotated[Literal["scheduler", "kueue"] | None, about("what makes its pods start together")] = None
     min_available: Annotated[_Path | None, about("the path to the gang's size; default: all its pods")] = None
@@ -84,6 +85,7 @@ class WorkloadKind(Spec, kw_only=True, frozen=True):
     # What its operator does.
     operator_accounts: Annotated[_Names, about("its operator's ServiceAccounts: part of a name, or ns:name")] = ()
     children: Annotated[_Names, about("kinds that are in no row and stand between it and its pods")] = ()
+    adds_gpus: Annotated[bool | None, about("whether it may give pods GPUs that the object does not show")] = None
     as_written: Annotated[tuple[Aspect, ...], about("what its operator adds nothing to")] = ()
     patch_keys: Annotated[_Names, about("keys in or above a pod spec by which it may add mounts all the same")] = ()
     over_runtime: Annotated[bool | None, about("whether its containers are laid over a ServingRuntime's")] = None
@@ -102,10 +104,17 @@ class WorkloadKind(Spec, kw_only=True, frozen=True):
     kai_queue: Annotated[_Paths, about("paths to the name of its KAI queue, besides KAI's own labels")] = ()
     scheduler: Annotated[str, about("the scheduler that its pods get unless it names another")] = ""
     scheduler_field: Annotated[_Path | None, about("the path to the field that names the scheduler")] = None
+    overwrites_scheduler: Annotated[bool | None, about("whether that field wins over a template's")] = None
 
     def __post_init__(self) -> None:
         if self.kind and not (self.pod_patterns or self.wraps):
             raise ValueError("give at least one of templates, podSpecs, resources, gpuFields, gpuCounts and wraps")
+        for path in (*self.gpu_counts, *self.wraps):
+            if path.startswith(("$", "/")):
+                raise ValueError(f"{quote(path)} is no dotted path: write one like spec.gpus")
+        for account in self.operator_accounts:
+            if account.count(":") > 1:
+                raise ValueError(f"operatorAccounts: write {quote(account)} as namespace:name")
         for pattern, stated in self.counts.items():
             for factor in factors_of(stated):
                 if not re.fullmatch(r"[0-9]{1,9}|[A-Za-z*].*", factor):
@@ -121,8 +130,11 @@ class WorkloadKind(Spec, kw_only=True, frozen=True):
                 raise ValueError(f"{column} is one field, so its path takes no [] or *")
 
     @property
-    def plural(self) -> str:
-        return self.resource or f"{self.kind.lower()}s"
+    def plurals(self) -> list[str]:
+        """Its name in URLs. Unless the row says, that is the kind and an s, or else its plural in English."""
+        name = self.kind.lower()
+        english = re.sub(r"(?<=[^aeiou])y$", "ie", re.sub(r"(s|x|ch|sh)$", r"\1e", name))
+        return [self.resource] if self.resource else sorted({f"{name}s", f"{english}s"})
 
     @property
     def built_in(self) -> bool:

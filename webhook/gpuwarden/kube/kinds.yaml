@@ -11,7 +11,7 @@ pod:
   queueLabels: [metadata.labels]
 builtIn:
   # It has no controller, and mostly reserves capacity.
-  - {group: "", kind: PodTemplate, templates: [template], counts: {template: 0}, asWritten: [resources]}
+  - {group: "", kind: PodTemplate, templates: [template], counts: {template: 0}, blueprint: true, asWritten: [resources]}
   - &replicated
     group: ""
     kind: ReplicationController
@@ -264,6 +264,7 @@ custom:
     volcanoQueue: [metadata.annotations.scheduling.volcano.sh/queue-name]
     scheduler: volcano
     schedulerField: spec.schedulerName
+    overwritesScheduler: true
 
   # Argo
   - &argo
@@ -279,7 +280,7 @@ custom:
     deadline: spec.activeDeadlineSeconds
     deadlineInherited: true   # from the controller's workflow defaults
     suspend: spec.suspend
-  - {<<: *argo, kind: WorkflowTemplate}
+  - {<<: *argo, kind: WorkflowTemplate, blueprint: true}
   - <<: *argo
     kind: CronWorkflow
     podSpecs: ["spec.workflowSpec.templates[]"]
@@ -309,6 +310,7 @@ custom:
     counter: llmInferenceService
     lifetime: service
     operatorAccounts: [llmisvc-controller-manager]
+    addsGpus: true   # from its baseRefs
     placeholders: true
     schedulingWritable: false   # its tolerations replace those of its baseRefs
     queueReads: pods
@@ -330,9 +332,11 @@ custom:
     counter: nimService
     lifetime: service
     operatorAccounts: [k8s-nim-operator]
+    addsGpus: true   # by its cache's profile, or its draResources
     queueReads: pods
     queueLabels: [pod]   # which is spec.labels
-  - group: nvidia.com
+  - &dynamo
+    group: nvidia.com
     kind: DynamoGraphDeployment
     templates: ["spec.components[].podTemplate"]   # v1beta1; the rest is v1alpha1
     podSpecs: [spec.services.*.extraPodSpec]
@@ -347,10 +351,22 @@ custom:
     counter: dynamo
     lifetime: service
     operatorAccounts: [dynamo-operator, dynamo-kubernetes-operator]
-    children: [DynamoComponentDeployment]
     queueLabels: [spec.labels, spec.services.*.labels, pod]
     volcanoQueue: [metadata.annotations.nvidia.com/volcano-queue]
     kaiQueue: [metadata.annotations.nvidia.com/kai-scheduler-queue]
+  - <<: *dynamo
+    kind: DynamoComponentDeployment
+    templates: [spec.podTemplate]
+    podSpecs: [spec.extraPodSpec]
+    podMetadata: {spec.extraPodSpec: spec.extraPodMetadata}
+    gpuCounts:
+      - spec.resources.limits.gpu
+      - spec.resources.limits.custom.*
+      - spec.resources.requests.gpu
+      - spec.resources.requests.custom.*
+    queueLabels: [pod, spec.labels]
+    volcanoQueue: []
+    kaiQueue: []
   - group: grove.io
     kind: PodCliqueSet
     podSpecs: ["spec.template.cliques[].spec.podSpec"]
@@ -361,14 +377,24 @@ custom:
     lifetime: service
     stableNames: true
     operatorAccounts: [grove-operator]
-    children: [PodClique, PodCliqueScalingGroup]
+    children: [PodCliqueScalingGroup]
     asWritten: [mounts]   # it may add GPUs, by claims that its pods share
     queueLabels: [pod]
     volcanoQueue: [metadata.annotations.scheduling.grove.io/volcano-queue]
     kaiQueue: [metadata.annotations.kai.scheduler/queue]
+  - group: grove.io
+    kind: PodClique
+    podSpecs: [spec.podSpec]
+    podMetadata: {spec.podSpec: metadata}
+    counts: {spec.podSpec: spec.replicas}
+    lifetime: service
+    stableNames: true
+    operatorAccounts: [grove-operator]
+    queueLabels: [pod]
 
   # AIBrix
-  - group: orchestration.aibrix.ai
+  - &storm_service
+    group: orchestration.aibrix.ai
     kind: StormService
     templates: ["spec.template.spec.roles[].template"]
     counts:
@@ -380,22 +406,39 @@ custom:
     lifetime: service
     stableNames: true
     operatorAccounts: [aibrix-controller-manager]
-    children: [RoleSet, PodSet]
     asWritten: *untouched
     queueLabels: [pod]
     volcanoQueue:
       - spec.template.spec.schedulingStrategy.volcanoSchedulingStrategy.queue
       - spec.template.spec.roles[].schedulingStrategy.volcanoSchedulingStrategy.queue
-  - <<: *ray
+    scheduler: default-scheduler   # it names no other, even with a Volcano queue
+  - <<: *storm_service
+    kind: RoleSet
+    templates: ["spec.roles[].template"]
+    counts: {"spec.roles[].template": ["spec.roles[].replicas", "spec.roles[].podGroupSize"]}
+    copies: null
+    defaults: {"spec.roles[].replicas": 0}
+    volcanoQueue:
+      - spec.schedulingStrategy.volcanoSchedulingStrategy.queue
+      - spec.roles[].schedulingStrategy.volcanoSchedulingStrategy.queue
+  - <<: *storm_service
+    kind: PodSet
+    templates: [spec.template]
+    counts: {spec.template: spec.podGroupSize}
+    copies: null
+    defaults: {}
+    volcanoQueue: [spec.schedulingStrategy.volcanoSchedulingStrategy.queue]
+  - &ray_cluster_fleet
+    <<: *ray
     group: orchestration.aibrix.ai
     kind: RayClusterFleet
     templates: [spec.template.spec.headGroupSpec.template, "spec.template.spec.workerGroupSpecs[].template"]
     copies: spec.replicas
     operatorAccounts: [aibrix-controller-manager]
-    children: [RayClusterReplicaSet]
     suspend: spec.template.spec.suspend
     queueLabels: [spec.template.metadata.labels]
     volcanoQueue: [spec.template.metadata.labels.volcano.sh/queue-name]
+  - {<<: *ray_cluster_fleet, kind: RayClusterReplicaSet}
 
   # Others
   - <<: *suspended_by_kueue
@@ -425,21 +468,37 @@ custom:
     lifetime: service
     stableNames: true
     operatorAccounts: [rbgs-controller-sa]
-    children: [RoleInstanceSet, RoleInstance]
     schedulingWritable: false   # a patch's tolerations replace those of the template below it
     queueLabels:
       - pod
       - spec.roles[].labels
       - spec.roles[].template.metadata.labels
+      - spec.roles[].templatePatch.metadata.labels
       - spec.roles[].leaderWorkerPattern.template.metadata.labels
+      - spec.roles[].leaderWorkerPattern.templateRef.patch.metadata.labels
     volcanoQueue:
       - metadata.annotations.rbg.workloads.x-k8s.io/group-gang-scheduling-volcano-queue
       - spec.podGroupPolicy.volcanoScheduling.queue
+  - &role_instance
+    group: workloads.x-k8s.io
+    kind: RoleInstance
+    templates: ["spec.components[].template"]
+    counts: {"spec.components[].template": "spec.components[].size"}
+    lifetime: service
+    stableNames: true
+    operatorAccounts: [rbgs-controller-sa]
+    queueLabels: [pod]
+  - <<: *role_instance
+    kind: RoleInstanceSet
+    templates: ["spec.roleInstanceTemplate.components[].template"]
+    counts: {"spec.roleInstanceTemplate.components[].template": "spec.roleInstanceTemplate.components[].size"}
+    copies: spec.replicas
 # These hold templates that workloads refer to. They make no pods, and are not sent to the webhook.
 blueprints:
   - &training_runtime
     group: trainer.kubeflow.org
     kind: TrainingRuntime
+    blueprint: true
     templates: ["spec.template.spec.replicatedJobs[].template.spec.template"]
     stableNames: true
     asWritten: [mounts]

@@ -1,12 +1,14 @@
 """What every object has: a kind, a name, owners, conditions and timestamps."""
 
+from collections.abc import Iterator
 from datetime import datetime
 
 from msgspec import Struct
 
-from gpuwarden.json_values import Json, JsonMap, as_list, as_map, as_text, dig
+from gpuwarden.json_values import Json, JsonMap, KeyPath, as_list, as_map, as_text, dig
 from gpuwarden.kube.selectors import label_text
 from gpuwarden.regex import regex
+from gpuwarden.wording import quote
 
 NAME_LABEL = "kubernetes.io/metadata.name"  # on each namespace
 # A CronJob names each Job after itself and the scheduled time.
@@ -77,6 +79,15 @@ def known_names(obj: JsonMap) -> set[str]:
         elif owner.get("kind") == "Job" and (run := _CRON_RUN.fullmatch(name)):
             names.add(run[1])
     return names
+
+
+Faults = Iterator[tuple[KeyPath, str]]  # mistakes that an API server would refuse: where each is, and what is wrong
+
+
+def wrong_type(obj: JsonMap, path: KeyPath, wanted: type) -> Faults:
+    """The fault of a field that is given, but is not the map or list that it should be."""
+    if (value := dig(obj, path)) is not None and type(value) is not wanted:
+        yield path, f"{path[-1]} must be {'a map' if wanted is dict else 'a list'}, not {quote(value)}"
 
 
 def is_daemon(obj: JsonMap) -> bool:

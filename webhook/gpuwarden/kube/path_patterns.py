@@ -43,14 +43,12 @@ def fill_wildcards(pattern: str, beside: KeyPath) -> KeyPath:
 def expand(obj: JsonMap, patterns: Iterable[str], base: KeyPath = (), of_type: type | None = dict) -> Iterator[KeyPath]:
     """The paths at which the patterns lead to a value of this type, or with None, to any value but null."""
     for pattern in patterns:
-        paths = [base]
+        found = [(base, dig(obj, base))]
         for step in steps_of(pattern):
             if step == "[]":
-                paths = [(*path, at) for path in paths for at in range(len(as_list(dig(obj, path))))]
+                found = [((*path, at), item) for path, value in found for at, item in enumerate(as_list(value))]
             elif step == "*":
-                paths = [(*path, key) for path in paths for key in as_map(dig(obj, path))]
+                found = [((*path, key), item) for path, value in found for key, item in as_map(value).items()]
             else:
-                paths = [(*path, step) for path in paths]
-        for path in paths:
-            if (value := dig(obj, path)) is not None and of_type in (None, type(value)):
-                yield path
+                found = [((*path, step), value[step]) for path, value in found if step in as_map(value)]
+        yield from (path for path, value in found if value is not None and of_type in (None, type(value)))

@@ -15,6 +15,7 @@ from gpuwarden.kube.kinds import ON_THE_POD, Aspect
 from gpuwarden.kube.locations import PodLocation, PodShape
 from gpuwarden.kube.objects import known_names
 from gpuwarden.kube.quantity import Amount, quantity_or_none
+from gpuwarden.kube.schedulers import scheduler_of
 from gpuwarden.kube.selectors import NodeSelectorTerm, from_labels, from_node_term
 from gpuwarden.lazy import lazy
 
@@ -158,6 +159,15 @@ class Pod:
 
     def label_path(self, key: str) -> KeyPath:
         return (*(self.location.metadata_path or ()), "labels", key)
+
+    @property
+    def scheduler(self) -> str:
+        """The scheduler that its spec, its workload or its kind names; "" if none does."""
+        field, own = (
+            self.path_to(self.kind.scheduler_field),
+            "" if self.kind.overwrites_scheduler else scheduler_of(self.spec),
+        )
+        return own or as_text(field and dig(self.object, field)) or self.kind.scheduler
 
     def may_write(self, path: KeyPath) -> bool:
         """Whether `fix` may change this place in a file. Some operators cannot take a scheduling field."""

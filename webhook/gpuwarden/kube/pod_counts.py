@@ -13,6 +13,7 @@ from msgspec.structs import replace
 from gpuwarden.json_values import Json, JsonMap, KeyPath, as_list, as_map, as_text, dig
 from gpuwarden.kube.kinds import CounterName
 from gpuwarden.kube.quantity import quantity_or_none
+from gpuwarden.kube.schedulers import VOLCANO_SCHEDULER
 from gpuwarden.kube.selectors import label_text
 from gpuwarden.limits import MAX_POD_TEMPLATES
 from gpuwarden.regex import regex
@@ -26,7 +27,7 @@ _RBG_PATCHES: dict[str | int, tuple[str, str]] = {
     "leaderWorkerSet": ("patchLeaderTemplate", "patchWorkerTemplate"),
 }
 _RBG_WORKLOAD_TYPE: KeyPath = ("annotations", "rbg.workloads.x-k8s.io/role-workload-type")
-_KSERVE_GPU = regex(r"(nvidia|amd|intel)\.com/gpu|habana\.ai/gaudi|nvidia\.com/mig-.*")
+_USUAL_GPUS = regex(r"(nvidia|amd|intel)\.com/gpu|habana\.ai/gaudi|nvidia\.com/mig-.*")
 
 
 class Size(Struct, frozen=True):
@@ -223,7 +224,7 @@ def _kserve_gpus(component: JsonMap) -> int:
     for container in containers:
         for section in ("requests", "limits"):
             for name, raw in as_map(dig(container, ("resources", section))).items():
-                if _KSERVE_GPU.fullmatch(name) and type(amount := quantity_or_none(raw)) is int and amount > 0:
+                if _USUAL_GPUS.fullmatch(name) and type(amount := quantity_or_none(raw)) is int and amount > 0:
                     return amount
     return 0
 
@@ -295,7 +296,7 @@ def _nim_service(obj: JsonMap, pod_spec: KeyPath) -> Size:
 
 
 def _dynamo(obj: JsonMap, path: KeyPath) -> Size:
-    component = path[:3]  # spec.services.NAME, or spec.components[N]
+    component = path[:3] if path[1:2] in (("services",), ("components",)) else path[:1]
     replicas = product(obj, [((*component, "replicas"), 1)])
     if dig(obj, (*component, "multinode")) is None:
         return _one_by_one(replicas.count, replicas.path)
@@ -323,7 +324,7 @@ def _model_serving(obj: JsonMap, template: KeyPath) -> Size:
     replicas = (*role, "replicas")
     in_replica = (*role, "workerReplicas") if template[-1] == "workerTemplate" else None
     size = product(obj, [(replicas, 1), *([(in_replica, 0)] if in_replica else [])])
-    if dig(obj, ("spec", "schedulerName")) not in (None, "", "volcano"):
+    if dig(obj, ("spec", "schedulerName")) not in (None, "", VOLCANO_SCHEDULER):
         return replace(size, least=0)  # no other scheduler is given a gang
     floor = ("spec", "template", "gangPolicy", "minRoleReplicas", as_text(dig(obj, (*role, "name"))))
     needed = read_count(obj, floor, read_count(obj, replicas, 1))
@@ -331,14 +332,20 @@ def _model_serving(obj: JsonMap, template: KeyPath) -> Size:
 
 
 def _role_based_group(obj: JsonMap, templates: Sequence[KeyPath]) -> Iterator[Size]:
-    """Count a role's pods once, at the last of its template and patches that asks for a device; the rest get 0."""
+    """Count a role's pods at the layers, of its template and patches, whose GPUs they get. The other layers get 0."""
     known, counts = set(templates), dict.fromkeys(templates, fixed(0, ("spec", "roles")))
-    with_devices = {path for path in templates if _asks_for_device(dig(obj, path))}
+    devices = {path: _devices_in(dig(obj, path)) for path in templates}
+    gpus = {path: {each for each in devices[path] if _USUAL_GPUS.fullmatch(each[1])} for path in templates}
     shared = {label_text(dig(obj, (*path[:-1], "name"))): path for path in templates if "roleTemplates" in path}
     for at in range(len(as_list(dig(obj, ("spec", "roles"))))):
         for size, layers in _layered_pods(obj, ("spec", "roles", at), shared):
             written = [layer for layer in layers if layer in known]
-            for counted in [layer for layer in written if layer in with_devices][-1:] or written[:1]:
+            in_force = [
+                layer
+                for at, layer in enumerate(written)
+                if gpus[layer] and all(gpus[layer].isdisjoint(gpus[above]) for above in written[at + 1 :])
+            ]
+            for counted in in_force or [layer for layer in written if devices[layer]][-1:] or written[:1]:
                 counts[counted] = _one_by_one(total((counts[counted].count, size.count)), size.path)
     return (counts[path] for path in templates)
 
@@ -364,10 +371,15 @@ def _layered_pods(obj: JsonMap, role: KeyPath, shared: dict[str, KeyPath]) -> It
         yield product(obj, [replicas]), layers
 
 
-def _asks_for_device(template: Json) -> bool:
-    containers = as_list(dig(template, ("spec", "containers")))
-    sections = (dig(container, ("resources", key)) for container in containers for key in ("limits", "requests"))
-    return any("/" in name for section in sections for name in as_map(section))
+def _devices_in(template: Json) -> set[tuple[str, str]]:
+    """Each container's name, with each extended resource that it asks for."""
+    return {
+        (label_text(container.get("name")), name)
+        for container in map(as_map, as_list(dig(template, ("spec", "containers"))))
+        for section in ("limits", "requests")
+        for name in as_map(dig(container, ("resources", section)))
+        if "/" in name
+    }
 
 
 def _each(count_one: Callable[[JsonMap, KeyPath], Size]) -> Counter:

@@ -1,11 +1,9 @@
 """ResourceQuotas and LimitRanges, as the API server stores their specs."""
 
-from collections.abc import Iterator
-
 from msgspec import Struct
 
 from gpuwarden.json_values import Json, JsonMap, KeyPath, as_list, as_map, as_text, dig
-from gpuwarden.kube.objects import namespace_of
+from gpuwarden.kube.objects import Faults, namespace_of, wrong_type
 from gpuwarden.kube.quantity import quantity_or_none, why_unreadable
 from gpuwarden.kube.selectors import label_text
 from gpuwarden.wording import clip, quote
@@ -72,33 +70,28 @@ def _quantities(written: Json) -> Quantities:
     return {name: str(raw or 0) for name, raw in as_map(written).items() if quantity_or_none(raw) is not None}
 
 
-def quota_faults(obj: JsonMap) -> Iterator[tuple[KeyPath, str]]:
-    yield from _shape_faults(obj, ("spec",), dict)
+def quota_faults(obj: JsonMap) -> Faults:
+    yield from wrong_type(obj, ("spec",), dict)
     yield from _quantity_faults(obj, ("spec", "hard"))
     yield from _scope_faults(obj)
 
 
-def _scope_faults(obj: JsonMap) -> Iterator[tuple[KeyPath, str]]:
-    yield from _shape_faults(obj, ("spec", "scopes"), list)
-    yield from _shape_faults(obj, ("spec", "scopeSelector"), dict)
-    yield from _shape_faults(obj, ("spec", "scopeSelector", "matchExpressions"), list)
+def _scope_faults(obj: JsonMap) -> Faults:
+    yield from wrong_type(obj, ("spec", "scopes"), list)
+    yield from wrong_type(obj, ("spec", "scopeSelector"), dict)
+    yield from wrong_type(obj, ("spec", "scopeSelector", "matchExpressions"), list)
 
 
-def limit_range_faults(obj: JsonMap) -> Iterator[tuple[KeyPath, str]]:
-    yield from _shape_faults(obj, ("spec",), dict)
-    yield from _shape_faults(obj, ("spec", "limits"), list)
+def limit_range_faults(obj: JsonMap) -> Faults:
+    yield from wrong_type(obj, ("spec",), dict)
+    yield from wrong_type(obj, ("spec", "limits"), list)
     for at in range(len(as_list(dig(obj, ("spec", "limits"))))):
         for field in _LIMIT_FIELDS:
             yield from _quantity_faults(obj, ("spec", "limits", at, field))
 
 
-def _shape_faults(obj: JsonMap, path: KeyPath, shape: type) -> Iterator[tuple[KeyPath, str]]:
-    if (value := dig(obj, path)) is not None and type(value) is not shape:
-        yield path, f"{path[-1]} must be {'a map' if shape is dict else 'a list'}, not {quote(value)}"
-
-
-def _quantity_faults(obj: JsonMap, path: KeyPath) -> Iterator[tuple[KeyPath, str]]:
-    yield from _shape_faults(obj, path, dict)
+def _quantity_faults(obj: JsonMap, path: KeyPath) -> Faults:
+    yield from wrong_type(obj, path, dict)
     for name, raw in as_map(dig(obj, path)).items():
         if reason := why_unreadable(raw):
             yield (*path, name), f"{clip(name)}: {quote(raw)} {reason}"

@@ -32,9 +32,9 @@ from gpuwarden.wording import clip, quote
 QUEUE_LABEL = "kueue.x-k8s.io/queue-name"
 _KUEUE_GROUP: KeyPath = ("labels", "kueue.x-k8s.io/pod-group-name")
 _KUEUE_GROUP_SIZE: KeyPath = ("annotations", "kueue.x-k8s.io/pod-group-total-count")
+VOLCANO_GROUP_ANNOTATIONS = ("scheduling.k8s.io/group-name", "scheduling.volcano.sh/group-name")
 _POD_GROUP_KEYS: tuple[KeyPath, ...] = (
-    ("annotations", "scheduling.k8s.io/group-name"),  # Volcano
-    ("annotations", "scheduling.volcano.sh/group-name"),
+    *(("annotations", key) for key in VOLCANO_GROUP_ANNOTATIONS),
     ("labels", "scheduling.x-k8s.io/pod-group"),  # the coscheduling plugin
     ("annotations", "pod-group-name"),  # KAI
     _KUEUE_GROUP,
@@ -56,6 +56,11 @@ class Gang(Struct, frozen=True):
     path: KeyPath  # where to point a finding
     pod_group: str = ""
     interdependent: bool = False  # the pods wait for each other, so taking turns is no use under any scheduler
+
+    @property
+    def is_all_or_nothing(self) -> bool:
+        """Whether no pod is of use unless the whole gang runs, with or without a queue."""
+        return self.interdependent or self.cause is GangCause.SCHEDULER
 
 
 def named_pod_group(obj: JsonMap, metadata_paths: Iterable[KeyPath]) -> Gang | None:
@@ -123,6 +128,11 @@ class Workload:
         return next(filter(None, names), "")
 
     @property
+    def is_blueprint(self) -> bool:
+        """Whether it only holds templates that workloads refer to. Of a kind with no row, only the name can tell."""
+        return self.kind.endswith(("Template", "Runtime")) if self.row is UNKNOWN_KIND else bool(self.row.blueprint)
+
+    @property
     def is_service(self) -> bool:
         """Whether it runs until it is deleted."""
         return self._lifetime == "service"
@@ -177,7 +187,7 @@ class Workload:
         if not (self.row is POD or self.row.wraps):
             return self.row.lifetime
         lifetimes = {_lifetime_at(self.object, location) for location in self.locations}
-        return "service" if "service" in lifetimes else "batch" if lifetimes == {"batch"} else None
+        return lifetimes.pop() if len(lifetimes) == 1 else None
 
     @property
     def _min_available(self) -> tuple[int | None, KeyPath] | None:
@@ -338,5 +348,7 @@ def _role_name(obj: JsonMap, path: KeyPath) -> str:
             item = as_map(dig(obj, path[:depth]))
             return label_text(item.get("groupName") or item.get("name")) or f"{path[depth - 2]}[{step}]"
         if step not in _KEYS_THAT_NAME_NO_ROLE:
-            return next((step.removesuffix(end) for end in _NAME_SUFFIXES if step.endswith(end)), step)
+            part = next((step.removesuffix(end) for end in _NAME_SUFFIXES if step.endswith(end)), step)
+            in_role = "roles" in path[: depth - 2]  # as the leader of each of a DisaggregatedSet's roles is
+            return f"{_role_name(obj, path[: path.index('roles') + 2])} {part}" if in_role else part
     return ""

@@ -99,9 +99,9 @@ def usable_nodes(pod: GpuPod, context: RuleContext) -> UsableNodes:
 
 
 def own_placements(pod: GpuPod, context: RuleContext) -> list[NodeSelectorTerm]:
-    """The pod's placements, less what our fixes write. A pod carries no mark of that, so it is known by its looks.
+    """The pod's placements, less what our fixes write. Ours are told only by being equal to what we would write.
 
-    An author can write the same, so this may word a finding, but must never excuse a pod.
+    An author can write the same, so use this to word a finding, and never to let a pod pass.
     """
     if not (terms := pod.node_terms()):
         return pod.placements()

@@ -8,7 +8,6 @@ from gpuwarden.catalogue.families import ResourceFamilies
 from gpuwarden.json_values import JsonMap
 from gpuwarden.kube.kinds import KnownKinds
 from gpuwarden.kube.quantity import Amount
-from gpuwarden.kube.schedulers import scheduler_of
 from gpuwarden.kube.workload import PodSet, Workload
 from gpuwarden.lazy import lazy
 from gpuwarden.workload.claims import Claims, may_claim_gpus, pod_claims, shared_claims
@@ -43,7 +42,7 @@ class GpuWorkload(Workload):
     @lazy
     def schedulers(self) -> frozenset[str]:
         """The schedulers that its pods name, with "" for a pod that names none."""
-        return frozenset(scheduler_of(pod.spec) for pod in self.pods)
+        return frozenset(pod.scheduler for pod in self.pods)
 
     @lazy
     def members(self) -> list[Member]:

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from gpuwarden.cluster.facts.kind import FactKind, LearntFrom
+from gpuwarden.cluster.facts.kind import FactKind
 from gpuwarden.json_values import as_text
 
 RUNTIME_CLASSES = FactKind(
@@ -11,7 +11,6 @@ RUNTIME_CLASSES = FactKind(
     kind="RuntimeClass",
     plural="runtimeclasses",
     namespaced=False,
-    learnt_from=LearntFrom.CLUSTER | LearntFrom.MANIFESTS,
     fields=("handler",),
     read=lambda obj: as_text(obj.get("handler")),
     shape=str,
@@ -23,7 +22,6 @@ PRIORITY_CLASSES = FactKind(
     kind="PriorityClass",
     plural="priorityclasses",
     namespaced=False,
-    learnt_from=LearntFrom.CLUSTER | LearntFrom.MANIFESTS,
     fields=("globalDefault",),
     read=lambda obj: obj.get("globalDefault") is True,
     shape=bool,

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Mapping
 from msgspec.structs import replace
 
 from gpuwarden.catalogue.families import DEVICE_CLASS_PREFIX, NVIDIA_GPU, ResourceFamilies
-from gpuwarden.catalogue.models import LABELS, names_no_card
+from gpuwarden.catalogue.models import names_a_card
 from gpuwarden.cluster.facts.devices import DEVICE_CLASSES, RESOURCE_SLICES, DeviceClass, ResourceSlice, newest_slices
 from gpuwarden.cluster.facts.snapshot import ClusterSnapshot
 from gpuwarden.cluster.inventory.nodes import PCI_LABELS
@@ -58,10 +58,7 @@ def _devices_by_node(device_class: DeviceClass, slices: list[tuple[ResourceSlice
 
 
 def _shows_card(pool: PoolSpec) -> bool:
-    labels = pool.labels
-    return any(labels.get(key) == "true" for key in PCI_LABELS) or not all(
-        names_no_card(labels.get(key, "")) for key in LABELS
-    )
+    return any(pool.labels.get(key) == "true" for key in PCI_LABELS) or names_a_card(pool.labels)
 
 
 def _split(pool: PoolSpec, offers: Mapping[str, Mapping[str, int]], taken: set[str]) -> Iterator[PoolSpec]:

@@ -12,7 +12,7 @@ from gpuwarden.kube.selectors import label_text
 from gpuwarden.regex import regex
 
 T = TypeVar("T")
-DRA_GROUP = "resource.k8s.io"
+DRA_GROUP, DRA_VERSIONS = "resource.k8s.io", ("v1", "v1beta2", "v1beta1")
 _TEXT = r"""['"]([\w./-]+)['"]"""
 _DRIVER_IS = regex(rf"device\.driver\s*==\s*{_TEXT}")
 _TYPE_IS = regex(rf"device\.attributes\[{_TEXT}\]\.type\s*==\s*{_TEXT}")
@@ -101,18 +101,17 @@ def _whole(value: Json) -> int:
 
 DEVICE_CLASSES = FactKind(
     group=DRA_GROUP,
-    versions=("v1", "v1beta2", "v1beta1"),
+    versions=DRA_VERSIONS,
     kind="DeviceClass",
     plural="deviceclasses",
     namespaced=False,
-    learnt_from=LearntFrom.CLUSTER | LearntFrom.MANIFESTS,
     fields=("spec.extendedResourceName", "spec.selectors"),
     read=read_class,
     shape=DeviceClass,
 )
 RESOURCE_SLICES = FactKind(
     group=DRA_GROUP,
-    versions=("v1", "v1beta2", "v1beta1"),
+    versions=DRA_VERSIONS,
     kind="ResourceSlice",
     plural="resourceslices",
     namespaced=False,

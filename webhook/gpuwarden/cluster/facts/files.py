@@ -68,7 +68,7 @@ def load_objects(paths: Sequence[str]) -> dict[FactKind[Any], list[JsonMap]]:
 
 
 def _respelt(kind: str) -> str:
-    """The kind of fact that differs from this one only in case, spaces or punctuation; else nothing."""
+    """The known kind that this one misspells in case, spaces or punctuation; "" if there is none."""
     letters = "".join(filter(str.isalnum, unicodedata.normalize("NFKC", kind))).lower()
     return next((each.kind for each in FACT_KINDS if each.kind.lower() == letters), "")
 

@@ -1,4 +1,4 @@
-"""What a row of the table of facts says."""
+"""FactKind, which says how one kind of Kubernetes object is watched and read. table.py lists them all."""
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from enum import Flag, auto
@@ -24,8 +24,8 @@ class FactKind(Struct, Generic[T], frozen=True, eq=False, kw_only=True):
     kind: str
     plural: str
     namespaced: bool
-    learnt_from: LearntFrom
-    # For a common kind of which rules ask for only a few names. `check` then reads no file twice for any other.
+    learnt_from: LearntFrom = LearntFrom.CLUSTER | LearntFrom.MANIFESTS
+    # If set, the only names that rules ask for, so that `check` can skip files that hold none of them.
     names_that_matter: tuple[str, ...] = ()
     # Dotted paths of all that `read` looks at. A change to any other field is not passed on.
     fields: tuple[str, ...]

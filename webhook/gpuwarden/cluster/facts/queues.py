@@ -1,6 +1,6 @@
 """What we keep of Kueue's and Volcano's queues. Amounts are in thousandths, so that they are exact in JSON.
 
-A file's faults are those that the CRD would refuse. Read as they stand, they would make the queue look smaller.
+Mistakes that the CRD would refuse are reported in a file, since ignoring them would make the queue look smaller.
 """
 
 from collections.abc import Iterator
@@ -9,8 +9,9 @@ from typing import Any
 
 from msgspec import Struct
 
-from gpuwarden.cluster.facts.kind import FactKind, LearntFrom
+from gpuwarden.cluster.facts.kind import FactKind
 from gpuwarden.json_values import Json, JsonMap, KeyPath, as_list, as_map, as_text, dig, existing_part
+from gpuwarden.kube.objects import Faults, wrong_type
 from gpuwarden.kube.quantity import Amount, quantity_or_none, why_unreadable
 from gpuwarden.kube.selectors import NodeSelectorTerm, from_expressions, from_labels, label_text
 from gpuwarden.kube.taints import Taint, read_taints
@@ -18,7 +19,6 @@ from gpuwarden.wording import clip, quote
 
 KUEUE_GROUP = "kueue.x-k8s.io"
 VOLCANO_GROUP = "scheduling.volcano.sh"
-_Faults = Iterator[tuple[KeyPath, str]]
 # Stands for a quota that cannot be read, so that nothing is too large for it.
 _ENDLESS = 10**30
 _QUOTA_FIELDS = ("nominalQuota", "borrowingLimit", "lendingLimit")
@@ -148,16 +148,16 @@ def _quota(resource: JsonMap) -> FlavorQuota:
     return FlavorQuota(_ENDLESS if nominal is None else nominal, borrowing_limit, lending_limit)
 
 
-def _local_queue_faults(obj: JsonMap) -> _Faults:
+def _local_queue_faults(obj: JsonMap) -> Faults:
     if not dig(obj, ("spec", "clusterQueue")):
         yield existing_part(obj, ("spec",)), "the LocalQueue has no spec.clusterQueue; name its ClusterQueue"
 
 
-def _quota_faults(obj: JsonMap) -> _Faults:
+def _quota_faults(obj: JsonMap) -> Faults:
     """The faults of a ClusterQueue or a Cohort."""
-    yield from _wrong_type(obj, ("spec",), dict)
-    yield from _wrong_type(obj, ("spec", "namespaceSelector"), dict)
-    yield from _wrong_type(obj, ("spec", "resourceGroups"), list)
+    yield from wrong_type(obj, ("spec",), dict)
+    yield from wrong_type(obj, ("spec", "namespaceSelector"), dict)
+    yield from wrong_type(obj, ("spec", "resourceGroups"), list)
     for group in _items(obj, ("spec", "resourceGroups")):
         yield from _required(obj, group, "coveredResources", list)
         yield from _required(obj, group, "flavors", list)
@@ -171,14 +171,14 @@ def _quota_faults(obj: JsonMap) -> _Faults:
                     yield from _not_a_quantity(dig(obj, (*resource, field)), (*resource, field))
 
 
-def _flavor_faults(obj: JsonMap) -> _Faults:
-    yield from _wrong_type(obj, ("spec", "nodeLabels"), dict)
-    yield from _wrong_type(obj, ("spec", "nodeTaints"), list)
-    yield from _wrong_type(obj, ("spec", "tolerations"), list)
+def _flavor_faults(obj: JsonMap) -> Faults:
+    yield from wrong_type(obj, ("spec", "nodeLabels"), dict)
+    yield from wrong_type(obj, ("spec", "nodeTaints"), list)
+    yield from wrong_type(obj, ("spec", "tolerations"), list)
 
 
-def _volcano_queue_faults(obj: JsonMap) -> _Faults:
-    yield from _wrong_type(obj, ("spec", "capability"), dict)
+def _volcano_queue_faults(obj: JsonMap) -> Faults:
+    yield from wrong_type(obj, ("spec", "capability"), dict)
     for name, raw in as_map(dig(obj, ("spec", "capability"))).items():
         yield from _not_a_quantity(raw, ("spec", "capability", name))
 
@@ -187,19 +187,14 @@ def _items(obj: JsonMap, path: KeyPath) -> Iterator[KeyPath]:
     return ((*path, at) for at in range(len(as_list(dig(obj, path)))))
 
 
-def _required(obj: JsonMap, path: KeyPath, key: str, expected: type | None = None) -> _Faults:
+def _required(obj: JsonMap, path: KeyPath, key: str, expected: type | None = None) -> Faults:
     if dig(obj, (*path, key)) is None:
         yield path, f"this entry of {path[-2]} has no {key}; add it"
     elif expected:
-        yield from _wrong_type(obj, (*path, key), expected)
+        yield from wrong_type(obj, (*path, key), expected)
 
 
-def _wrong_type(obj: JsonMap, path: KeyPath, expected: type) -> _Faults:
-    if (value := dig(obj, path)) is not None and type(value) is not expected:
-        yield path, f"{path[-1]} must be {quote(expected())}, not {quote(value)}"
-
-
-def _not_a_quantity(raw: Json, path: KeyPath) -> _Faults:
+def _not_a_quantity(raw: Json, path: KeyPath) -> Faults:
     if reason := why_unreadable(raw):
         yield path, f"{clip(str(path[-1]))}: {quote(raw)} {reason}"
 
@@ -210,7 +205,6 @@ LOCAL_QUEUES = FactKind(
     kind="LocalQueue",
     plural="localqueues",
     namespaced=True,
-    learnt_from=LearntFrom.CLUSTER | LearntFrom.MANIFESTS,
     fields=("spec.clusterQueue", "spec.stopPolicy"),
     read=_read_local_queue,
     shape=LocalQueue,
@@ -222,7 +216,6 @@ CLUSTER_QUEUES = FactKind(
     kind="ClusterQueue",
     plural="clusterqueues",
     namespaced=False,
-    learnt_from=LearntFrom.CLUSTER | LearntFrom.MANIFESTS,
     fields=("spec.resourceGroups", "spec.cohortName", "spec.cohort", "spec.namespaceSelector", "spec.stopPolicy"),
     read=read_cluster_queue,
     shape=ClusterQueue,
@@ -234,7 +227,6 @@ COHORTS = FactKind(
     kind="Cohort",
     plural="cohorts",
     namespaced=False,
-    learnt_from=LearntFrom.CLUSTER | LearntFrom.MANIFESTS,
     fields=("spec.resourceGroups", "spec.parentName", "spec.parent"),
     read=_read_cohort,
     shape=Cohort,
@@ -246,7 +238,6 @@ RESOURCE_FLAVORS = FactKind(
     kind="ResourceFlavor",
     plural="resourceflavors",
     namespaced=False,
-    learnt_from=LearntFrom.CLUSTER | LearntFrom.MANIFESTS,
     fields=("spec.nodeLabels", "spec.nodeTaints", "spec.tolerations"),
     read=_read_flavor,
     shape=ResourceFlavor,
@@ -258,7 +249,6 @@ VOLCANO_QUEUES = FactKind(
     kind="Queue",
     plural="queues",
     namespaced=False,
-    learnt_from=LearntFrom.CLUSTER | LearntFrom.MANIFESTS,
     # Only its status says that a queue is closed. The rest of the status changes with every job.
     fields=("spec.capability", "spec.parent", "status.state"),
     read=read_volcano_queue,

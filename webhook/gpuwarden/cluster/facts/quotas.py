@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from gpuwarden.cluster.facts.kind import FactKind, LearntFrom
+from gpuwarden.cluster.facts.kind import FactKind
 from gpuwarden.kube.quota import LimitRange, Quota, limit_range_faults, quota_faults, read_limit_range, read_quota
 
 RESOURCE_QUOTAS = FactKind(
@@ -11,7 +11,6 @@ RESOURCE_QUOTAS = FactKind(
     kind="ResourceQuota",
     plural="resourcequotas",
     namespaced=True,
-    learnt_from=LearntFrom.CLUSTER | LearntFrom.MANIFESTS,
     fields=("spec",),  # its status changes with every pod
     read=read_quota,
     shape=Quota,
@@ -23,7 +22,6 @@ LIMIT_RANGES = FactKind(
     kind="LimitRange",
     plural="limitranges",
     namespaced=True,
-    learnt_from=LearntFrom.CLUSTER | LearntFrom.MANIFESTS,
     fields=("spec",),
     read=read_limit_range,
     shape=LimitRange,

@@ -56,15 +56,14 @@ NAMESPACES = FactKind(
     kind="Namespace",
     plural="namespaces",
     namespaced=False,
-    learnt_from=LearntFrom.CLUSTER | LearntFrom.MANIFESTS,
     fields=("metadata.labels",),
     read=_labels,
     shape=dict[str, str],
 )
 # Claims are not watched: one is made and deleted with every pod that uses a template.
 RESOURCE_CLAIMS: FactKind[Json] = FactKind(
-    group="resource.k8s.io",
-    versions=("v1", "v1beta2", "v1beta1"),
+    group=devices.DRA_GROUP,
+    versions=devices.DRA_VERSIONS,
     kind="ResourceClaim",
     plural="resourceclaims",
     namespaced=True,
@@ -73,16 +72,12 @@ RESOURCE_CLAIMS: FactKind[Json] = FactKind(
     read=lambda obj: obj.get("spec"),
     shape=object,
 )
-RESOURCE_CLAIM_TEMPLATES: FactKind[Json] = FactKind(
-    group="resource.k8s.io",
-    versions=("v1", "v1beta2", "v1beta1"),
+RESOURCE_CLAIM_TEMPLATES = replace(
+    RESOURCE_CLAIMS,
     kind="ResourceClaimTemplate",
     plural="resourceclaimtemplates",
-    namespaced=True,
-    learnt_from=LearntFrom.MANIFESTS,
     fields=("spec.spec",),
     read=lambda obj: dig(obj, ("spec", "spec")),
-    shape=object,
 )
 # KServe lays an InferenceService's model over one of these.
 SERVING_RUNTIMES: FactKind[Json] = FactKind(

@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from typing import Annotated, Any, Literal
 
-from msgspec import Meta
+from msgspec import Meta, Struct
 
 from gpuwarden.catalogue.families import NVIDIA_GPU
 from gpuwarden.catalogue.mig import MIG_PREFIX, fits_on_card, most_instances
@@ -96,12 +96,11 @@ def pools_from_config(source: Source, cards: Cards, layout: Layout) -> Derived:
     return Derived(pools, warnings)
 
 
-class _DevicePluginImporter:
-    def __init__(self, document: Document, cards: Cards, layout: Layout, warnings: list[Problem]) -> None:
-        self.document = document
-        self.cards = cards
-        self.layout = layout
-        self.warnings = warnings
+class _DevicePluginImporter(Struct, frozen=True):
+    document: Document
+    cards: Cards
+    layout: Layout
+    warnings: list[Problem]
 
     def warn(self, path: KeyPath, message: str) -> None:
         self.warnings.append(self.document.problem(path, f"{dotted(path)}: {message}"))

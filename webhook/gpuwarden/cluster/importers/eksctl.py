@@ -13,7 +13,6 @@ from gpuwarden.cluster.importers.hardware import (
     any_devices,
     devices_of,
     machine_size,
-    model_name,
     unknown_type,
 )
 from gpuwarden.cluster.inventory.pool import EKS_GROUP, EKSCTL_GROUP, PoolSpec
@@ -163,7 +162,7 @@ class _EksctlImporter:
             pool,
             labels=pool.labels | ({ARCH: machine.arch} if machine.arch else {}),
             allocatable={**devices_of(machine), **machine_size(machine), **fabric},
-            gpu_model=model_name(machine, self.catalogue),
+            gpu_model=machine.model_in(self.catalogue),
         )
 
     def _of_unknown_type(self, pool: PoolSpec, path: KeyPath, reason: str) -> PoolSpec:

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from typing import Annotated, Literal
 
-from msgspec import Meta
+from msgspec import Meta, Struct
 from msgspec.structs import replace
 
 from gpuwarden.catalogue.families import NVIDIA_GPU
@@ -15,7 +15,6 @@ from gpuwarden.cluster.importers.hardware import (
     any_devices,
     devices_of,
     machine_size,
-    model_name,
     unknown_type,
 )
 from gpuwarden.cluster.inventory.compute_classes import GKE_STRATEGIES
@@ -106,12 +105,11 @@ def _with_gpu_taint(pool: PoolSpec) -> PoolSpec:
     return pool if has_it else replace(pool, taints=(*pool.taints, _GPU_TAINT))
 
 
-class _GkeImporter:
-    def __init__(self, document: Document, types: InstanceTypes, catalogue: Catalogue, warnings: list[Problem]) -> None:
-        self.document = document
-        self.types = types
-        self.catalogue = catalogue
-        self.warnings = warnings
+class _GkeImporter(Struct, frozen=True):
+    document: Document
+    types: InstanceTypes
+    catalogue: Catalogue
+    warnings: list[Problem]
 
     def pools(self) -> list[PoolSpec]:
         converter = Converter(self.document, [], ignored=[])
@@ -155,7 +153,7 @@ class _GkeImporter:
         if machine:
             # Partial, since the file does not give the label by which GKE names the card.
             allocatable = devices_of(machine) | pool.allocatable
-            return replace(pool, allocatable=allocatable, gpu_model=model_name(machine, self.catalogue), partial=True)
+            return replace(pool, allocatable=allocatable, gpu_model=machine.model_in(self.catalogue), partial=True)
         if _PLAIN_TYPE.fullmatch(config.machine_type):
             return pool
         reason = f"machine type {quote(config.machine_type)} is unknown"

@@ -86,14 +86,6 @@ def any_devices(types: InstanceTypes, cloud: str) -> Allocatable:
     return {name: _ANY_NUMBER for machine in types.of_cloud(cloud) for name in devices_of(machine)}
 
 
-def model_name(machine: InstanceType, catalogue: Catalogue) -> str:
-    """The type's GPU model, with its size only where the name alone could mean several cards."""
-    models, memory = catalogue.identify(machine.model), machine.gpu_memory
-    if len(models) > 1 and memory:
-        return min(models, key=lambda model: abs(model.memory * 1024 - memory)).id
-    return machine.model
-
-
 def unknown_type(document: Document, path: KeyPath, reason: str) -> Problem:
     return document.problem(
         path,

@@ -66,7 +66,7 @@ def placement_of(pod: GpuPod, inventory: Inventory) -> Placement | None:
 
 
 class Shape(Struct, frozen=True):
-    """What is being counted: it takes these amounts, on a node that suits any of these placements."""
+    """A pod, or a block of GPUs, to be counted: the amounts that it takes, and the nodes that it may use."""
 
     amounts: Mapping[str, Amount]
     placements: Sequence[Placement]
@@ -155,7 +155,7 @@ class _NodeGroup(Struct):
     """Pools that share one greatest size, with the running nodes that belong to them."""
 
     name: str
-    kinds: list[_Sizes] = []  # what a new node can be
+    kinds: list[_Sizes] = []  # the pools from which a new node can come
     running: list[_Sizes] = []
     max_nodes: int | None = None
     limits: dict[str, Amount] = {}
@@ -253,7 +253,7 @@ class _Cluster:
 
 
 def _lists_its_nodes(pool: Pool) -> bool:
-    """Whether the pool is its listed nodes and no more."""
+    """Whether the pool is a fixed list of nodes, and cannot grow."""
     spec = pool.spec
     return bool(spec.nodes) and spec.max_nodes is None and not spec.limits and not spec.node_group
 

@@ -14,18 +14,15 @@ from gpuwarden.cluster.inventory.pool import GKE_CLASS, GKE_PARTITION, GKE_POOL,
 from gpuwarden.cluster.inventory.templates import (
     ANY_NUMBER,
     INSTANCE_TYPE,
-    Faults,
     NodeTemplate,
     Shape,
     TemplatePool,
     UnknownPool,
     cpu_and_memory,
-    model_of,
     taint_faults,
-    wrong_type,
 )
 from gpuwarden.json_values import Json, JsonMap, as_list, as_map, as_text, dig
-from gpuwarden.kube.objects import name_of
+from gpuwarden.kube.objects import Faults, name_of, wrong_type
 from gpuwarden.kube.quantity import quantity_or_none
 from gpuwarden.kube.selectors import NodeSelectorTerm, Requirement, from_labels, label_text
 from gpuwarden.kube.taints import Taint, read_taints
@@ -142,7 +139,7 @@ def _pools(name: str, priority: Priority, table: InstanceTypes, catalogue: Catal
         if priority.machine in (each.name, each.name.partition("-")[0]) and each.gpus and each.resource
     ]:
         for each in known:
-            models = catalogue.identify(model_of(each, catalogue))
+            models = catalogue.identify(each.model_in(catalogue))
             spellings = tuple(value for model in models for value in model.spellings(GKE_LABEL))
             card = [Requirement(GKE_LABEL, "In", spellings)] if spellings and not priority.gpu else []
             sized = replace(priority, cards=each.gpus or 0)
@@ -165,7 +162,7 @@ def _gpu_pool(
     resource = NVIDIA_GPU if priority.gpu or not instance else instance.resource or NVIDIA_GPU
     amounts = {resource: str(units * priority.clients), **(cpu_and_memory(instance) if instance else {})}
     sharing = gke_sharing(priority.sharing, priority.clients, several_cards=units > 1) if priority.sharing else None
-    model = model_of(instance, catalogue) if instance and not priority.gpu else ""
+    model = instance.model_in(catalogue) if instance and not priority.gpu else ""
     shape = Shape(instance.name if instance else "", {}, amounts)
     return TemplatePool(template, [shape], catalogue, sharing=sharing, gpu_model=model)
 

@@ -110,7 +110,7 @@ class NodeFit:
 
     def fits_but_for_taints(self, pool: Pool) -> bool:
         nodes = self.selected(pool)
-        return bool(nodes) and self.short_of(pool, nodes) is None
+        return bool(nodes and self.large_enough(pool, nodes))
 
     def fitting(
         self, tolerable: Collection[str] | None = None, also: Sequence[NodeSelectorTerm] = ((),)

@@ -35,7 +35,7 @@ def requires_gpu_label(requirement: Requirement, catalogue: Catalogue) -> bool:
 def singles_out_gpu_nodes(
     selector: NodeSelectorTerm, choices: Sequence[Sequence[NodeSelectorTerm]], inventory: Inventory
 ) -> bool:
-    """Whether, with the selector, the terms of any one choice leave out some nodes, and keep only those with GPUs."""
+    """Whether the selector, with any one of these lists of affinity terms, picks only GPU nodes and not all nodes."""
     if inventory.stale:
         return False
     selected = [(pool, meeting_all(pool, selector), pool in inventory.gpu_pools) for pool in inventory.pools]

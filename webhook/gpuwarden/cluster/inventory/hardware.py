@@ -49,7 +49,7 @@ class Unsuited(Struct, frozen=True):
 
     places: tuple[str, ...]  # enough of them for a message
     everywhere: bool  # the pod can land on no other
-    sure: bool  # and nothing that we cannot see will add one
+    sure: bool  # it can land on no other, and no unseen autoscaler can change that
 
     def __str__(self) -> str:
         shown = ", ".join(self.places[:_PLACES_SHOWN]) + " and others" * (len(self.places) > _PLACES_SHOWN)
@@ -99,7 +99,7 @@ class PodHardware:
         return self._in_pools(_cards_in(inventory, self._model_label), levels)
 
     def _unless_steered(self, found: Unsuited | None) -> Unsuited | None:
-        """Drops what a queue, a card-sharing scheduler or a patch's base may avoid, by choosing the good nodes."""
+        """Drops the finding if there are good nodes too, which a queue, a scheduler or a patch's base may pick."""
         if found is None or found.everywhere:
             return found
         return None if self._is_patch or self._queued or not counts_by_allocatable(self._pod) else found

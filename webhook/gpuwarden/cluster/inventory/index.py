@@ -12,7 +12,7 @@ from gpuwarden.kube.selectors import NodeSelectorTerm, Requirement
 from gpuwarden.kube.taints import Taint
 
 P = TypeVar("P", bound=Pool)
-# Pods choose the keys of the caches, so only short ones are kept, and one pod cannot fill them.
+# The caches' keys come from pods. These bounds on their length and number stop one pod from filling the caches.
 _LONGEST_KEPT = 1024
 _MOST_ASKED = 32
 

@@ -13,7 +13,7 @@ from gpuwarden.catalogue.models import (
     KARPENTER_LABEL,
     LABELS,
     Catalogue,
-    names_no_card,
+    names_a_card,
 )
 from gpuwarden.cluster.inventory.index import PoolIndex
 from gpuwarden.cluster.inventory.pool import Pool, PoolSpec
@@ -60,11 +60,7 @@ class Inventory:
         self.sliced = any(pool.mig_profile for pool in self.gpu_pools)
         # A node that offers its GPUs only through DRA lists no resource, but is labelled like any other.
         with_resource = set(self.gpu_pools)
-        self.dra_pools = tuple(
-            pool
-            for pool in self.pools
-            if pool not in with_resource and not all(names_no_card(pool.labels.get(key, "")) for key in LABELS)
-        )
+        self.dra_pools = tuple(pool for pool in self.pools if pool not in with_resource and names_a_card(pool.labels))
         self.card_pools = (*self.gpu_pools, *self.dra_pools)
         self.provisioner_labels = _provisioner_labels(given)
         self.autoscaled = self.has_templates or _shows_autoscaler(self.pools)

@@ -15,7 +15,6 @@ from gpuwarden.cluster.inventory.templates import (
     ANY_NUMBER,
     ARCH,
     INSTANCE_TYPE,
-    Faults,
     NodeTemplate,
     Shape,
     TemplatePool,
@@ -23,13 +22,11 @@ from gpuwarden.cluster.inventory.templates import (
     cpu_and_memory,
     folded,
     listed_values,
-    model_of,
     present_key,
     taint_faults,
-    wrong_type,
 )
 from gpuwarden.json_values import Json, JsonMap, KeyPath, as_map, as_text, dig
-from gpuwarden.kube.objects import name_of
+from gpuwarden.kube.objects import Faults, name_of, wrong_type
 from gpuwarden.kube.quantity import parse_quantity, quantity_or_none
 from gpuwarden.kube.selectors import NodeSelectorTerm, Requirement, from_expressions, from_labels, label_text
 from gpuwarden.kube.taints import Taint, read_taints
@@ -295,7 +292,7 @@ class _Cloud:
         self._provider, self._catalogue = provider, catalogue
         listed = list(table.of_cloud(provider.cloud)) if provider.cloud else []
         self._types = [
-            (each, model_of(each, catalogue), Shape(each.name, provider.labels(each), _allocatable(each)))
+            (each, each.model_in(catalogue), Shape(each.name, provider.labels(each), _allocatable(each)))
             for each in listed
             if each.gpus and each.resource
         ]

@@ -30,7 +30,7 @@ EKS_GROUP, EKSCTL_GROUP = "eks.amazonaws.com/nodegroup", "alpha.eksctl.io/nodegr
 AKS_POOL, KARPENTER_POOL = "kubernetes.azure.com/agentpool", "karpenter.sh/nodepool"
 HOSTNAME = "kubernetes.io/hostname"
 ONE_NODE_KEYS = (NODE_NAME, HOSTNAME)
-# Cards report up to 8% less than they are sold with: an A10G's 24 GB is 22731 MiB.
+# Cards report up to 8% less memory than their nominal size: an A10G's 24 GB is 22731 MiB.
 REPORTED_SHARE = 0.92
 # A node that reports within this of the catalogue's size has the whole card.
 _SAME_SIZE = 0.15

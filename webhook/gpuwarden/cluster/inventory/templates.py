@@ -9,6 +9,7 @@ from gpuwarden.catalogue.instance_types import InstanceType
 from gpuwarden.catalogue.models import Catalogue
 from gpuwarden.cluster.inventory.pool import ONE_NODE_KEYS, Pool, PoolSpec
 from gpuwarden.json_values import JsonMap, KeyPath, as_list, as_map, dig
+from gpuwarden.kube.objects import Faults, wrong_type
 from gpuwarden.kube.quantity import Amount, parse_quantity
 from gpuwarden.kube.selectors import NodeSelectorTerm, Requirement
 from gpuwarden.kube.taints import Taint
@@ -30,8 +31,6 @@ _UNLISTED_VALUE = "a value that no requirement lists"
 _EFFECTS = ("NoSchedule", "PreferNoSchedule", "NoExecute")
 # A node keeps back at least this much for itself. The true amount depends on its image and its kubelet.
 _RESERVED_MILLICORES, _USABLE_MEMORY = 50, 0.99
-
-Faults = Iterator[tuple[KeyPath, str]]
 
 
 def present_key(key: str) -> str:
@@ -71,12 +70,6 @@ def cpu_and_memory(instance: InstanceType) -> dict[str, str]:
     if instance.memory:
         amounts["memory"] = f"{int(instance.memory * _USABLE_MEMORY)}Mi"
     return amounts
-
-
-def model_of(instance: InstanceType, catalogue: Catalogue) -> str:
-    """The type's GPU model, with its size if the catalogue has that: an A100 comes in two."""
-    sized = f"{instance.model}-{(instance.gpu_memory or 0) // 1024}gb"
-    return sized if catalogue.identify(sized) else instance.model
 
 
 class Shape(Struct, frozen=True):
@@ -228,12 +221,6 @@ def folded(template: NodeTemplate, shapes: Iterable[tuple[str, Shape]], catalogu
         cards = frozenset(item for item in shape.labels.items() if "-gpu-" in item[0] or item[0] == ARCH)
         groups.setdefault((model, devices, cards), (model, []))[1].append(shape)
     return (TemplatePool(template, members, catalogue, gpu_model=model) for model, members in groups.values())
-
-
-def wrong_type(obj: JsonMap, path: KeyPath, wanted: type) -> Faults:
-    """The fault of a field that is given, but not as a map or a list as it should be."""
-    if (value := dig(obj, path)) is not None and type(value) is not wanted:
-        yield path, f"{path[-1]} must be a {'map' if wanted is dict else 'list'}"
 
 
 def taint_faults(obj: JsonMap, path: KeyPath) -> Faults:

@@ -45,14 +45,14 @@ class GpuToleration(Struct, frozen=True):
 
 
 class GpuNodes:
-    """What in one pod leads to GPU nodes."""
+    """Finds the selector or toleration by which one pod asks for GPU nodes."""
 
     def __init__(self, pod: GpuPod, inventory: Inventory, catalogue: Catalogue, families: ResourceFamilies) -> None:
         self._pod, self._inventory, self._catalogue, self._families = pod, inventory, catalogue, families
         self._known = bool(inventory.card_pools) and not inventory.stale
 
     def selector(self) -> GpuSelector | None:
-        """The first requirement that surely selects them, or else the first that seems to."""
+        """The first requirement that surely selects GPU nodes, or else the first that seems to."""
         guess = None
         for need, path in self._requirements():
             if not self._picks_a_label(need):
@@ -67,7 +67,7 @@ class GpuNodes:
         return guess
 
     def toleration(self) -> GpuToleration | None:
-        """The first toleration that opens them, unless the pod's selectors keep it off them anyway."""
+        """The first toleration that lets the pod onto GPU nodes, unless its selectors keep it off them anyway."""
         for at, toleration in enumerate(map(as_map, as_list(self._pod.spec.get("tolerations")))):
             if (taint := self._tolerated(toleration)) and not self._kept_off:
                 return GpuToleration(taint, (*self._pod.path, "tolerations", at), bool(toleration.get("key")))

@@ -66,9 +66,11 @@ def label_path(pod: Pod) -> KeyPath:
 
 
 def is_queued_by_owner(workload: Workload) -> bool:
-    """Whether it is in the queue of an owner, which says all that there is to say of that queue."""
+    """Whether its queue is judged on one of its owners, so that it need not be judged again."""
     rows = map(workload.kinds.row_of, owners_of(workload.object))
-    return any(row.queue_reads or row.built_in for row in rows)
+    # An owner that is weighed pod by pod cannot speak for a child that Kueue admits as a group.
+    enough = ("template",) if workload.row.queue_reads == "template" else ("template", "pods")
+    return any(row.queue_reads in enough or row.built_in for row in rows)
 
 
 def is_admitted_whole(workload: Workload, queue: KueueQueue) -> bool:
@@ -77,7 +79,7 @@ def is_admitted_whole(workload: Workload, queue: KueueQueue) -> bool:
 
 
 def is_suspended_by_kueue(workload: Workload, queue: KueueQueue) -> bool:
-    """Whether Kueue holds it back by suspending a job. All else it holds by a gate on each pod, if set up to."""
+    """Whether Kueue holds it back by suspending the job, and not by a scheduling gate on each pod."""
     return is_admitted_whole(workload, queue) and workload.row.suspend_path is not None
 
 
@@ -94,14 +96,14 @@ def evicts_job(workload: Workload, old: JsonMap) -> bool:
 
 
 def _suspend_path(workload: Workload) -> KeyPath | None:
-    """The field that Kueue itself switches. It never touches a parent's, such as a CronJob's."""
+    """The suspend field that Kueue switches. None for a kind, such as CronJob, of which it sees only the children."""
     if workload.row.queue_label_patterns[0] != OWN_LABELS:
         return None
     return workload.row.suspend_path or _USUAL_SUSPEND  # Kueue can be set up for a kind of which we know nothing
 
 
 def is_elastic(workload: Workload) -> bool:
-    """Whether it may be resized while it waits."""
+    """Whether it has Kueue's elastic-job annotation, and so may be resized while it waits."""
     return label_text(workload.annotations.get(_ELASTIC)) == "true"
 
 
@@ -134,5 +136,8 @@ def flavor_tolerations(pod: Pod, facts: FactSource, namespace: str, *, from_api:
 
 
 def may_get_default_queue(kind: WorkloadKind, *, from_api: bool) -> bool:
-    """Whether Kueue's webhook is yet to label it. In a cluster it has done so, but for the children of a parent."""
+    """Whether an unlabelled object may still get the default queue.
+
+    In a cluster, Kueue's webhook has already run on it, so only a kind whose children get the label still may.
+    """
     return not (from_api and kind.labelled_by_kueue)

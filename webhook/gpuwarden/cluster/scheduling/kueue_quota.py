@@ -25,7 +25,7 @@ from gpuwarden.json_values import as_list, as_map
 from gpuwarden.kube.quantity import Amount
 from gpuwarden.kube.taints import Taint
 
-# Sharing pod sets out among flavors is bin packing. With more ways than this, we try only what is forced.
+# Sharing pod sets out among flavors is bin packing. With more ways than this, we check only sets that fit one flavor.
 _MOST_ASSIGNMENTS = 256
 _NO_QUOTA = FlavorQuota()
 _Pair = tuple[str, str]  # a flavor and a resource
@@ -42,7 +42,7 @@ class NoFlavor(Struct, frozen=True):
 
 
 class TooLarge(Struct, frozen=True):
-    """What is short with the best choice of flavors."""
+    """A resource of which the pods need more than the queue can get, even with the best choice of flavors."""
 
     shortage: Shortage
     flavor: str
@@ -64,7 +64,7 @@ class ClusterQueueQuota:
         self.queue = queue
         self._flavors = facts(RESOURCE_FLAVORS)
         cohorts = facts(COHORTS)
-        # Cohort objects are optional, so to know of none at all is not to know a part of them.
+        # Cohort objects are optional. With none known, assume there are none; with only some known, assume nothing.
         self._knows_cohort = cohorts.complete or not (cohorts.stale or cohorts.last_seen)
         self._tree = cohort_tree(facts(CLUSTER_QUEUES), cohorts)
         self._ancestry = self._tree.ancestry(queue.cohort)

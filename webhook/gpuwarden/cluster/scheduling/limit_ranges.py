@@ -34,7 +34,7 @@ def bounded(
 
 
 def breaches(limit: Limit, resources: Resources, *, is_whole: bool) -> Iterator[Breach]:
-    """The item's bounds that these resources break. Unless they are whole, a later value could meet all but a max."""
+    """The item's bounds that these resources break. If a controller may still add values, only a max is judged."""
     sections = resources.sections
     for name, text in limit.max.items():
         if (largest := max(each.get(name) or 0 for each in sections.values())) > (most := parse_quantity(text)):
@@ -54,7 +54,7 @@ def breaches(limit: Limit, resources: Resources, *, is_whole: bool) -> Iterator[
 
 
 def invalid_by_defaults(pod: DefaultedPod) -> Iterator[tuple[Container, str, Amount, Amount | None]]:
-    """Each container, resource, request and limit that do not go together, since defaults are filled in blindly."""
+    """Each container, resource, request and limit that a LimitRange's defaults make invalid."""
     for container, resources in pod.containers.items():
         written = pod.written[container]
         for name, request in resources.requests.items():

@@ -85,7 +85,7 @@ def sized_resource(pod: GpuPod) -> str:
 
 
 def for_its_vendor(pod: GpuPod, catalogue: Catalogue, names: Iterable[str]) -> tuple[str, ...]:
-    """The names of the pod's own vendor, so that a policy's NVIDIA models are not forced on a pod with TPUs."""
+    """Those model names that are of the pod's vendor, so that NVIDIA's are not forced on a pod with TPUs."""
     identify, vendors = catalogue.identify, pod.vendors
     return tuple([name for name in names if "" in vendors or {model.vendor for model in identify(name)} <= vendors])
 

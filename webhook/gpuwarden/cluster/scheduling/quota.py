@@ -101,7 +101,7 @@ class QuotaStatus(Struct, frozen=True):
 
 
 class QuotaRoom(Struct, frozen=True, order=True):
-    """How many pods of one kind a key of a quota allows."""
+    """How many copies of one pod a key of a quota allows."""
 
     pods: int
     quota: str
@@ -133,7 +133,7 @@ class ChargedSet(Struct, frozen=True):
     pod_set: PodSet
     defaulted: DefaultedPod
     of_pod: Charges
-    own_claims: list[Counter[str]]  # each pod gets these anew, from templates
+    own_claims: list[Counter[str]]  # from ResourceClaimTemplates, so each pod has its own
     shared_claims: dict[str, Counter[str]]  # by ResourceClaim, which is charged once
 
     def each(self, quota: Quota) -> Charges:

@@ -3,8 +3,7 @@
 from gpuwarden.cluster.scheduling import volcano
 from gpuwarden.json_values import dig
 from gpuwarden.kube.pod import Pod
-from gpuwarden.kube.schedulers import KAI_QUEUE_LABEL, KAI_SCHEDULER, VOLCANO_SCHEDULER, is_kai, is_runai, scheduler_of
-from gpuwarden.kube.selectors import label_text
+from gpuwarden.kube.schedulers import KAI_QUEUE_LABEL, KAI_SCHEDULER, VOLCANO_SCHEDULER, is_kai, is_runai
 from gpuwarden.workload.gpu_workload import GpuWorkload
 
 _KAI_LABELS = (KAI_QUEUE_LABEL, "runai/queue")
@@ -13,8 +12,7 @@ _KAI_LABELS = (KAI_QUEUE_LABEL, "runai/queue")
 def is_in_scheduler_queue(workload: GpuWorkload, pod: Pod) -> bool:
     if (queue := volcano.queue_of(workload, pod)) and not queue.is_overridden:
         return True
-    field = pod.path_to(pod.kind.scheduler_field)
-    scheduler = scheduler_of(pod.spec) or label_text(field and dig(pod.object, field))
+    scheduler = pod.scheduler
     if scheduler == VOLCANO_SCHEDULER:
         return volcano.names_queue_or_group(workload, pod)
     if is_runai(scheduler):

@@ -25,7 +25,7 @@ _ANY_KIND_OF_NODE = regex(
 
 
 class LostNodes(Struct, frozen=True):
-    """All the pools that a pod can use, none of which it would keep."""
+    """The pools that a pod can use today, where a further node affinity would rule out every one."""
 
     pools: list[Pool]
     pin: Requirement | None  # what ties the pod to them
@@ -95,7 +95,7 @@ class UsableNodes:
     def lost_by(
         self, alternatives: Sequence[NodeSelectorTerm], own: Callable[[], list[NodeSelectorTerm]] | None = None
     ) -> LostNodes | None:
-        """Its nodes, if requiring one of the alternatives would take them all. `own` gives the author's own terms."""
+        """The pod's pools, if requiring one of these terms would leave it none. `own` gives its author's terms."""
         if self._keeps_a_node(alternatives) or not self.nodes:
             return None
         inventory = self._inventory

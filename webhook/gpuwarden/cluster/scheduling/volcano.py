@@ -13,11 +13,11 @@ from gpuwarden.kube.pod import Pod
 from gpuwarden.kube.quantity import Amount
 from gpuwarden.kube.schedulers import VOLCANO_SCHEDULER
 from gpuwarden.kube.selectors import label_text
+from gpuwarden.kube.workload import VOLCANO_GROUP_ANNOTATIONS
 from gpuwarden.workload.gpu_workload import GpuWorkload
 
 DEFAULT_QUEUE = "default"
 _QUEUE_ANNOTATION = "scheduling.volcano.sh/queue-name"
-_POD_GROUP_ANNOTATIONS = ("scheduling.k8s.io/group-name", "scheduling.volcano.sh/group-name")
 
 
 class VolcanoQueueChoice(Struct, frozen=True):
@@ -27,7 +27,7 @@ class VolcanoQueueChoice(Struct, frozen=True):
     path: KeyPath
     as_gang: bool
     is_sure: bool  # Volcano schedules the pods, however their operator is set up
-    is_overridden: bool = False  # it is of one of Volcano's own kinds, but names another scheduler
+    is_overridden: bool = False  # its kind uses Volcano by default, but it names another scheduler
 
 
 def queue_of(workload: GpuWorkload, pod: Pod) -> VolcanoQueueChoice | None:
@@ -35,15 +35,13 @@ def queue_of(workload: GpuWorkload, pod: Pod) -> VolcanoQueueChoice | None:
     obj, kind = workload.object, pod.kind
     paths = list(filter(None, map(pod.path_to, kind.volcano_queue)))
     names = {path: name for path in paths if (name := label_text(dig(obj, path)))}
-    field = pod.path_to(kind.scheduler_field)
-    schedulers = workload.schedulers | {label_text(field and dig(obj, field))}
-    overridden = bool(schedulers - {"", VOLCANO_SCHEDULER})
-    if paths and kind.scheduler == VOLCANO_SCHEDULER:
+    overridden = bool(workload.schedulers - {"", VOLCANO_SCHEDULER})
+    if paths and kind.scheduler == VOLCANO_SCHEDULER and not (overridden and kind.overwrites_scheduler):
         path, name = next(iter(names.items()), (paths[0], DEFAULT_QUEUE))
         return VolcanoQueueChoice(name, path, as_gang=True, is_sure=not overridden, is_overridden=overridden)
     if names:  # its operator makes a PodGroup only if it is set up for Volcano
         path, name = next(iter(names.items()))
-        return None if overridden else VolcanoQueueChoice(name, path, as_gang=True, is_sure=False)
+        return None if overridden else VolcanoQueueChoice(name, path, as_gang=bool(kind.gang), is_sure=False)
     # Pods that join a PodGroup are in its queue, whatever they name.
     joins_group = workload.gang and workload.gang.pod_group
     if workload.schedulers == {VOLCANO_SCHEDULER} and len(workload.pods) == 1 and not joins_group:
@@ -56,13 +54,13 @@ def queue_of(workload: GpuWorkload, pod: Pod) -> VolcanoQueueChoice | None:
 
 def names_queue_or_group(workload: GpuWorkload, pod: Pod) -> bool:
     """Whether an annotation names a queue, or a PodGroup, which is in one."""
-    keys = (_QUEUE_ANNOTATION, *_POD_GROUP_ANNOTATIONS)
+    keys = (_QUEUE_ANNOTATION, *VOLCANO_GROUP_ANNOTATIONS)
     return any(notes.get(key) for notes in (workload.annotations, pod.annotations) for key in keys)
 
 
 def pod_group_of(pod: JsonMap) -> str:
     """The PodGroup that a stored Pod is in, or "" if there is none."""
-    return as_text(dig(pod, ("metadata", "annotations", _POD_GROUP_ANNOTATIONS[0])))
+    return as_text(dig(pod, ("metadata", "annotations", VOLCANO_GROUP_ANNOTATIONS[0])))
 
 
 def queue_name_of(obj: JsonMap) -> str:

@@ -78,7 +78,7 @@ def queue_never_admits(workload: GpuWorkload, options: Options, context: RuleCon
     `minReplicas`. A Deployment's pods count one at a time, and a LeaderWorkerSet's one group at a time. GPUs from
     ResourceClaims are not counted.
 
-    Even in `deny` mode it only warns of what may pass or hang on settings that it cannot see:
+    Even in `deny` mode it only warns of what may be temporary, or depend on settings that it cannot see:
 
     - a stopped or inactive queue and, in the webhook, a missing one, which may have been applied a moment ago;
     - a resource that is not covered, since Kueue can be told to ignore it, and too little cpu or memory in Kueue;

@@ -27,7 +27,6 @@ from gpuwarden.kube.locations import PodShape
 from gpuwarden.kube.objects import is_pod
 from gpuwarden.kube.quantity import Amount, parse_quantity, show_amount, show_number
 from gpuwarden.kube.quota import LimitRange, Quota
-from gpuwarden.kube.workload import GangCause
 from gpuwarden.rules.context import Origin, Phase, RuleContext
 from gpuwarden.rules.examples import Example, job_yaml, pod_yaml
 from gpuwarden.rules.registry import Ceiling, Objects, Options, Workloads, further_check, rule
@@ -283,7 +282,7 @@ def _is_ray(workload: GpuWorkload) -> bool:
 def _why_together(workload: GpuWorkload) -> _Together | None:
     """Why the workload's pods must exist at once. None where they can take turns, or we cannot tell."""
     gang = workload.gang
-    if gang and (gang.interdependent or gang.cause is GangCause.SCHEDULER):
+    if gang and gang.is_all_or_nothing:
         return _Together.GANG
     if gang and workload.queue_name and gang.size and workload.runs_to_completion:
         return _Together.QUEUED
@@ -344,7 +343,7 @@ def _allows(quota: str, key: str, hard: Amount) -> str:
 
 
 def _how(each: ChargedSet, key: str) -> str:
-    """Names what adds to a charge and is not written in a container."""
+    """The words " with its overhead" or the like, for what adds to a charge and is not written in a container."""
     section, name = charged_resource(key)
     defaulted, extras = each.defaulted, []
     pairs = zip(defaulted.containers.values(), defaulted.written.values(), strict=True)

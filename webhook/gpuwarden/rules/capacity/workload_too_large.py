@@ -69,7 +69,7 @@ def workload_too_large(workload: GpuWorkload, options: Options, context: RuleCon
     Volcano's sharing, Aliyun and KAI.
     """
     inventory = context.inventory
-    if not inventory.pools or "multikueue" in _manager(workload):
+    if not inventory.pools or _runs_elsewhere(workload):
         return
     for demand in _demands(workload):
         sets = list(_pod_sets(workload, demand, inventory))
@@ -80,15 +80,15 @@ def workload_too_large(workload: GpuWorkload, options: Options, context: RuleCon
             return
 
 
-def _manager(workload: GpuWorkload) -> str:
-    """The controller that the job is handed to. MultiKueue runs it in another cluster."""
-    spec = workload.object.get("spec")
-    return as_text(dig(spec, ("managedBy",)) or dig(spec, ("runPolicy", "managedBy")))
+def _runs_elsewhere(workload: GpuWorkload) -> bool:
+    """Whether the job is handed to MultiKueue, which runs it in another cluster."""
+    specs = [("spec",), ("spec", "runPolicy"), *filter(None, (each.job_path for each in workload.pod_sets))]
+    return any("multikueue" in as_text(dig(workload.object, (*spec, "managedBy"))) for spec in specs)
 
 
 def _demands(workload: GpuWorkload) -> Iterator[_Demand]:
     gang = workload.gang
-    if gang and (gang.interdependent or gang.cause is GangCause.SCHEDULER):
+    if gang and gang.is_all_or_nothing:
         yield _GANG
     if workload.is_service:
         # Ray's autoscaler rewrites the replicas, so only their minimum is a promise.

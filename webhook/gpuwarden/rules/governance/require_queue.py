@@ -19,7 +19,7 @@ from gpuwarden.rules.examples import Example, job_yaml
 from gpuwarden.rules.node_choice import constraint_for, model_affinity, usable_nodes
 from gpuwarden.rules.registry import Options, Workloads, rule
 from gpuwarden.rules.violation import Violation, certain_unless
-from gpuwarden.wording import listing
+from gpuwarden.wording import counted, listing
 from gpuwarden.workload.gpu_pod import GpuPod
 from gpuwarden.workload.gpu_workload import GpuWorkload
 
@@ -59,8 +59,8 @@ def require_queue(workload: GpuWorkload, options: QueuedModels, context: RuleCon
     With `models`, only a workload that selects one of them, or could land on one by the
     [inventory](inventory.md), needs a queue. Where neither its selectors nor the inventory tell, it gets a warning.
     """
-    # A template or a runtime runs nothing by itself, and a patch's base may name the queue.
-    if workload.kind.endswith(("Template", "Runtime")) or context.request.origin is Origin.PATCH_FILE:
+    # A blueprint runs nothing by itself, and a patch's base may name the queue.
+    if workload.is_blueprint or context.request.origin is Origin.PATCH_FILE:
         return
     unqueued = (member.pod for member in workload.gpu_members if not _is_queued(workload, member.pod, context))
     reasons = [(reason, pod) for pod in unqueued if (reason := _why_needed(pod, options.models, context))]
@@ -69,6 +69,8 @@ def require_queue(workload: GpuWorkload, options: QueuedModels, context: RuleCon
     reason, pod = max(reasons, key=lambda each: each[0].sure)
     path = kueue.label_path(pod)
     remedy = f"name one with the label {QUEUE_LABEL} in {dotted(path[:-1])}"
+    if others := len({kueue.label_path(each) for _, each in reasons}) - 1:
+        remedy += f", and likewise for its {counted(others, 'other GPU template')}"
     if scheduler := scheduler_of_named_queue(workload, pod):
         remedy = f"only its scheduler heeds the queue that it names, so set schedulerName: {scheduler}, and no nodeName"
     if options.models:

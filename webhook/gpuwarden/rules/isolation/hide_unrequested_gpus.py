@@ -41,8 +41,7 @@ def hide_unrequested_gpus(pod: GpuPod, options: StackOptions, context: RuleConte
     is patched too. The rule needs every pod sent to the webhook, so apply the
     chart or the registration again after switching it on.
     """
-    # An operator may give a GPU to a container whose template has none. Its pods are judged when they are made.
-    if not pod.is_as_written("resources") or options.exempts(context.namespace):
+    if not pod.has_spec or pod.kind.adds_gpus or options.exempts(context.namespace):
         return
     served = _served(pod, context)
     for container in _still_open(pod, context):

@@ -53,7 +53,7 @@ def no_node_fits(pod: GpuPod, options: Options, context: RuleContext) -> Iterato
 
     It warns by default, because a pool that is scaled to zero grows only for a Pending pod. Even in
     `deny` mode it only warns on stale knowledge, on a node list without GPUs, and for a custom
-    resource. It is quiet for a DaemonSet that selects no node, and for pods of HAMi, Volcano's
+    resource. It is quiet for a DaemonSet that matches no node, and for pods of HAMi, Volcano's
     sharing, Aliyun and KAI.
     """
     inventory = context.inventory
@@ -63,7 +63,7 @@ def no_node_fits(pod: GpuPod, options: Options, context: RuleContext) -> Iterato
     fit.tolerate(flavor_tolerations(pod, context.facts, context.namespace, from_api=context.request.from_api))
     if _fits(pod, fit):
         return
-    if is_daemon(pod.object) and not any(
+    if _is_daemon(pod) and not any(
         fit.selected(pool) and not fit.untolerated_taints(pool) for pool in fit.candidates()
     ):
         return
@@ -82,6 +82,10 @@ def no_node_fits(pod: GpuPod, options: Options, context: RuleContext) -> Iterato
         remedy=violation.remedy if foreseen else f"{violation.remedy}, unless an autoscaler adds other nodes",
         certainty=certain_unless(inventory.stale or pod.partial or not (declared or inventory.gpu_pools)),
     )
+
+
+def _is_daemon(pod: GpuPod) -> bool:
+    return bool(pod.kind.per_node) or is_daemon(pod.object)
 
 
 def _fits(pod: GpuPod, fit: NodeFit) -> bool:
@@ -348,7 +352,7 @@ def shared_cards(pod: GpuPod, options: Options, context: RuleContext) -> Iterato
         return
     if pools:
         yield from _over_cards(pod, scheme, list(filter(NodeFit(pod, inventory).selected, pools)))
-    elif not is_daemon(pod.object):
+    elif not _is_daemon(pod):
         yield from _not_installed(pod, scheme, device, inventory)
 
 

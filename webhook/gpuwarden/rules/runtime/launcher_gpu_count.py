@@ -61,6 +61,7 @@ def launcher_gpu_count(pod: GpuPod, options: Options, context: RuleContext) -> I
     | TGI | `--num-shard` or `NUM_SHARD`; two or more with `--sharded true` | its launcher's source, no one release |
     | NIM | `NIM_TENSOR_PARALLEL_SIZE` and `NIM_PIPELINE_PARALLEL_SIZE`, or a profile's name | profiles: docs of 1.1.0 |
     | TensorRT-LLM | `--tp_size`, `--pp_size` and `--cp_size` of `trtllm-serve` | its source, no one release |
+    | LMDeploy | at least `--tp`, over `--nnodes`. It may wait for Ray to find more, so this only warns | 0.16.0 |
     | torchrun | `--nproc-per-node` or `PET_NPROC_PER_NODE` | docs of 1.9.0, and of main in October 2026 |
     | accelerate | `--num_processes`, over `--num_machines` | 1.16.0 |
     | DeepSpeed | `--num_gpus` | its runner's source, no one release |
