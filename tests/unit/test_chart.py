@@ -25,6 +25,8 @@ spec:
   workloads:
     - {group: example.com, kind: Run, templates: [spec.pod]}
     - {group: example.com, kind: Proxy, resource: proxies, templates: [spec.pod]}
+    - {group: example.com, kind: Study, templates: [spec.pod]}
+    - {group: example.com, kind: Batch, templates: [spec.pod]}
 """
 HIDING = policy_file(rules={"hide-unrequested-gpus": {"mode": "fix"}})
 RESERVING = policy_file(rules={"gpu-nodes-reserved": "deny", "max-runtime": {"seconds": 60}})
