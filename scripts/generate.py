@@ -10,8 +10,7 @@ from gpuwarden.cluster.facts.table import chart_rules
 from gpuwarden.install.registration import definition
 from gpuwarden.install.sandbox.programs import fetch
 from gpuwarden.policy.schema import schema_text
-from gpuwarden.report.default_policy import default_policy
-from gpuwarden.report.rule_pages import reference
+from scripts.rule_reference import default_policy, reference
 
 ROOT = Path(__file__).resolve().parent.parent
 NAMESPACE = """\

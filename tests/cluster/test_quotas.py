@@ -5,8 +5,8 @@ from collections import Counter
 
 import pytest
 
-from gpuwarden.cluster.facts.quotas import LIMIT_RANGES
 from gpuwarden.cluster.facts.snapshot import NO_CLUSTER, Facts
+from gpuwarden.cluster.facts.table import LIMIT_RANGES
 from gpuwarden.install.sandbox.session import control_plane
 from tests.cases.quotas import DEVICES, GPUS, limit_range, of_priority, quota
 from tests.live import KUBERNETES, MINOR, create, dry_run, eventually, namespace

@@ -11,9 +11,14 @@ from gpuwarden.cluster.facts.table import NAMESPACES, RESOURCE_CLAIMS
 from gpuwarden.install.registration import definition
 from gpuwarden.rules import RULES
 from gpuwarden.rules.context import RuleContext
-from gpuwarden.rules.registry import TRAITS_WITHOUT_A_GPU, Ceiling, DoctorTrial, Objects, Pods
+from gpuwarden.rules.registry import Ceiling, DoctorTrial, Objects, Pods
+from gpuwarden.workload.gpu_pod import Trait
 from tests.support import ROOT, compiled, policy_file
 
+# A pod with one of these may ask for no GPU, so a rule that runs on it needs a MatchCondition.
+TRAITS_WITHOUT_A_GPU = frozenset(
+    (Trait.ANY, Trait.UNKNOWN_NAME, Trait.ODD_OTHER, Trait.CLAIMS, Trait.KAI, Trait.KAI_UNHEARD)
+)
 SUBJECTS = [(rule.id, check.subject) for rule in RULES.values() for check in rule.checks]
 
 

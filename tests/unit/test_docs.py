@@ -8,8 +8,8 @@ import pytest
 
 from gpuwarden.documents.source import Source
 from gpuwarden.policy.loading import compile_policy
-from gpuwarden.report.rule_pages import reference
 from gpuwarden.rules import RULES
+from scripts.rule_reference import reference
 from tests.support import ROOT, run
 
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md")), *ROOT.glob("[cp]*/README.md")]

@@ -6,16 +6,22 @@ import pytest
 import yaml
 
 from gpuwarden import InputError
+from gpuwarden.cluster.facts.snapshot import NO_CLUSTER
 from gpuwarden.json_values import MISSING, dig
 from gpuwarden.kube.kinds import BUILT_IN, CUSTOM, KnownKinds, WorkloadKind
 from gpuwarden.kube.locations import pod_locations
 from gpuwarden.kube.workload import Workload
 from tests.kind_samples import SAMPLES, Sample
-from tests.support import GPU, ROOT, actions, compiled, judge, pod, write
+from tests.support import GPU, ROOT, actions, compiled, custom, judge, node, pod, workload, write
 from tests.support import run as run_command
 
 _JOB_AND_SERVICE = ("batch/v1, kind: Job", "apps/v1, kind: Deployment")
+KINDS = KnownKinds()
 each_sample = pytest.mark.parametrize("sample", SAMPLES, ids=str)
+
+
+def view(obj):
+    return Workload(obj, pod_locations(obj, KINDS), KINDS)
 
 
 def findings(obj, rule, options, **spec):
@@ -86,14 +92,13 @@ def paths_in(value, path=()):
 
 @each_sample
 def test_any_value_in_any_place_gives_a_consistent_view(sample):
-    kinds = KnownKinds()
     for path in paths_in(sample.object):
         for junk in (None, "x", 0, 7, [], [{}], {}, {"resources": {"limits": 1}}, {"containers": [{}]}):
             obj = copy.deepcopy(sample.object)
             dig(obj, path[:-1])[path[-1]] = junk
-            workload = Workload(obj, pod_locations(obj, kinds), kinds)
-            assert [each.location for each in workload.pod_sets] == pod_locations(obj, kinds)
-            for each in workload.pod_sets:
+            sets = view(obj).pod_sets
+            assert [each.location for each in sets] == pod_locations(obj, KINDS)
+            for each in sets:
                 assert dig(obj, each.count_path, MISSING) is not MISSING
                 known = [number for number in (each.least, each.count, each.most) if number is not None]
                 assert known == sorted(known), (path, junk)
@@ -143,6 +148,15 @@ def test_a_policy_that_restates_a_known_kind_changes_only_the_columns_that_it_gi
     assert (found.templates, found.stable_names, found.suspend) == (("spec.t",), False, "spec.runPolicy.suspend")
 
 
+def test_a_policy_that_counts_a_known_kinds_copies_itself_has_them_counted_once():
+    path = "spec.template.spec.roles[].template"
+    restated = {"group": "orchestration.aibrix.ai", "kind": "StormService", "templates": [path]}
+    spec = "replicas: 3, template: {spec: {roles: [{template: GPU}]}}"
+    obj = Sample("orchestration.aibrix.ai/v1alpha1/StormService", spec, 3).object
+    (over,) = findings(obj, "max-gpus", {"perWorkload": 0}, workloads=[restated | {"counts": {path: "spec.replicas"}}])
+    assert over.excess == 3
+
+
 @pytest.mark.parametrize(
     ("columns", "message"),
     [
@@ -181,9 +195,7 @@ def test_the_remedy_for_a_queue_counts_the_other_roles_that_lack_one():
     sample = next(each for each in SAMPLES if each.kind == "DisaggregatedSet")
     (finding,) = findings(sample.object, "require-queue", "deny")
     assert "spec.roles[0].metadata.labels, and likewise for its 1 other GPU template" in finding.message
-    kinds = KnownKinds()
-    sets = Workload(sample.object, pod_locations(sample.object, kinds), kinds).pod_sets
-    assert [each.name for each in sets] == ["prefill worker", "decode worker"]
+    assert [each.name for each in view(sample.object).pod_sets] == ["prefill worker", "decode worker"]
 
 
 def test_a_kind_with_a_row_needs_a_queue_whatever_its_name():
@@ -203,9 +215,7 @@ def test_a_kind_is_sent_under_each_plural_that_it_may_have(kind, plurals):
 def test_a_wrapper_of_a_job_and_a_service_is_neither():
     components = [f"{{template: {{apiVersion: {each}, spec: {{template: GPU}}}}}}" for each in _JOB_AND_SERVICE]
     obj = Sample("workload.codeflare.dev/v1beta2/AppWrapper", f"components: [{', '.join(components)}]", 2).object
-    kinds = KnownKinds()
-    workload = Workload(obj, pod_locations(obj, kinds), kinds)
-    assert (workload.is_service, workload.runs_to_completion) == (False, False)
+    assert (view(obj).is_service, view(obj).runs_to_completion) == (False, False)
 
 
 def test_a_pod_that_a_wrapper_made_gets_its_deadline():
@@ -223,3 +233,20 @@ def test_fix_writes_no_scheduling_field_where_it_would_replace_an_inherited_one(
 
     assert fixed(Sample("grove.io/v1alpha1/PodCliqueSet", "template: {cliques: [{spec: {podSpec: PODSPEC}}]}", 0))
     assert not fixed(Sample("serving.kserve.io/v1alpha2/LLMInferenceService", "template: PODSPEC", 1))
+
+
+@pytest.mark.parametrize(("kind", "warnings"), [("DaemonSet", 0), ("Deployment", 1)])
+def test_a_wrapped_daemon_set_may_match_no_node(kind, warnings):
+    made = workload(pod({GPU: 1}, nodeSelector={"pool": "absent"}), kind)
+    wrapper = custom("workload.codeflare.dev/v1beta2", "AppWrapper", {"components": [{"template": made}]})
+    cluster = NO_CLUSTER.with_objects([node("a", {GPU: 8})], listed=True)
+    assert len(findings(wrapper, "no-node-fits", "warn", cluster=cluster)) == warnings
+
+
+@pytest.mark.parametrize(("managed_by", "warnings"), [("kueue.x-k8s.io/multikueue", 0), (None, 1)])
+def test_a_cron_job_that_runs_in_another_cluster_need_not_fit_this_one(managed_by, warnings):
+    job = "metadata: {labels: {kueue.x-k8s.io/queue-name: q}}, spec: {parallelism: 9, template: GPU}"
+    obj = Sample("batch/v1/CronJob", f"jobTemplate: {{{job}}}", 9).object
+    obj["spec"]["jobTemplate"]["spec"]["managedBy"] = managed_by
+    cluster = NO_CLUSTER.with_objects([node("a", {GPU: 8})], listed=True)
+    assert len(findings(obj, "workload-too-large", "warn", cluster=cluster)) == warnings

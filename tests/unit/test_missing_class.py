@@ -1,5 +1,5 @@
-from gpuwarden.cluster.facts.classes import RUNTIME_CLASSES
 from gpuwarden.cluster.facts.snapshot import NO_CLUSTER, Facts
+from gpuwarden.cluster.facts.table import RUNTIME_CLASSES
 from gpuwarden.engine import Origin, Request, evaluate
 from tests.cases.classes import CLASSES, runtime_class
 from tests.support import GPU, TODAY, actions, compiled, findings_of, judge, pod, run, workload, write

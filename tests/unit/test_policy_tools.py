@@ -8,8 +8,8 @@ import pytest
 from gpuwarden import load_policy
 from gpuwarden.documents.reader import read_all
 from gpuwarden.documents.source import Source
-from gpuwarden.report.default_policy import default_policy
 from gpuwarden.rules import RULES
+from scripts.rule_reference import default_policy
 from tests.support import GPU, LEGACY, ROOT, only, pod, policy_file, run, write
 
 COMPANY = ROOT / "policies/company"

@@ -172,3 +172,15 @@ def test_each_operator_has_its_field_for_a_volcano_queue(kind, path):
     assert not found(with_value(obj, path, "small"), [volcano_queue("small")])
     (finding,) = found(with_value(obj, path, "smal"), SMALL)
     assert (finding.rule, finding.location, finding.remedy) == (NEVER, path, 'write "small"')
+
+
+@pytest.mark.parametrize(
+    ("owner", "expected"),
+    [("apps.nvidia.com/v1alpha1/NIMService", [NEVER]), ("disaggregatedset.x-k8s.io/v1/DisaggregatedSet", [])],
+)
+def test_a_group_is_weighed_unless_its_owner_was_weighed_as_one(owner, expected):
+    spec = {"leaderWorkerTemplate": {"size": 2, "workerTemplate": template(pod({GPU: 8}))}}
+    made = labelled(custom("leaderworkerset.x-k8s.io/v1", "LeaderWorkerSet", spec))
+    api_version, _, kind = owner.rpartition("/")
+    made["metadata"]["ownerReferences"] = [{"apiVersion": api_version, "kind": kind, "name": "o"}]
+    assert [each.rule for each in found(made, EIGHT)] == expected

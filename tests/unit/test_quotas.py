@@ -5,8 +5,8 @@ import json
 import msgspec
 import pytest
 
-from gpuwarden.cluster.facts.quotas import LIMIT_RANGES, RESOURCE_QUOTAS
 from gpuwarden.cluster.facts.snapshot import NO_CLUSTER, Facts
+from gpuwarden.cluster.facts.table import LIMIT_RANGES, RESOURCE_QUOTAS
 from gpuwarden.cluster.scheduling.quota import QuotaRoom, pods_within_quota
 from gpuwarden.kube.locations import PodLocation, PodShape
 from gpuwarden.kube.pod import Pod

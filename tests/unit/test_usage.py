@@ -5,8 +5,8 @@ from datetime import UTC, datetime
 import pytest
 
 from gpuwarden.audit.usage import Usage
-from gpuwarden.cluster.facts.quotas import RESOURCE_QUOTAS
 from gpuwarden.cluster.facts.snapshot import NO_CLUSTER
+from gpuwarden.cluster.facts.table import RESOURCE_QUOTAS
 from gpuwarden.diagnosis.node_info import NodeInfos, PodInfoReader
 from gpuwarden.report.audit_report import AuditReport, Capacity, NodeGpus, Team
 from gpuwarden.report.html_page import audit_page, node_groups

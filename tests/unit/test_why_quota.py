@@ -4,6 +4,7 @@ import pytest
 
 from tests.cases.quotas import GPUS, limit_range, of_priority, quota
 from tests.diagnosis import NAMESPACE, causes, controller, event, gpu_node, pending, reasons, running, stored
+from tests.kind_samples import SAMPLES
 from tests.support import GPU, pod
 
 JOB = controller(gpus=2)
@@ -142,3 +143,8 @@ def test_the_new_pod_of_a_rollout_is_charged_a_limit_ranges_default():
 def test_a_rollout_is_not_held_by_a_key_that_charges_nothing():
     objects = rolling_out([4], 4, refusal=exceeded(4, 8, 8))
     assert "rollout" not in causes(*objects, in_use({GPU: 0}, {GPU: 0}))
+
+
+@pytest.mark.parametrize("sample", [each for each in SAMPLES if each.kind.endswith("CronJob")], ids=str)
+def test_a_schedule_between_its_runs_is_not_waiting_for_a_full_quota(sample):
+    assert causes(stored(sample.object, status={}), in_use({GPUS: 4}, {GPUS: 4})) == []

@@ -11,9 +11,8 @@ from gpuwarden.audit.survey import Listed, Survey
 from gpuwarden.audit.usage import Usage
 from gpuwarden.client.api import ApiError
 from gpuwarden.client.listing import Lister
-from gpuwarden.cluster.facts.quotas import RESOURCE_QUOTAS
 from gpuwarden.cluster.facts.snapshot import ClusterSnapshot
-from gpuwarden.cluster.facts.table import NODES
+from gpuwarden.cluster.facts.table import NODES, RESOURCE_QUOTAS
 from gpuwarden.cluster.inventory.inventory import Inventory
 from gpuwarden.cluster.inventory.pool import Pool, PoolSpec
 from gpuwarden.diagnosis.explain import explain

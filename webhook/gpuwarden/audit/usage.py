@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator
 from datetime import datetime
 
 from gpuwarden.catalogue.families import DEVICE_CLASS_PREFIX, ResourceFamilies
-from gpuwarden.cluster.facts.device_pools import UNCOUNTED
+from gpuwarden.cluster.facts.pools import UNCOUNTED
 from gpuwarden.cluster.facts.snapshot import Facts
 from gpuwarden.cluster.inventory.pool import Pool
 from gpuwarden.cluster.scheduling.quota import DEVICES_SUFFIX

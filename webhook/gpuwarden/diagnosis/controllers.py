@@ -9,7 +9,7 @@ from datetime import datetime
 from gpuwarden.json_values import JsonMap, KeyPath, as_list, as_map, as_text, dig
 from gpuwarden.kube.kinds import KnownKinds
 from gpuwarden.kube.locations import pod_locations
-from gpuwarden.kube.objects import condition_of, controller_of, name_of, read_time
+from gpuwarden.kube.objects import condition_of, controller_of, is_daemon_set, name_of, read_time
 from gpuwarden.kube.workload import Workload
 from gpuwarden.policy.compiled import Policy
 
@@ -96,11 +96,6 @@ def pod_counts(obj: JsonMap) -> tuple[int, int]:
 def has_no_counts(obj: JsonMap) -> bool:
     """Whether `pod_counts` means nothing. Older controllers write no status for a DaemonSet whose pods are refused."""
     return is_daemon_set(obj["kind"]) and not dig(obj, ("status", "observedGeneration"))
-
-
-def is_daemon_set(kind: str) -> bool:
-    """Whether a controller of this kind keeps a pod on each node. Other projects' DaemonSets do so too."""
-    return kind == "DaemonSet"
 
 
 def last_run(cron_job: JsonMap, parts: Iterable[JsonMap]) -> datetime | None:

@@ -39,8 +39,8 @@ from gpuwarden.kube.objects import (
     reference_to_owner,
 )
 from gpuwarden.kube.quantity import Amount, amounts_in, quantity_or_none, show_amount
-from gpuwarden.kube.schedulers import VOLCANO_SCHEDULER, scheduler_of
-from gpuwarden.kube.workload import QUEUE_LABEL, Workload
+from gpuwarden.kube.schedulers import QUEUE_LABEL, VOLCANO_SCHEDULER, scheduler_of
+from gpuwarden.kube.workload import Workload
 from gpuwarden.rules import RULE_OF_CEILING
 from gpuwarden.rules.registry import Ceiling
 from gpuwarden.wording import clip, quote

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from msgspec import Struct, field
 from msgspec.structs import replace
 
-from gpuwarden.cluster.facts.quotas import LIMIT_RANGES
+from gpuwarden.cluster.facts.table import LIMIT_RANGES
 from gpuwarden.cluster.scheduling.quota import (
     Charges,
     QuotaStatus,
@@ -37,7 +37,7 @@ _RULE = RULE_OF_CEILING[Ceiling.QUOTA]
 _FIGURES = regex(r"(requested|used|limited): (\S+)")
 
 
-class _Shortage(Struct):
+class _QuotaShortage(Struct):
     """One key of one quota, with no room for the next pod."""
 
     quota: JsonMap
@@ -55,7 +55,7 @@ class _Shortage(Struct):
 
 
 def reasons(case: Case, cluster: ClusterReader) -> Iterator[Reason]:
-    shortages: dict[tuple[str, str], _Shortage] = {}
+    shortages: dict[tuple[str, str], _QuotaShortage] = {}
     for attempt in attempts(case, cluster):
         refusal = read_refusal(attempt.error)
         quotas = cluster.objects("", "ResourceQuota", case.namespace)
@@ -86,7 +86,7 @@ def _figures(refusal: Refusal) -> dict[str, Charges]:
 
 def _shortages(
     attempt: Attempt, refusal: Refusal | None, quotas: Sequence[JsonMap] | None, cluster: ClusterReader
-) -> Iterator[_Shortage]:
+) -> Iterator[_QuotaShortage]:
     refuser, told = (refusal.name, _figures(refusal)) if refusal and refusal.by is Refuser.FULL_QUOTA else ("", {})
     is_current = quotas is not None
     if quotas is None:
@@ -102,7 +102,7 @@ def _shortages(
         }
         for key in status.excess(next_pod):
             lacking = _lacking(attempt, next_pod[key], [(count, charges.get(key, 0)) for count, charges in sets])
-            yield _Shortage(
+            yield _QuotaShortage(
                 quota, key, status.hard[key], status.used[key], next_pod[key], [attempt], lacking, is_current
             )
 
@@ -130,7 +130,7 @@ def _lacking(attempt: Attempt, each: Amount, sets: Sequence[tuple[int, Amount]])
     return max(total, each)
 
 
-def _users(shortage: _Shortage, case: Case, cluster: ClusterReader) -> list[PodInfo]:
+def _users(shortage: _QuotaShortage, case: Case, cluster: ClusterReader) -> list[PodInfo]:
     users = _charged(cluster, case.namespace, read_quota(shortage.quota).scopes, shortage.key)
     # An unreadable quota may have scopes, so name these pods only if they add up to what the refusal says is used.
     return users if shortage.is_current or _held(users, shortage.resource) == shortage.used else []
@@ -151,7 +151,7 @@ def _held(users: Sequence[PodInfo], resource: str) -> Amount:
     return sum(each.amounts[resource] for each in users)
 
 
-def _message(shortage: _Shortage, users: Sequence[PodInfo], cluster: ClusterReader) -> str:
+def _message(shortage: _QuotaShortage, users: Sequence[PodInfo], cluster: ClusterReader) -> str:
     attempt, resource = shortage.attempts[0], shortage.resource
     hard, used, each = (show_amount(resource, amount) for amount in (shortage.hard, shortage.used, shortage.each))
     by = f" by {who_holds(users, resource, cluster.now)}" if users else ""
@@ -165,7 +165,7 @@ def _message(shortage: _Shortage, users: Sequence[PodInfo], cluster: ClusterRead
     return message if shortage.is_current else f"{message} (as it was told{attempt.ago(cluster.now)})"
 
 
-def _remedy(shortage: _Shortage, users: Sequence[PodInfo], case: Case, cluster: ClusterReader) -> str:
+def _remedy(shortage: _QuotaShortage, users: Sequence[PodInfo], case: Case, cluster: ClusterReader) -> str:
     resource, hard = shortage.resource, shortage.hard
     raise_it = f"have the quota raised to {show_amount(resource, shortage.used + shortage.lacking)}"
     if shortage.each > hard:

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterator
 
-from gpuwarden.cluster.facts.classes import PRIORITY_CLASSES, RUNTIME_CLASSES
+from gpuwarden.cluster.facts.table import PRIORITY_CLASSES, RUNTIME_CLASSES
 from gpuwarden.diagnosis.case import Case
 from gpuwarden.diagnosis.cluster_reader import ClusterReader
 from gpuwarden.diagnosis.creation import OF_QUOTAS, Attempt, Refusal, Refuser, attempts, read_refusal

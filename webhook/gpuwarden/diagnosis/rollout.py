@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from gpuwarden.cluster.facts.quotas import LIMIT_RANGES
+from gpuwarden.cluster.facts.table import LIMIT_RANGES
 from gpuwarden.cluster.scheduling.quota import QuotaStatus, charged_resource, pod_charges, show_charge
 from gpuwarden.diagnosis.candidates import Candidates, candidates_of
 from gpuwarden.diagnosis.case import Case

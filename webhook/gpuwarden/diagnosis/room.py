@@ -6,14 +6,14 @@ They are three outcomes of one count. Each says whose end would make room, and w
 from collections.abc import Iterator
 from itertools import islice
 
-from gpuwarden.cluster.inventory.capacity import GroupSize, Placement, Shape, group_sizes, may_grow_unseen
+from gpuwarden.cluster.inventory.capacity import CountedPod, GroupSize, Placement, group_sizes, may_grow_unseen
 from gpuwarden.diagnosis.candidates import Candidates, candidates_of
 from gpuwarden.diagnosis.case import Case
 from gpuwarden.diagnosis.cluster_reader import ClusterReader, once_per_cluster
-from gpuwarden.diagnosis.controllers import is_daemon_set
 from gpuwarden.diagnosis.node_info import NodeInfo, PodInfo, who_holds
 from gpuwarden.diagnosis.reason import Reason
 from gpuwarden.json_values import as_list, dig
+from gpuwarden.kube.objects import is_daemon_set
 from gpuwarden.kube.pod import REQUIRED_POD_AFFINITY
 from gpuwarden.kube.quantity import Amount, show_amount
 from gpuwarden.lazy import lazy
@@ -34,8 +34,8 @@ def reasons(case: Case, cluster: ClusterReader) -> Iterator[Reason]:
 
 
 @once_per_cluster
-def _shortage(cluster: ClusterReader, candidates: Candidates) -> "_Shortage | _Outage":
-    return _Shortage(candidates, cluster) if candidates.in_service else _Outage(candidates, cluster)
+def _shortage(cluster: ClusterReader, candidates: Candidates) -> "_NodeShortage | _Outage":
+    return _NodeShortage(candidates, cluster) if candidates.in_service else _Outage(candidates, cluster)
 
 
 class _Outage:
@@ -63,7 +63,7 @@ class _Outage:
             )
 
 
-class _Shortage:
+class _NodeShortage:
     """What is short for one shape of pod, whichever workload it belongs to."""
 
     def __init__(self, candidates: Candidates, cluster: ClusterReader) -> None:
@@ -209,7 +209,7 @@ def _stays_away(pod: PodInfo) -> bool:
 def _prospects(pod: GpuPod, cluster: ClusterReader) -> tuple[bool, str]:
     """Whether a new node could come for a waiting pod, and the same in words."""
     inventory = cluster.policy.inventory_in(cluster.facts)
-    groups = group_sizes(Shape.of(Placement(pod, inventory)), inventory)
+    groups = group_sizes(CountedPod.of(Placement(pod, inventory)), inventory)
     growing = [group for group in groups if not group.reached]
     if told := (growing or groups)[:_POOLS_SHOWN]:
         return bool(growing), ", and ".join(map(_in_words, told))

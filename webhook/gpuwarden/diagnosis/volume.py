@@ -69,7 +69,7 @@ class _ClaimUse(Struct, frozen=True):
         return f"PersistentVolumeClaim {quote(self.name)}"
 
 
-class _Bound(Struct, frozen=True):
+class _BoundClaim(Struct, frozen=True):
     """A claim with the PersistentVolume that it is bound to."""
 
     use: _ClaimUse
@@ -129,14 +129,14 @@ def _claims(pod: GpuPod, cluster: ClusterReader) -> dict[_ClaimUse, JsonMap] | N
     return None if claims is None else {use: claims[use.name] for use in uses if use.name in claims}
 
 
-def _bound_volumes(pod: GpuPod, cluster: ClusterReader) -> list[_Bound] | None:
+def _bound_volumes(pod: GpuPod, cluster: ClusterReader) -> list[_BoundClaim] | None:
     if (claims := _claims(pod, cluster)) is None:
         return None
     names = {use: name for use, claim in claims.items() if (name := _bound_volume(claim))}
     volumes = by_name(cluster, "", "PersistentVolume") if names else {}
     if volumes is None or not all(name in volumes for name in names.values()):
         return None
-    return [_Bound(use, volumes[name]) for use, name in names.items()]
+    return [_BoundClaim(use, volumes[name]) for use, name in names.items()]
 
 
 def _of_claims(pod: GpuPod, uses: Sequence[_ClaimUse], cluster: ClusterReader) -> Iterator[Reason]:
@@ -240,7 +240,7 @@ def _out_of_reach(pod: GpuPod, cluster: ClusterReader) -> Iterator[Reason]:
     if not bound or inventory.stale or not (suitable := _suitable(NodeFit(pod, inventory))):
         return
 
-    def is_reached(volumes: list[_Bound]) -> bool:
+    def is_reached(volumes: list[_BoundClaim]) -> bool:
         terms = _meeting_each([pod.placements(), *(choice for each in volumes for choice in each.choices)])
         if terms is None:
             return True

@@ -97,7 +97,7 @@ class _Review:
             raise TooLargeError("values", MAX_VALUES)
         if locations or claim_spec_path(self.original):
             check_object(self.original, locations, request.json_bytes)
-        if request.origin is Origin.PATCH_FILE:
+        if request.is_patch:
             locations = [location.as_partial() for location in locations]
         pods, tally = [], Tally()
         for location in locations:
@@ -275,7 +275,7 @@ class _Review:
         fix = violation.fix
         if fix is None or setting.mode in ("audit", "warn"):
             return _action(setting, violation, scope)
-        if self.request.origin is Origin.PATCH_FILE and any(edit.adds for edit in fix.edits):
+        if self.request.is_patch and any(edit.adds for edit in fix.edits):
             return "warn"  # the fix could replace what the other object says
         if self.request.phase is Phase.REWRITE and setting.fixes and not _may_write(violation, pod):
             return "warn"

@@ -30,7 +30,7 @@ class EnvVar(Struct, frozen=True):
     raw: str = ""  # the value as written
 
 
-class Word(Struct, frozen=True):
+class Argument(Struct, frozen=True):
     """One item of `command` or `args`."""
 
     text: str  # a reference that cannot be resolved stays as written, as does a shell's $(nproc)
@@ -44,7 +44,7 @@ class Word(Struct, frozen=True):
 
 
 class Argv(Struct, frozen=True):
-    words: tuple[Word, ...]
+    words: tuple[Argument, ...]
     has_command: bool  # without `command`, the words are arguments to the image's entry point
 
 
@@ -95,7 +95,7 @@ class Container:
             for at, item in enumerate(as_list(self.raw.get(key))):
                 raw = label_text(item)
                 text, resolved = expander.expand(raw)
-                words.append(Word(text, (*self.path, key, at), raw, resolved and not isinstance(item, dict | list)))
+                words.append(Argument(text, (*self.path, key, at), raw, resolved and not isinstance(item, dict | list)))
         return Argv(tuple(words), has_command=bool(self.raw.get("command")))
 
     @lazy

@@ -258,8 +258,11 @@ def _redefined(earlier: WorkloadKind, later: WorkloadKind) -> WorkloadKind:
     stated = {name: value for name, value in msgspec.structs.asdict(later).items() if value not in (None, "", (), {})}
     places = ("resource", "templates", "pod_specs", "containers", "resources", "gpu_fields", "gpu_counts", "wraps")
     counts = {path: each for path, each in earlier.counts.items() if path in later.pod_patterns} | later.counts
-    factors = {later.copies or earlier.copies, *chain.from_iterable(map(factors_of, counts.values()))}
+    factors = set(chain.from_iterable(map(factors_of, counts.values())))
+    copies = later.copies or (None if earlier.copies in factors else earlier.copies)  # no field may count twice
+    factors.add(copies or "")
     merged = {
+        "copies": copies,
         "counts": counts,
         "defaults": {path: each for path, each in earlier.defaults.items() if path in factors} | later.defaults,
         "pod_metadata": {path: each for path, each in earlier.pod_metadata.items() if path in later.pod_specs}

@@ -90,8 +90,9 @@ def wrong_type(obj: JsonMap, path: KeyPath, wanted: type) -> Faults:
         yield path, f"{path[-1]} must be {'a map' if wanted is dict else 'a list'}, not {quote(value)}"
 
 
-def is_daemon(obj: JsonMap) -> bool:
-    return obj.get("kind") == "DaemonSet" or any(owner.get("kind") == "DaemonSet" for owner in owners_of(obj))
+def is_daemon_set(kind: object) -> bool:
+    """Whether a controller of this kind keeps a pod on each node. Other projects' DaemonSets do so too."""
+    return kind == "DaemonSet"
 
 
 def condition_of(obj: JsonMap, of_type: str) -> JsonMap:

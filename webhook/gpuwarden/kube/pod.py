@@ -13,9 +13,9 @@ from gpuwarden.kube.container import Container as Container
 from gpuwarden.kube.edits import Edit
 from gpuwarden.kube.kinds import ON_THE_POD, Aspect
 from gpuwarden.kube.locations import PodLocation, PodShape
-from gpuwarden.kube.objects import known_names
+from gpuwarden.kube.objects import is_daemon_set, known_names, owners_of
 from gpuwarden.kube.quantity import Amount, quantity_or_none
-from gpuwarden.kube.schedulers import scheduler_of
+from gpuwarden.kube.schedulers import QUEUE_LABEL, scheduler_of
 from gpuwarden.kube.selectors import NodeSelectorTerm, from_labels, from_node_term
 from gpuwarden.lazy import lazy
 
@@ -82,7 +82,6 @@ class Pod:
         self.path = location.path
         self.kind = location.kind  # the row of the object that makes the pod
         self.row = location.wrapper or location.kind  # the row of the outermost object, such as an AppWrapper
-        self.path_to = location.path_to
         self.has_spec = shape in _SPECS
         # Whether a controller may still add to what is written here.
         self.partial = shape not in _WHOLE_SPECS
@@ -159,6 +158,20 @@ class Pod:
 
     def label_path(self, key: str) -> KeyPath:
         return (*(self.location.metadata_path or ()), "labels", key)
+
+    def path_to(self, pattern: str | None) -> KeyPath | None:
+        return self.location.path_to(pattern)
+
+    @property
+    def is_daemon(self) -> bool:
+        """Whether its kind, or its owner's, runs one such pod on each node."""
+        kinds = (each.get("kind") for each in (self.object, *owners_of(self.object)))
+        return bool(self.kind.per_node) or any(map(is_daemon_set, kinds))
+
+    @property
+    def names_queue(self) -> bool:
+        """Whether Kueue's label is in a place where it queues this pod."""
+        return any(dig(self.object, (*labels, QUEUE_LABEL)) for labels in self.queue_label_maps())
 
     @property
     def scheduler(self) -> str:

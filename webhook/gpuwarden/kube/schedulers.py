@@ -1,9 +1,10 @@
-"""The schedulers that a pod can name, and the gates that keep it from all of them."""
+"""The schedulers and queues that a pod can name, and the gates that keep it from all of them."""
 
 from gpuwarden.json_values import JsonMap, as_list, as_map, as_text
 from gpuwarden.kube.selectors import label_text
 
 DEFAULT_SCHEDULER = "default-scheduler"
+QUEUE_LABEL = "kueue.x-k8s.io/queue-name"
 KAI_QUEUE_LABEL = "kai.scheduler/queue"
 KAI_SCHEDULER = "kai-scheduler"
 VOLCANO_SCHEDULER = "volcano"

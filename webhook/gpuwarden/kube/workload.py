@@ -25,11 +25,11 @@ from gpuwarden.kube.pod_counts import (
     total,
 )
 from gpuwarden.kube.quantity import Amount, quantity_or_none
+from gpuwarden.kube.schedulers import QUEUE_LABEL
 from gpuwarden.kube.selectors import label_text
 from gpuwarden.lazy import lazy
 from gpuwarden.wording import clip, quote
 
-QUEUE_LABEL = "kueue.x-k8s.io/queue-name"
 _KUEUE_GROUP: KeyPath = ("labels", "kueue.x-k8s.io/pod-group-name")
 _KUEUE_GROUP_SIZE: KeyPath = ("annotations", "kueue.x-k8s.io/pod-group-total-count")
 VOLCANO_GROUP_ANNOTATIONS = ("scheduling.k8s.io/group-name", "scheduling.volcano.sh/group-name")

@@ -8,9 +8,8 @@ from msgspec.structs import replace
 
 from gpuwarden.catalogue.families import DEVICE_CLASS_PREFIX, ResourceFamilies, ResourceFamily
 from gpuwarden.catalogue.models import Catalogue, Model
-from gpuwarden.cluster.facts.autoscaler_pools import AutoscalerPools, autoscalers_are_stale
-from gpuwarden.cluster.facts.device_pools import with_dra_devices
 from gpuwarden.cluster.facts.kind import FactKind
+from gpuwarden.cluster.facts.pools import AutoscalerPools, autoscalers_are_stale, with_dra_devices
 from gpuwarden.cluster.facts.snapshot import NO_CLUSTER, ClusterSnapshot
 from gpuwarden.cluster.facts.table import NAMESPACES, NODES, POOL_SOURCES
 from gpuwarden.cluster.inventory.affinity_builder import AffinityBuilder

@@ -9,26 +9,11 @@ from collections.abc import Iterator, Mapping
 import msgspec
 from msgspec import Struct
 
-from gpuwarden.cluster.facts.table import CLAIMS
 from gpuwarden.engine.oversized import SIZE_LIMIT
 from gpuwarden.rules import RULES
 from gpuwarden.rules.registry import COMMON_KEYS, Definition, Rule
 from gpuwarden.wording import printable
 
-_INTRODUCTION = """\
-# Rules
-
-<!-- Written by scripts/generate from webhook/gpuwarden/rules/. Edit the rule, not this page. -->
-
-Every message starts with its rule's id in brackets. Find that id below, or run `gpuwarden explain RULE`.
-
-- **Default** is the rule's [mode](policy.md#modes) until a [policy](policy.md) sets another.
-- **Cluster facts** are nodes, quotas, queues and [the like](inventory.md#cluster-facts). A rule that *needs* them has
-  little or nothing to say without them. One that *uses* them works without, and is more exact with them.
-- **Can fix** means that the rule has the mode `fix`, in which it repairs what it finds.
-
-| Rule | Default | What it finds | Cluster facts | Can fix |
-|---|---|---|---|---|"""
 _ABOUT_CUSTOM = "A custom rule. Its expression must be true of each GPU workload that its policy matches."
 
 # size-limit is reported like a rule but is none, so its page is written here.
@@ -62,28 +47,6 @@ def rule_groups() -> list[Group]:
         title, _, about = (sys.modules[package].__doc__ or "").partition(": ")
         groups.append(Group(title, about[:1].upper() + about[1:], rules, package))
     return sorted(groups, key=lambda group: group.title.lower())
-
-
-def reference() -> str:
-    """The text of docs/rules.md."""
-    rows, sections = [], []
-    for group in rule_groups():
-        anchor = group.title.lower().replace(" ", "-")
-        rows += [f"| **[{group.title}](#{anchor})** | | **{group.about}** | | |", *map(_row, group.rules)]
-        sections += [f"## {group.title}\n\n{group.about}\n", *(rule_page(rule, "###") for rule in group.rules)]
-    return "\n".join([_INTRODUCTION, *rows, "", *sections])
-
-
-def _row(rule: Rule) -> str:
-    can_fix = "yes" if "fix" in rule.modes else "no"
-    return f"| [{rule.id}](#{rule.id}) | {rule.default} | {rule.summary} | {_use_of_facts(rule)} | {can_fix} |"
-
-
-def _use_of_facts(rule: Rule) -> str:
-    if rule.example.pools or rule.example.cluster:  # even its own example shows nothing without them
-        return "needs"
-    # Claims are part of the workload, though they are kept as facts.
-    return "uses" if rule.reads.difference(CLAIMS) else "no"
 
 
 def page_of(name: str, rules: Mapping[str, Rule]) -> str:

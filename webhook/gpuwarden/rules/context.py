@@ -63,6 +63,10 @@ class Request(Struct, frozen=True):
     json_bytes: int | None = None  # the length of the JSON that held it and `old`, if it came as JSON
 
     @property
+    def is_patch(self) -> bool:
+        return self.origin is Origin.PATCH_FILE
+
+    @property
     def from_api(self) -> bool:
         return self.origin in _FROM_API
 

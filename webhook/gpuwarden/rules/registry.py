@@ -62,10 +62,6 @@ Subject = Pods | Workloads | Objects | DuplicateKeys
 HAS_CLAIMS = MatchCondition(pod=["has(object.spec.resourceClaims)"])
 # Pods that ask for a GPU, or may do so through a claim.
 GPU_OR_CLAIM_PODS = Pods(when=[Trait.GPU, Trait.CLAIMS], sent_if=HAS_CLAIMS)
-# A pod with one of these may ask for no GPU, so a rule that runs on it needs a MatchCondition.
-TRAITS_WITHOUT_A_GPU = frozenset(
-    (Trait.ANY, Trait.UNKNOWN_NAME, Trait.ODD_OTHER, Trait.CLAIMS, Trait.KAI, Trait.KAI_UNHEARD)
-)
 
 
 Mode = Literal["deny", "warn", "audit", "off", "fix"]

@@ -8,7 +8,7 @@ from msgspec import Struct
 from gpuwarden.catalogue.families import ResourceFamily
 from gpuwarden.json_values import KeyPath, as_list, as_map, as_text, dig
 from gpuwarden.kube.container import EnvVar
-from gpuwarden.kube.objects import is_daemon, owners_of
+from gpuwarden.kube.objects import owners_of
 from gpuwarden.kube.pod import APP, EPHEMERAL, Container, mounts, normal_path
 from gpuwarden.kube.schedulers import is_default, is_kai, scheduler_of
 from gpuwarden.kube.selectors import label_text
@@ -138,7 +138,7 @@ def is_node_agent(pod: GpuPod) -> bool:
 
     Any author can write these signs, so they must never lift a denial.
     """
-    if is_daemon(pod.object) or any(owner.get("kind") == "Node" for owner in owners_of(pod.object)):
+    if pod.is_daemon or any(owner.get("kind") == "Node" for owner in owners_of(pod.object)):
         return True
     if pod.spec.get("hostPID") is True or pod.spec.get("priorityClassName") == "system-node-critical":
         return True

@@ -14,7 +14,7 @@ from gpuwarden.workload.claims import Claims, may_claim_gpus, pod_claims, shared
 from gpuwarden.workload.gpu_pod import GpuPod, Trait
 
 
-class Member(Struct, frozen=True):
+class GpuPodSet(Struct, frozen=True):
     """A pod set, with what one of its pods asks for."""
 
     pod_set: PodSet
@@ -45,17 +45,17 @@ class GpuWorkload(Workload):
         return frozenset(pod.scheduler for pod in self.pods)
 
     @lazy
-    def members(self) -> list[Member]:
+    def members(self) -> list[GpuPodSet]:
         return [self._member(pod_set, pod) for pod_set, pod in zip(self.pod_sets, self.pods, strict=True)]
 
     @lazy
-    def gpu_members(self) -> list[Member]:
+    def gpu_members(self) -> list[GpuPodSet]:
         return [member for member in self.members if self.uses_gpus(member.pod)]
 
     @lazy
     def total_gpus(self) -> Amount:
         """The GPUs that it is certain to ask for at once. Sets that may take turns are not added up."""
-        together: list[Member] = []
+        together: list[GpuPodSet] = []
         alone: list[Amount] = []
         for member in self.members:
             if member.pod_set.count is None:
@@ -66,7 +66,7 @@ class GpuWorkload(Workload):
                 together.append(member)
         return max([_sum_of(together), *alone])
 
-    def _member(self, pod_set: PodSet, pod: GpuPod) -> Member:
+    def _member(self, pod_set: PodSet, pod: GpuPod) -> GpuPodSet:
         own: Amount = sum(pod.total_cards().values())
         shared: dict[str, int] = {}
         if Trait.CLAIMS in pod.traits:
@@ -77,9 +77,9 @@ class GpuWorkload(Workload):
                     shared[claim_names[name]] = devices
                 else:
                     own += devices
-        return Member(pod_set, pod, own, shared)
+        return GpuPodSet(pod_set, pod, own, shared)
 
 
-def _sum_of(members: Sequence[Member]) -> Amount:
+def _sum_of(members: Sequence[GpuPodSet]) -> Amount:
     shared = {name: gpus for member in members if member.pod_set.count for name, gpus in member.shared_gpus.items()}
     return sum((member.pod_set.count or 0) * member.own_gpus for member in members) + sum(shared.values())

@@ -5,7 +5,7 @@ from typing import Any
 
 from msgspec.structs import replace
 
-from gpuwarden.cluster.facts import classes, devices, queues, quotas
+from gpuwarden.cluster.facts import devices, queues
 from gpuwarden.cluster.facts.kind import FactKind, LearntFrom
 from gpuwarden.cluster.inventory.compute_classes import ComputeClass, compute_class_faults, read_compute_class
 from gpuwarden.cluster.inventory.karpenter import (
@@ -20,6 +20,7 @@ from gpuwarden.cluster.inventory.nodes import combine, fold, node_faults, read_n
 from gpuwarden.cluster.inventory.pool import PoolSpec
 from gpuwarden.json_values import Json, JsonMap, as_list, as_map, as_text, dig
 from gpuwarden.kube.kinds import group_of
+from gpuwarden.kube.quota import LimitRange, Quota, limit_range_faults, quota_faults, read_limit_range, read_quota
 from gpuwarden.kube.selectors import label_text
 from gpuwarden.workload.launch.launchers import LINK_SERVICES
 
@@ -142,6 +143,49 @@ COMPUTE_CLASSES = FactKind(
     faults=compute_class_faults,
 )
 AUTOSCALER_KINDS: tuple[FactKind[Any], ...] = (NODE_POOLS, NODE_OVERLAYS, COMPUTE_CLASSES)
+RESOURCE_QUOTAS = FactKind(
+    group="",
+    versions=("v1",),
+    kind="ResourceQuota",
+    plural="resourcequotas",
+    namespaced=True,
+    fields=("spec",),  # its status changes with every pod
+    read=read_quota,
+    shape=Quota,
+    faults=quota_faults,
+)
+LIMIT_RANGES = FactKind(
+    group="",
+    versions=("v1",),
+    kind="LimitRange",
+    plural="limitranges",
+    namespaced=True,
+    fields=("spec",),
+    read=read_limit_range,
+    shape=LimitRange,
+    faults=limit_range_faults,
+)
+RUNTIME_CLASSES = FactKind(
+    group="node.k8s.io",
+    versions=("v1",),
+    kind="RuntimeClass",
+    plural="runtimeclasses",
+    namespaced=False,
+    fields=("handler",),
+    read=lambda obj: as_text(obj.get("handler")),
+    shape=str,
+)
+# The fact is whether pods that name no class get this one.
+PRIORITY_CLASSES = FactKind(
+    group="scheduling.k8s.io",
+    versions=("v1",),
+    kind="PriorityClass",
+    plural="priorityclasses",
+    namespaced=False,
+    fields=("globalDefault",),
+    read=lambda obj: obj.get("globalDefault") is True,
+    shape=bool,
+)
 # Services are not watched: a cluster has thousands, and one warning is not worth holding them all in the webhook.
 SERVICES = FactKind(
     group="",
@@ -164,10 +208,12 @@ FACT_KINDS: tuple[FactKind[Any], ...] = (
     SERVING_RUNTIMES,
     CLUSTER_SERVING_RUNTIMES,
     *AUTOSCALER_KINDS,
-    *classes.KINDS,
+    RUNTIME_CLASSES,
+    PRIORITY_CLASSES,
     *devices.KINDS,
     *queues.KINDS,
-    *quotas.KINDS,
+    RESOURCE_QUOTAS,
+    LIMIT_RANGES,
     SERVICES,
 )
 WATCHED_KINDS = tuple(each for each in FACT_KINDS if LearntFrom.CLUSTER in each.learnt_from)

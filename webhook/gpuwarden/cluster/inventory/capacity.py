@@ -14,11 +14,9 @@ from gpuwarden.cluster.inventory.fit import NodeFit, fit_is_knowable
 from gpuwarden.cluster.inventory.inventory import Inventory
 from gpuwarden.cluster.inventory.pool import HOSTNAME, KARPENTER_POOL, Pool
 from gpuwarden.cluster.inventory.templates import INSTANCE_TYPE, TemplatePool, UnknownPool, present_key
-from gpuwarden.json_values import dig
 from gpuwarden.kube.node_filters import anti_affinity_terms, host_ports
 from gpuwarden.kube.quantity import Amount, parse_quantity, show_amount
 from gpuwarden.kube.selectors import matches
-from gpuwarden.kube.workload import QUEUE_LABEL
 from gpuwarden.wording import counted
 from gpuwarden.workload.gpu_pod import GpuPod, Trait
 
@@ -34,7 +32,7 @@ class Placement:
         self.pod = pod
         self.fit = NodeFit(pod, inventory)
         # A controller, a RuntimeClass and a Kueue flavor can each add tolerations.
-        queued = any(dig(pod.object, (*labels, QUEUE_LABEL)) for labels in pod.queue_label_maps())
+        queued = pod.names_queue
         self._may_tolerate_any = bool(pod.partial or queued or pod.spec.get("runtimeClassName"))
 
     def nodes_of(self, pool: Pool) -> int:
@@ -65,7 +63,7 @@ def placement_of(pod: GpuPod, inventory: Inventory) -> Placement | None:
     return placement if placement.fit.accelerators else None
 
 
-class Shape(Struct, frozen=True):
+class CountedPod(Struct, frozen=True):
     """A pod, or a block of GPUs, to be counted: the amounts that it takes, and the nodes that it may use."""
 
     amounts: Mapping[str, Amount]
@@ -73,7 +71,7 @@ class Shape(Struct, frozen=True):
     one_per_node: str = ""  # what keeps two from sharing a node
 
     @classmethod
-    def of(cls, placement: Placement) -> "Shape":
+    def of(cls, placement: Placement) -> "CountedPod":
         return cls({**placement.fit.amounts, "pods": 1}, [placement], _keeps_apart(placement.pod))
 
     def nodes_of(self, pool: Pool) -> int:
@@ -119,7 +117,7 @@ class _Sizes:
         self.counted = counted  # leaves out the nodes that another pool lists too
         self._ladders: dict[str, tuple[list[Amount], list[int]]] = {}
 
-    def holding(self, shape: Shape, nodes: int) -> dict[float, int]:
+    def holding(self, shape: CountedPod, nodes: int) -> dict[float, int]:
         """By the number of pods that fit on one node, how many of these nodes hold that many."""
         stated = {name: amount for name, amount in shape.amounts.items() if self.pool.most(name)}
         most = min((self.pool.most(name) // amount for name, amount in stated.items()), default=math.inf)
@@ -160,7 +158,7 @@ class _NodeGroup(Struct):
     max_nodes: int | None = None
     limits: dict[str, Amount] = {}
 
-    def room(self, shape: Shape) -> tuple[float, int | None] | None:
+    def room(self, shape: CountedPod) -> tuple[float, int | None] | None:
         """The most pods that the group can hold, and on how many nodes. None if no node of it suits the shape."""
         now = list(_suitable(self.running, shape))
         options = [(pool, max(held)) for pool, held in (*now, *_suitable(self.kinds, shape))]
@@ -175,7 +173,7 @@ class _NodeGroup(Struct):
             return pods_now, nodes_now
         return (by_nodes, self.max_nodes) if by_nodes <= by_limits else (by_limits, None)
 
-    def size(self, shape: Shape) -> GroupSize | None:
+    def size(self, shape: CountedPod) -> GroupSize | None:
         """How large the group is, and what stops it growing. None if no new node of it would suit the shape."""
         if not (suitable := [sizes.pool for sizes in self.kinds if shape.nodes_of(sizes.pool)]):
             return None
@@ -193,7 +191,7 @@ class _NodeGroup(Struct):
         return all(_smallest(pool, name) <= total for name, total in self.limits.items())
 
 
-def _suitable(pools: list[_Sizes], shape: Shape) -> Iterator[tuple[Pool, dict[float, int]]]:
+def _suitable(pools: list[_Sizes], shape: CountedPod) -> Iterator[tuple[Pool, dict[float, int]]]:
     for sizes in pools:
         if nodes := sizes.counted & shape.nodes_of(sizes.pool):
             yield sizes.pool, sizes.holding(shape, nodes)
@@ -205,7 +203,7 @@ def _smallest(pool: Pool, name: str) -> Amount:
     return most if most and pool.holding(name, most, accelerator=True) == pool.everyone else 0
 
 
-def _within(name: str, total: Amount, shape: Shape, options: list[tuple[Pool, float]]) -> float:
+def _within(name: str, total: Amount, shape: CountedPod, options: list[tuple[Pool, float]]) -> float:
     """The most pods under one limit. It counts whole nodes, however little of them the pods use."""
     by_requests = total // shape.amounts[name] if name in shape.amounts else math.inf
     sizes = [(_smallest(pool, name), pods) for pool, pods in options]
@@ -282,7 +280,7 @@ def _cluster_of(inventory: Inventory) -> _Cluster:
     return cluster
 
 
-def group_sizes(shape: Shape, inventory: Inventory) -> list[GroupSize]:
+def group_sizes(shape: CountedPod, inventory: Inventory) -> list[GroupSize]:
     """The groups whose new nodes would suit the shape."""
     return list(filter(None, (group.size(shape) for group in _cluster_of(inventory).groups)))
 
@@ -292,7 +290,7 @@ def may_grow_unseen(inventory: Inventory) -> bool:
     return _cluster_of(inventory).can_grow
 
 
-def room_below(wanted: int, shape: Shape, inventory: Inventory) -> Room | None:
+def room_below(wanted: int, shape: CountedPod, inventory: Inventory) -> Room | None:
     """The most pods that the cluster could ever hold, if that is known and fewer than `wanted`."""
     cluster = _cluster_of(inventory)
     pods, nodes, full_grown = 0, [], []

@@ -14,8 +14,8 @@ from gpuwarden.cluster.inventory.pool import GKE_CLASS, GKE_PARTITION, GKE_POOL,
 from gpuwarden.cluster.inventory.templates import (
     ANY_NUMBER,
     INSTANCE_TYPE,
+    NodeShape,
     NodeTemplate,
-    Shape,
     TemplatePool,
     UnknownPool,
     cpu_and_memory,
@@ -151,7 +151,7 @@ def _pools(name: str, priority: Priority, table: InstanceTypes, catalogue: Catal
 
         yield UnknownPool(template(), _ANY_ACCELERATOR, catalogue, selects_it)
     else:
-        yield TemplatePool(template(), [Shape(priority.machine, {}, {})], catalogue)
+        yield TemplatePool(template(), [NodeShape(priority.machine, {}, {})], catalogue)
 
 
 def _gpu_pool(
@@ -163,7 +163,7 @@ def _gpu_pool(
     amounts = {resource: str(units * priority.clients), **(cpu_and_memory(instance) if instance else {})}
     sharing = gke_sharing(priority.sharing, priority.clients, several_cards=units > 1) if priority.sharing else None
     model = instance.model_in(catalogue) if instance and not priority.gpu else ""
-    shape = Shape(instance.name if instance else "", {}, amounts)
+    shape = NodeShape(instance.name if instance else "", {}, amounts)
     return TemplatePool(template, [shape], catalogue, sharing=sharing, gpu_model=model)
 
 

@@ -15,8 +15,8 @@ from gpuwarden.cluster.inventory.templates import (
     ANY_NUMBER,
     ARCH,
     INSTANCE_TYPE,
+    NodeShape,
     NodeTemplate,
-    Shape,
     TemplatePool,
     UnknownPool,
     cpu_and_memory,
@@ -292,7 +292,7 @@ class _Cloud:
         self._provider, self._catalogue = provider, catalogue
         listed = list(table.of_cloud(provider.cloud)) if provider.cloud else []
         self._types = [
-            (each, each.model_in(catalogue), Shape(each.name, provider.labels(each), _allocatable(each)))
+            (each, each.model_in(catalogue), NodeShape(each.name, provider.labels(each), _allocatable(each)))
             for each in listed
             if each.gpus and each.resource
         ]
@@ -320,7 +320,7 @@ class _Cloud:
         if most:
             yield UnknownPool(template, most, self._catalogue, partial(self._has_room_for, template, is_open))
         if not shapes and not is_open:
-            yield TemplatePool(template, [Shape("", {}, {})], self._catalogue)
+            yield TemplatePool(template, [NodeShape("", {}, {})], self._catalogue)
 
     def _upper_bounds(self, template: NodeTemplate, overlays: Sequence[NodeOverlay]) -> dict[str, str]:
         """What a type that we do not know could offer here. Empty if that is no accelerator."""
@@ -388,7 +388,7 @@ def _within_limits(instance: InstanceType, template: NodeTemplate) -> bool:
     return all(has <= parse_quantity(limits[name]) for name, has in capacity.items() if name in limits)
 
 
-def _overlaid(shape: Shape, overlays: Sequence[NodeOverlay]) -> Shape:
+def _overlaid(shape: NodeShape, overlays: Sequence[NodeOverlay]) -> NodeShape:
     """The shape with the capacity that overlays add. Where they disagree the greater counts, whatever their weights."""
     amounts = dict(shape.allocatable)
     for overlay in overlays:

@@ -72,7 +72,7 @@ def cpu_and_memory(instance: InstanceType) -> dict[str, str]:
     return amounts
 
 
-class Shape(Struct, frozen=True):
+class NodeShape(Struct, frozen=True):
     """One instance type, as a node."""
 
     name: str
@@ -144,7 +144,9 @@ class NodeTemplate(Struct, eq=False, kw_only=True, dict=True):
 class TemplatePool(Pool):
     """The instance types of one template that have the same devices. Each bit of a mask is a type, and not a node."""
 
-    def __init__(self, template: NodeTemplate, shapes: Sequence[Shape], catalogue: Catalogue, **further: Any) -> None:
+    def __init__(
+        self, template: NodeTemplate, shapes: Sequence[NodeShape], catalogue: Catalogue, **further: Any
+    ) -> None:
         first, *others = shapes
         labels = {
             key: value
@@ -206,16 +208,18 @@ class UnknownPool(TemplatePool):
         has_room: Callable[[NodeSelectorTerm], bool],
     ) -> None:
         """`has_room` says whether such a node is still possible once a pod's requirements are added."""
-        super().__init__(template, [Shape("", {}, most)], catalogue)
+        super().__init__(template, [NodeShape("", {}, most)], catalogue)
         self._has_room = has_room
 
     def may_start(self, term: NodeSelectorTerm) -> bool:
         return self._has_room(term) and all(map(self.meeting, term))
 
 
-def folded(template: NodeTemplate, shapes: Iterable[tuple[str, Shape]], catalogue: Catalogue) -> Iterator[TemplatePool]:
+def folded(
+    template: NodeTemplate, shapes: Iterable[tuple[str, NodeShape]], catalogue: Catalogue
+) -> Iterator[TemplatePool]:
     """One pool for each model and set of devices. Each shape comes with its model."""
-    groups: dict[object, tuple[str, list[Shape]]] = {}
+    groups: dict[object, tuple[str, list[NodeShape]]] = {}
     for model, shape in shapes:
         devices = frozenset(item for item in shape.allocatable.items() if "/" in item[0] and "/efa" not in item[0])
         cards = frozenset(item for item in shape.labels.items() if "-gpu-" in item[0] or item[0] == ARCH)

@@ -15,9 +15,9 @@ from gpuwarden.kube.edits import Edit
 from gpuwarden.kube.kinds import OWN_LABELS, WorkloadKind
 from gpuwarden.kube.objects import owners_of
 from gpuwarden.kube.pod import Pod
-from gpuwarden.kube.schedulers import scheduling_gates
+from gpuwarden.kube.schedulers import QUEUE_LABEL, scheduling_gates
 from gpuwarden.kube.selectors import label_text
-from gpuwarden.kube.workload import QUEUE_LABEL, Workload
+from gpuwarden.kube.workload import Workload
 
 T = TypeVar("T")
 

@@ -7,10 +7,9 @@ from typing import Any
 from msgspec.structs import replace
 
 from gpuwarden.catalogue.families import DEVICE_CLASS_PREFIX
-from gpuwarden.cluster.facts.classes import PRIORITY_CLASSES, RUNTIME_CLASSES
 from gpuwarden.cluster.facts.devices import DEVICE_CLASSES
 from gpuwarden.cluster.facts.kind import FactKind
-from gpuwarden.cluster.facts.table import CLAIMS
+from gpuwarden.cluster.facts.table import CLAIMS, PRIORITY_CLASSES, RUNTIME_CLASSES
 from gpuwarden.json_values import JsonMap, KeyPath, as_text, dig
 from gpuwarden.kube.kinds import claim_spec_path
 from gpuwarden.kube.locations import PodShape

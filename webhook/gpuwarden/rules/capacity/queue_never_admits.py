@@ -20,7 +20,7 @@ from gpuwarden.json_values import KeyPath
 from gpuwarden.kube.objects import NAME_LABEL, namespace_of
 from gpuwarden.kube.quantity import Amount, show_amount
 from gpuwarden.kube.taints import Taint
-from gpuwarden.rules.context import Origin, RuleContext
+from gpuwarden.rules.context import RuleContext
 from gpuwarden.rules.examples import Example, job_yaml, pod_yaml
 from gpuwarden.rules.registry import Ceiling, Options, Workloads, rule
 from gpuwarden.rules.violation import Certainty, Violation, certain_unless
@@ -90,7 +90,7 @@ def queue_never_admits(workload: GpuWorkload, options: Options, context: RuleCon
 
     Neither Kueue nor Volcano was run to test this rule. Its expected values come from their docs, source and tests.
     """
-    if context.request.origin is Origin.PATCH_FILE:  # the other object may hold the tolerations, or a smaller size
+    if context.request.is_patch:  # the other object may hold the tolerations, or a smaller size
         return
     yield from _in_kueue(workload, context)
     yield from _in_volcano(workload, context)

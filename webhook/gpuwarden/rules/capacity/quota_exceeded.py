@@ -5,8 +5,7 @@ from enum import Enum
 
 from msgspec.structs import replace
 
-from gpuwarden.cluster.facts.quotas import LIMIT_RANGES, RESOURCE_QUOTAS
-from gpuwarden.cluster.facts.table import CLAIMS
+from gpuwarden.cluster.facts.table import CLAIMS, LIMIT_RANGES, RESOURCE_QUOTAS
 from gpuwarden.cluster.scheduling.limit_ranges import bounded, breaches, defaults_over_pod_level, invalid_by_defaults
 from gpuwarden.cluster.scheduling.quota import (
     POD_COUNTS,
@@ -27,7 +26,7 @@ from gpuwarden.kube.locations import PodShape
 from gpuwarden.kube.objects import is_pod
 from gpuwarden.kube.quantity import Amount, parse_quantity, show_amount, show_number
 from gpuwarden.kube.quota import LimitRange, Quota
-from gpuwarden.rules.context import Origin, Phase, RuleContext
+from gpuwarden.rules.context import Phase, RuleContext
 from gpuwarden.rules.examples import Example, job_yaml, pod_yaml
 from gpuwarden.rules.registry import Ceiling, Objects, Options, Workloads, further_check, rule
 from gpuwarden.rules.violation import Certainty, Violation, certain_unless
@@ -92,7 +91,7 @@ def quota_exceeded(workload: GpuWorkload, options: Options, context: RuleContext
         return
     if workload.kind.startswith("Cluster"):
         return  # a pattern for the whole cluster, such as a ClusterServingRuntime, has no namespace of its own
-    is_patch = context.request.origin is Origin.PATCH_FILE
+    is_patch = context.request.is_patch
     sets = list(charged_sets(workload, limit_ranges, context.claims, is_patch=is_patch))
     found: list[Violation] = []
     for each in sets:

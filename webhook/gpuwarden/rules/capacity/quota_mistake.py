@@ -4,13 +4,12 @@ from collections.abc import Iterator
 
 from gpuwarden.catalogue.families import DEVICE_CLASS_PREFIX, LEGACY_GPU, NVIDIA_GPU
 from gpuwarden.catalogue.misspellings import intended_name
-from gpuwarden.cluster.facts.quotas import LIMIT_RANGES, RESOURCE_QUOTAS
-from gpuwarden.cluster.facts.table import NODES
+from gpuwarden.cluster.facts.table import LIMIT_RANGES, NODES, RESOURCE_QUOTAS
 from gpuwarden.cluster.scheduling.quota import DEVICES_SUFFIX, in_force
 from gpuwarden.json_values import JsonMap, KeyPath, as_map, dig
 from gpuwarden.kube.quantity import parse_quantity, show_number
 from gpuwarden.kube.quota import Limit, Quota, read_limit_range, read_quota
-from gpuwarden.rules.context import Origin, RuleContext
+from gpuwarden.rules.context import RuleContext
 from gpuwarden.rules.examples import Example
 from gpuwarden.rules.registry import Objects, Options, further_check, rule
 from gpuwarden.rules.violation import Certainty, Violation, certain_unless
@@ -53,7 +52,7 @@ def quota_mistake(obj: JsonMap, options: Options, context: RuleContext) -> Itera
                 f"so its cap of {show_number(parse_quantity(text))} holds nothing back",
                 f"put that cap under {clip(meant)}",
                 path,
-                certainty=certain_unless(context.request.origin is Origin.PATCH_FILE),
+                certainty=certain_unless(context.request.is_patch),
             )
 
 
@@ -82,7 +81,7 @@ def _is_capped(key: str, text: str, quota: Quota) -> bool:
 
 @further_check("quota-mistake", Objects([LIMIT_RANGES]))
 def limit_range_mistake(obj: JsonMap, options: Options, context: RuleContext) -> Iterator[Violation]:
-    if context.request.origin is Origin.PATCH_FILE:
+    if context.request.is_patch:
         return  # the other object may hold a default of 0
     own = read_limit_range(obj)
     in_namespace = (own, *in_force(context.facts(LIMIT_RANGES), context.namespace).values())

@@ -2,9 +2,8 @@
 
 from collections.abc import Iterator
 
-from gpuwarden.cluster.facts.quotas import LIMIT_RANGES, RESOURCE_QUOTAS
-from gpuwarden.cluster.facts.table import NODES
-from gpuwarden.cluster.inventory.capacity import Room, Shape, placement_of, room_below
+from gpuwarden.cluster.facts.table import LIMIT_RANGES, NODES, RESOURCE_QUOTAS
+from gpuwarden.cluster.inventory.capacity import CountedPod, Room, placement_of, room_below
 from gpuwarden.cluster.scheduling.quota import in_force, pods_within_quota, show_charge
 from gpuwarden.json_values import KeyPath, dig, existing_part
 from gpuwarden.kube.pod_counts import read_count
@@ -72,7 +71,7 @@ def _what_is_filled(pod: GpuPod, replicas: int, context: RuleContext) -> str:
     if in_quota and in_quota.pods < replicas:
         return ""
     if placement := placement_of(pod, context.inventory):
-        shape = Shape.of(placement)
+        shape = CountedPod.of(placement)
         if (room := room_below(replicas + 1, shape, context.inventory)) and placement.fits_a_node():
             return _all_nodes(room, shape) if room.pods == replicas else ""
     if in_quota and in_quota.pods == replicas:
@@ -81,7 +80,7 @@ def _what_is_filled(pod: GpuPod, replicas: int, context: RuleContext) -> str:
     return ""
 
 
-def _all_nodes(room: Room, shape: Shape) -> str:
+def _all_nodes(room: Room, shape: CountedPod) -> str:
     nodes = {None: "all the nodes", 1: "the only node"}.get(room.nodes, f"all {room.nodes} nodes")
     notes = [f"its {shape.one_per_node} allows one on each"] if shape.one_per_node else []
     notes += [f"with {listing(map(quote, room.full_grown), 2)} at full size"] if room.full_grown else []

@@ -6,7 +6,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from gpuwarden.cluster.facts.table import NODES
-from gpuwarden.cluster.inventory.capacity import Placement, Room, Shape, placement_of, room_below
+from gpuwarden.cluster.inventory.capacity import CountedPod, Placement, Room, placement_of, room_below
 from gpuwarden.cluster.inventory.inventory import Inventory
 from gpuwarden.json_values import as_text, dig
 from gpuwarden.kube.quantity import show_number
@@ -16,7 +16,7 @@ from gpuwarden.rules.examples import Example, deployment_yaml, pod_yaml
 from gpuwarden.rules.registry import Ceiling, Options, Workloads, rule
 from gpuwarden.rules.violation import Certainty, Violation
 from gpuwarden.wording import clip, counted, listing, quote
-from gpuwarden.workload.gpu_workload import GpuWorkload, Member
+from gpuwarden.workload.gpu_workload import GpuPodSet, GpuWorkload
 
 _WHOLE_NODE = pod_yaml("nvidia.com/gpu: 8")
 
@@ -35,7 +35,7 @@ _QUEUED = _Demand(False, "its queue admits them together, and may wait for all t
 
 
 class _Pods(Struct, frozen=True):
-    member: Member
+    member: GpuPodSet
     number: int
     placement: Placement
 
@@ -107,7 +107,7 @@ def _pod_sets(workload: GpuWorkload, demand: _Demand, inventory: Inventory) -> I
 
 def _each_alone(workload: GpuWorkload, sets: list[_Pods], demand: _Demand, inventory: Inventory) -> Violation | None:
     for pods in sets:
-        shape = Shape.of(pods.placement)
+        shape = CountedPod.of(pods.placement)
         if room := room_below(pods.number, shape, inventory):
             role = f" for {quote(pods.member.pod_set.name)}" if pods.member.pod_set.name else ""
             apart = f" (its {shape.one_per_node} allows one on each)" if shape.one_per_node else ""
@@ -131,7 +131,7 @@ def _together(workload: GpuWorkload, sets: list[_Pods], demand: _Demand, invento
         for block in dict.fromkeys((max(sizes), min(sizes))) if len(askers) > 1 else ():
             large = [(each, size) for each, size in zip(askers, sizes, strict=True) if size >= block]
             wanted = sum(each.number * (size // block) for each, size in large)
-            if room := room_below(wanted, Shape({name: block}, [each.placement for each, _ in large]), inventory):
+            if room := room_below(wanted, CountedPod({name: block}, [each.placement for each, _ in large]), inventory):
                 total, most = sum(each.number * size for each, size in large), show_number(room.pods * block)
                 parts = [f"{counted(each.number, 'pod')} of {show_number(size)}" for each, size in large[:4]]
                 largest, _ = max(large, key=lambda pair: pair[0].number * pair[1])

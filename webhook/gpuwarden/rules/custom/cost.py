@@ -12,7 +12,15 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from gpuwarden.regex import regex
-from gpuwarden.rules.custom.inputs import CHARACTERS_PER_STEP, SCALAR, Part, Size, collection_size, largest, text_size
+from gpuwarden.rules.custom.inputs import (
+    CHARACTERS_PER_STEP,
+    SCALAR,
+    InputPart,
+    InputSize,
+    collection_size,
+    largest,
+    text_size,
+)
 from gpuwarden.rules.custom.library import PYTHON_FUNCTIONS
 from gpuwarden.rules.custom.syntax import Call, Collection, Constant, Loop, Name, Node
 
@@ -40,14 +48,14 @@ _REPEAT = regex(r"(\)?)\{(?:[0-9]{1,4},)?([0-9]{1,4}),?\}")
 class _Value(Struct, frozen=True):
     """All that a node can give: one of these parts of the variables, or something computed of at most this size."""
 
-    parts: frozenset[Part] = frozenset()
-    computed: Size = SCALAR
+    parts: frozenset[InputPart] = frozenset()
+    computed: InputSize = SCALAR
 
 
 class Estimate:
     """The most steps that an expression can take. Each part that it reads is added to `variables`."""
 
-    def __init__(self, tree: Node, variables: Part, size_of: Callable[[Part], Size]) -> None:
+    def __init__(self, tree: Node, variables: InputPart, size_of: Callable[[InputPart], InputSize]) -> None:
         self.steps = 0
         self.patterns: list[str | None] = []
         self._variables = variables
@@ -77,7 +85,7 @@ class Estimate:
         self._visit(loop.condition, inner, inner_runs)
         step = self._size(self._visit(loop.step, inner, inner_runs))
         if step.length and loop.accumulator.startswith("@"):  # `map` and `filter` add one item in a turn
-            total = _Value(computed=Size(1 + turns * step.steps, turns, max(turns, step.widest), step.text))
+            total = _Value(computed=InputSize(1 + turns * step.steps, turns, max(turns, step.widest), step.text))
         return self._visit(loop.result, {**scope, loop.accumulator: total}, runs)
 
     def _call(self, call: Call, values: list[_Value], runs: int) -> _Value:
@@ -93,7 +101,9 @@ class Estimate:
             one, other = map(self._size, values)
             length, text = one.length + other.length, one.text + other.text
             self.steps += runs * (length + text // CHARACTERS_PER_STEP)
-            return _Value(parts, Size(one.steps + other.steps, length, max(length, one.widest, other.widest), text))
+            return _Value(
+                parts, InputSize(one.steps + other.steps, length, max(length, one.widest, other.widest), text)
+            )
         if name == "size":
             self._inside(values[0], None)
             self.steps += runs * (self._size(values[0]).text // CHARACTERS_PER_STEP)
@@ -115,22 +125,22 @@ class Estimate:
             if part.whole:
                 computed = largest(computed, self._size_of(part))
             elif key is None:
-                part.members = part.members or Part()
+                part.members = part.members or InputPart()
                 parts.add(part.members)
             else:
-                parts.add(part.fields.setdefault(key, Part()))
+                parts.add(part.fields.setdefault(key, InputPart()))
         return _Value(frozenset(parts), replace(computed, length=computed.widest))
 
-    def _size(self, value: _Value) -> Size:
+    def _size(self, value: _Value) -> InputSize:
         return reduce(largest, map(self._size_of, value.parts), value.computed)
 
-    def _whole(self, value: _Value) -> Size:
+    def _whole(self, value: _Value) -> InputSize:
         for part in value.parts:
             part.whole = True
         return self._size(value)
 
 
-def _reading_steps(function: str, sizes: list[Size], pattern: str) -> int:
+def _reading_steps(function: str, sizes: list[InputSize], pattern: str) -> int:
     """The steps that a function takes to read arguments of these sizes."""
     first, last = sizes[0], sizes[-1]
     steps, length, text = first.steps, first.length, first.text
@@ -152,7 +162,7 @@ def _reading_steps(function: str, sizes: list[Size], pattern: str) -> int:
     return reading + (_TIME_ZONE_STEPS if function.startswith("get") else 0)
 
 
-def _result_size(function: str, sizes: list[Size]) -> Size:
+def _result_size(function: str, sizes: list[InputSize]) -> InputSize:
     length, text = sizes[0].length, sizes[0].text
     match function:
         case "replace":
@@ -165,9 +175,9 @@ def _result_size(function: str, sizes: list[Size]) -> Size:
         case "strings.quote":
             return text_size(2 * text + 2)
         case "split":
-            return Size(2 * text + 2, text + 1, text + 1, text)
+            return InputSize(2 * text + 2, text + 1, text + 1, text)
     most = reduce(largest, sizes)
-    return Size(most.steps, most.widest, most.widest, max(most.text, _LONGEST_SCALAR_TEXT))
+    return InputSize(most.steps, most.widest, most.widest, max(most.text, _LONGEST_SCALAR_TEXT))
 
 
 def _instructions(pattern: str) -> int:

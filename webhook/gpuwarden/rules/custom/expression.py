@@ -8,7 +8,7 @@ import msgspec
 from gpuwarden.json_values import JsonMap
 from gpuwarden.regex import regex
 from gpuwarden.rules.custom.cost import MAX_STEPS, MAX_TURNS, Estimate
-from gpuwarden.rules.custom.inputs import SCALAR, Part, Size, measure, pick, representable
+from gpuwarden.rules.custom.inputs import SCALAR, InputPart, InputSize, measure, pick, representable
 from gpuwarden.rules.custom.library import PYTHON_FUNCTIONS, VARIABLES, environment
 from gpuwarden.rules.custom.syntax import syntax_tree
 from gpuwarden.wording import clip, encodable, near_miss, printable, quote
@@ -36,7 +36,7 @@ class CompiledExpression:
     def __init__(self, program: "cel.Expression") -> None:
         self._program = program
         self._tree = syntax_tree(program.serialize())
-        self._reads = Part()
+        self._reads = InputPart()
         self._affordable: dict[tuple[int, int], bool] = {}
         estimate = Estimate(self._tree, self._reads, lambda _: SCALAR)
         if estimate.steps > MAX_STEPS:
@@ -68,7 +68,7 @@ class CompiledExpression:
         scale = len(encoded).bit_length(), encoded.count(b",").bit_length()
         if scale not in self._affordable:
             characters, members = 2 ** scale[0], 2 ** scale[1]
-            size = Size(characters, members, members, characters)
+            size = InputSize(characters, members, members, characters)
             self._affordable[scale] = Estimate(self._tree, self._reads, lambda _: size).steps <= MAX_STEPS
         if not self._affordable[scale] or _NUL_OR_HUGE_NUMBER.search(encoded):
             return None
@@ -77,7 +77,7 @@ class CompiledExpression:
 
     def _measured_input(self, picked: JsonMap) -> JsonMap:
         data: JsonMap = representable(picked)
-        sizes: dict[Part, Size] = {}
+        sizes: dict[InputPart, InputSize] = {}
         measure(data, self._reads, sizes)
         if Estimate(self._tree, self._reads, lambda part: sizes.get(part, SCALAR)).steps > MAX_STEPS:
             raise ExpressionError(f"it could take over {MAX_STEPS:,} steps on an object of this size")

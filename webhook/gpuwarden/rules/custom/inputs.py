@@ -15,7 +15,7 @@ CHARACTERS_PER_STEP = 8
 LARGEST_INT = 2**63 - 1
 
 
-class Size(Struct, frozen=True, gc=False):
+class InputSize(Struct, frozen=True, gc=False):
     """How large one value is."""
 
     steps: int  # to visit all of it
@@ -24,19 +24,19 @@ class Size(Struct, frozen=True, gc=False):
     text: int  # the characters of its longest string
 
 
-SCALAR = Size(1, 0, 0, 0)
+SCALAR = InputSize(1, 0, 0, 0)
 
 
-class Part(Struct, eq=False):
+class InputPart(Struct, eq=False):
     """A place in the variables that an expression reads."""
 
-    fields: dict[str, "Part"] = field(default_factory=dict)
+    fields: dict[str, "InputPart"] = field(default_factory=dict)
     # A list's items or a map's keys, if the expression counts them or loops over them.
-    members: "Part | None" = None
+    members: "InputPart | None" = None
     whole: bool = False
 
 
-def pick(value: Json, part: Part) -> Json:
+def pick(value: Json, part: InputPart) -> Json:
     """The value without what the expression does not read."""
     if part.whole:
         return value
@@ -64,7 +64,7 @@ def representable(value: Json) -> Json:
     return max(-LARGEST_INT - 1, min(value, LARGEST_INT)) if isinstance(value, int) else float(value)
 
 
-def measure(value: Json, part: Part | None, sizes: dict[Part, Size]) -> Size:
+def measure(value: Json, part: InputPart | None, sizes: dict[InputPart, InputSize]) -> InputSize:
     """The size of the value. The largest value met at each part is noted in `sizes`."""
     size, members = SCALAR, part.members if part else None
     if isinstance(value, str):
@@ -80,17 +80,17 @@ def measure(value: Json, part: Part | None, sizes: dict[Part, Size]) -> Size:
     return size
 
 
-def text_size(characters: int) -> Size:
-    return Size(1 + characters // CHARACTERS_PER_STEP, 0, 0, characters)
+def text_size(characters: int) -> InputSize:
+    return InputSize(1 + characters // CHARACTERS_PER_STEP, 0, 0, characters)
 
 
-def collection_size(length: int, members: Iterable[Size]) -> Size:
+def collection_size(length: int, members: Iterable[InputSize]) -> InputSize:
     steps, _, widest, text = zip(*map(astuple, (SCALAR, *members)), strict=True)
-    return Size(sum(steps), length, max(length, *widest), max(text))
+    return InputSize(sum(steps), length, max(length, *widest), max(text))
 
 
-def largest(one: Size, other: Size) -> Size:
-    return Size(
+def largest(one: InputSize, other: InputSize) -> InputSize:
+    return InputSize(
         max(one.steps, other.steps),
         max(one.length, other.length),
         max(one.widest, other.widest),

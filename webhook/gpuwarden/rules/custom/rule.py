@@ -14,7 +14,7 @@ from gpuwarden.kube.container import APP
 from gpuwarden.kube.objects import NAME_LABEL
 from gpuwarden.kube.quantity import Amount
 from gpuwarden.kube.selectors import NodeSelectorTerm
-from gpuwarden.rules.context import Origin, RuleContext
+from gpuwarden.rules.context import RuleContext
 from gpuwarden.rules.custom.expression import CompiledExpression, ExpressionError
 from gpuwarden.rules.custom.inputs import LARGEST_INT
 from gpuwarden.rules.examples import Example
@@ -23,7 +23,7 @@ from gpuwarden.rules.registry import Check, Definition, Options, Rule, Workloads
 from gpuwarden.rules.violation import Violation, certain_unless
 from gpuwarden.wording import clip
 from gpuwarden.workload.gpu_pod import GpuPod
-from gpuwarden.workload.gpu_workload import GpuWorkload, Member
+from gpuwarden.workload.gpu_workload import GpuPodSet, GpuWorkload
 
 _FACTS_BEHIND: dict[str, FactKind[Any]] = {"models": NODES, "namespaceLabels": NAMESPACES}
 # A longer message would push the note that follows it out of a refusal.
@@ -34,7 +34,7 @@ def custom_rule(definition: Definition, expression: CompiledExpression) -> Rule:
     def check(workload: GpuWorkload, options: Options, context: RuleContext) -> Iterator[Violation]:
         if definition.kinds and workload.kind not in definition.kinds:
             return
-        if context.request.origin is Origin.PATCH_FILE:
+        if context.request.is_patch:
             return  # the object that it is laid over may hold all that the expression asks for
         values = {name: _value_of(name, workload, context) for name in expression.variables}
         try:
@@ -85,7 +85,7 @@ def _unknown_fact(values: Mapping[str, Json], context: RuleContext) -> str:
     return ""
 
 
-def _pod_set(member: Member) -> JsonMap:
+def _pod_set(member: GpuPodSet) -> JsonMap:
     pod, count = member.pod, member.pod_set.count
     metadata_path, spec = pod.location.metadata_path, pod.spec
     if pod.partial:  # a custom resource may keep its containers anywhere, or have only their resources

@@ -62,7 +62,7 @@ def max_runtime(workload: GpuWorkload, options: RuntimeCap, context: RuleContext
     that names a service as its owner, cannot be fixed and are refused.
     """
     cap = options.seconds
-    if cap is None or context.request.origin is Origin.PATCH_FILE:
+    if cap is None or context.request.is_patch:
         return
     unfixed = (member.pod for member in workload.gpu_members if not _left_to_fix(member.pod, context))
     deadlines = filter(None, map(deadline_of, unfixed))

@@ -13,8 +13,8 @@ from gpuwarden.cluster.scheduling.model_choice import ModelName, for_its_vendor
 from gpuwarden.cluster.scheduling.schedulers import is_in_scheduler_queue, scheduler_of_named_queue
 from gpuwarden.documents.typed import about
 from gpuwarden.json_values import dotted
-from gpuwarden.kube.workload import QUEUE_LABEL
-from gpuwarden.rules.context import Origin, RuleContext
+from gpuwarden.kube.schedulers import QUEUE_LABEL
+from gpuwarden.rules.context import RuleContext
 from gpuwarden.rules.examples import Example, job_yaml
 from gpuwarden.rules.node_choice import constraint_for, model_affinity, usable_nodes
 from gpuwarden.rules.registry import Options, Workloads, rule
@@ -60,7 +60,7 @@ def require_queue(workload: GpuWorkload, options: QueuedModels, context: RuleCon
     [inventory](inventory.md), needs a queue. Where neither its selectors nor the inventory tell, it gets a warning.
     """
     # A blueprint runs nothing by itself, and a patch's base may name the queue.
-    if workload.is_blueprint or context.request.origin is Origin.PATCH_FILE:
+    if workload.is_blueprint or context.request.is_patch:
         return
     unqueued = (member.pod for member in workload.gpu_members if not _is_queued(workload, member.pod, context))
     reasons = [(reason, pod) for pod in unqueued if (reason := _why_needed(pod, options.models, context))]

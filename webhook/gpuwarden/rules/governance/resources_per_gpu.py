@@ -13,13 +13,13 @@ from gpuwarden.cluster.inventory.pool import Pool
 from gpuwarden.documents.typed import about
 from gpuwarden.json_values import KeyPath, dig
 from gpuwarden.kube.quantity import Amount, quantity_or_none, show_amount, show_number
-from gpuwarden.rules.context import Origin, RuleContext
+from gpuwarden.rules.context import RuleContext
 from gpuwarden.rules.examples import Example, pod_yaml
 from gpuwarden.rules.registry import Options, Workloads, rule
 from gpuwarden.rules.violation import Violation
 from gpuwarden.wording import quote
 from gpuwarden.workload.gpu_pod import GpuPod, Trait
-from gpuwarden.workload.gpu_workload import GpuWorkload, Member
+from gpuwarden.workload.gpu_workload import GpuPodSet, GpuWorkload
 from gpuwarden.workload.requests import overhead_of, requests_of
 
 _Quantity = str | int | float | None
@@ -74,7 +74,7 @@ def resources_per_gpu(workload: GpuWorkload, options: Proportions, context: Rule
     share is 12, so `share: 1.5` allows 18 for each. Of the pools that could hold the pod, the most generous counts.
     It says nothing of claims, of cards that another scheduler shares out, or where a pool's size is not known.
     """
-    if context.request.origin is Origin.PATCH_FILE:  # the other object may hold more GPUs
+    if context.request.is_patch:  # the other object may hold more GPUs
         return
     for member in workload.gpu_members:
         pod, role = member.pod, member.pod_set.name
@@ -97,7 +97,7 @@ def resources_per_gpu(workload: GpuWorkload, options: Proportions, context: Rule
                 )
 
 
-def _fixed(resource: str, member: Member, options: Proportions) -> _Bound | None:
+def _fixed(resource: str, member: GpuPodSet, options: Proportions) -> _Bound | None:
     cap = quantity_or_none(getattr(options, resource))
     return _Bound(cap * member.gpus, f"the cap of {show_amount(resource, cap)} per GPU") if cap else None
 

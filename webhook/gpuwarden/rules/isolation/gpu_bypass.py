@@ -10,7 +10,7 @@ from msgspec.structs import replace
 from gpuwarden.cluster.facts.table import CLAIMS, NODES
 from gpuwarden.cluster.inventory.gpu_nodes import holds_whole_node, requires_gpu_label, singles_out_gpu_nodes
 from gpuwarden.json_values import JsonMap, as_list, as_map, as_text, dig
-from gpuwarden.kube.objects import is_daemon, is_pod
+from gpuwarden.kube.objects import is_pod
 from gpuwarden.kube.pod import INIT, Container
 from gpuwarden.kube.selectors import NODE_NAME, NodeSelectorTerm, Requirement, from_node_term, label_text
 from gpuwarden.lazy import lazy
@@ -184,10 +184,10 @@ def _privilege_route(container: Container, privilege: str, interest: str) -> _Ro
 def _runs_on_each_node(pod: GpuPod, context: RuleContext, *, strict: bool) -> bool:
     """Whether it is a DaemonSet's. Anyone can write an ownerReference, so if strict, a controller must have sent it."""
     if not strict:
-        return is_daemon(pod.object)
+        return pod.is_daemon
     if not is_pod(pod.object):
         return bool(pod.kind.per_node)
-    return context.request.origin is Origin.CONTROLLER and is_daemon(pod.object)
+    return context.request.origin is Origin.CONTROLLER and pod.is_daemon
 
 
 def _interest_in_gpus(pod: GpuPod, context: RuleContext, *, strict: bool) -> str:

@@ -19,7 +19,6 @@ from gpuwarden.cluster.inventory.pool import GFD_MEMORY, Pool
 from gpuwarden.cluster.inventory.templates import TemplatePool, UnknownPool
 from gpuwarden.cluster.scheduling.kueue import FLAVOR_FACTS, flavor_tolerations
 from gpuwarden.cluster.scheduling.model_choice import MEMORY_ANNOTATION
-from gpuwarden.kube.objects import is_daemon
 from gpuwarden.kube.pod import Container
 from gpuwarden.kube.quantity import Amount, show_amount, show_raw
 from gpuwarden.kube.schedulers import may_be_hami, scheduler_of
@@ -63,9 +62,7 @@ def no_node_fits(pod: GpuPod, options: Options, context: RuleContext) -> Iterato
     fit.tolerate(flavor_tolerations(pod, context.facts, context.namespace, from_api=context.request.from_api))
     if _fits(pod, fit):
         return
-    if _is_daemon(pod) and not any(
-        fit.selected(pool) and not fit.untolerated_taints(pool) for pool in fit.candidates()
-    ):
+    if pod.is_daemon and not any(fit.selected(pool) and not fit.untolerated_taints(pool) for pool in fit.candidates()):
         return
     if (tainted := fit.landing_pools()) and not any(map(advisable_pools(pod, context), tainted)):
         return  # another rule warns against these pools, so a toleration is no remedy
@@ -82,10 +79,6 @@ def no_node_fits(pod: GpuPod, options: Options, context: RuleContext) -> Iterato
         remedy=violation.remedy if foreseen else f"{violation.remedy}, unless an autoscaler adds other nodes",
         certainty=certain_unless(inventory.stale or pod.partial or not (declared or inventory.gpu_pools)),
     )
-
-
-def _is_daemon(pod: GpuPod) -> bool:
-    return bool(pod.kind.per_node) or is_daemon(pod.object)
 
 
 def _fits(pod: GpuPod, fit: NodeFit) -> bool:
@@ -352,7 +345,7 @@ def shared_cards(pod: GpuPod, options: Options, context: RuleContext) -> Iterato
         return
     if pools:
         yield from _over_cards(pod, scheme, list(filter(NodeFit(pod, inventory).selected, pools)))
-    elif not _is_daemon(pod):
+    elif not pod.is_daemon:
         yield from _not_installed(pod, scheme, device, inventory)
 
 

@@ -12,7 +12,7 @@ from gpuwarden.kube.edits import Edit
 from gpuwarden.kube.locations import PodShape
 from gpuwarden.kube.quantity import Amount, quantity_or_none, show_raw, why_unreadable
 from gpuwarden.regex import regex
-from gpuwarden.rules.context import Origin, RuleContext
+from gpuwarden.rules.context import RuleContext
 from gpuwarden.rules.examples import Example, pod_yaml
 from gpuwarden.rules.registry import MatchCondition, Options, Pods, rule
 from gpuwarden.rules.violation import Applies, Certainty, Fix, FixStage, Violation, certain_unless
@@ -230,7 +230,7 @@ def _unreadable(pod: GpuPod, device: DeviceRequest, raw: Json, path: KeyPath) ->
 
 def _empty(pod: GpuPod, device: DeviceRequest, path: KeyPath, context: RuleContext) -> Iterator[Violation]:
     # In a patch or a chart's values, null removes the entry that lies underneath.
-    removes = context.request.origin is Origin.PATCH_FILE or pod.shape in _LAID_OVER_DEFAULTS
+    removes = context.request.is_patch or pod.shape in _LAID_OVER_DEFAULTS
     # Beside a count, it is a request that differs from its limit.
     if not (removes or device.family is NO_ACCELERATOR or device.limit or device.request):
         yield Violation(

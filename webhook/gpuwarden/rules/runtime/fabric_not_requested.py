@@ -7,13 +7,13 @@ from itertools import pairwise
 from gpuwarden.json_values import KeyPath
 from gpuwarden.kube.container import Container
 from gpuwarden.kube.quantity import quantity_or_none
-from gpuwarden.rules.context import Origin, RuleContext
+from gpuwarden.rules.context import RuleContext
 from gpuwarden.rules.examples import Example, job_yaml, pod_yaml
 from gpuwarden.rules.registry import Options, Workloads, rule
 from gpuwarden.rules.violation import Certainty, Violation
 from gpuwarden.wording import clip
 from gpuwarden.workload.gpu_pod import Trait
-from gpuwarden.workload.gpu_workload import GpuWorkload, Member
+from gpuwarden.workload.gpu_workload import GpuPodSet, GpuWorkload
 from gpuwarden.workload.launch.launch import from_env
 from gpuwarden.workload.launch.words import Value, split_assignment
 
@@ -49,7 +49,7 @@ def fabric_not_requested(workload: GpuWorkload, options: Options, context: RuleC
 
     The fallback was checked against logs in the issue trackers of NCCL and aws-ofi-nccl, not against one release.
     """
-    if context.request.origin is Origin.PATCH_FILE:
+    if context.request.is_patch:
         return
     settings = [
         (member, container, setting)
@@ -103,7 +103,7 @@ def _setting_for_efa(container: Container, context: RuleContext) -> Value | None
     return device_rdma if device_rdma and device_rdma.text == "1" and not container.has_env_from else None
 
 
-def _without_efa(member: Member) -> list[Container]:
+def _without_efa(member: GpuPodSet) -> list[Container]:
     """Its GPU containers that are sure to have no such device."""
     pod = member.pod
     if member.pod_set.most == 0 or Trait.CLAIMS in pod.traits:
@@ -141,7 +141,7 @@ def _pods_together(workload: GpuWorkload) -> Counter[KeyPath]:
     return together
 
 
-def _group_of(member: Member) -> KeyPath:
+def _group_of(member: GpuPodSet) -> KeyPath:
     """The path of what holds the pod sets that work with this one: a leader with its workers, or the whole object."""
     pod = member.pod
     return pod.path[:-2] if pod.kind.runtime == "leaderWorkerSet" else pod.location.root

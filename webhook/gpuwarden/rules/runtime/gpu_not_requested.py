@@ -4,13 +4,12 @@ import re
 from collections.abc import Iterator
 
 from gpuwarden.catalogue.families import NVIDIA_GPU
-from gpuwarden.cluster.facts.quotas import LIMIT_RANGES
-from gpuwarden.cluster.facts.table import CLAIMS
+from gpuwarden.cluster.facts.table import CLAIMS, LIMIT_RANGES
 from gpuwarden.json_values import as_list, as_map, as_text
 from gpuwarden.kube.pod import Container
 from gpuwarden.kube.quantity import STANDARD_RESOURCES, quantity_or_none
 from gpuwarden.regex import regex
-from gpuwarden.rules.context import Origin, RuleContext
+from gpuwarden.rules.context import RuleContext
 from gpuwarden.rules.examples import Example, server_yaml
 from gpuwarden.rules.registry import HAS_CLAIMS, MatchCondition, Options, Pods, further_check, rule
 from gpuwarden.rules.violation import Failure, Symptom, Violation
@@ -108,7 +107,7 @@ def _vendor_of_build(container: Container, context: RuleContext) -> str:
 def _is_whole(pod: GpuPod, container: Container, context: RuleContext) -> bool:
     """Whether nothing else will complete the container, as a TrainJob does its runtime's."""
     makes_pods = pod.kind.built_in or pod.kind.lifetime is not None
-    return runs_as_written(pod, container, is_patch=context.request.origin is Origin.PATCH_FILE) and makes_pods
+    return runs_as_written(pod, container, is_patch=context.request.is_patch) and makes_pods
 
 
 def _pod_may_get_gpus(pod: GpuPod, context: RuleContext) -> bool:

@@ -4,10 +4,8 @@ from collections.abc import Iterator
 
 from gpuwarden.cluster.facts.table import NODES
 from gpuwarden.cluster.inventory.hardware import FIRST_DRIVER, Levels, PodHardware, Unsuited
-from gpuwarden.json_values import as_map, dig
 from gpuwarden.kube.pod import Container
-from gpuwarden.kube.workload import QUEUE_LABEL
-from gpuwarden.rules.context import Origin, RuleContext
+from gpuwarden.rules.context import RuleContext
 from gpuwarden.rules.examples import Example, pod_yaml
 from gpuwarden.rules.node_choice import model_label
 from gpuwarden.rules.registry import Options, rule
@@ -96,8 +94,8 @@ def _hardware_of(pod: GpuPod, context: RuleContext) -> PodHardware:
         context.catalogue,
         context.instance_types,
         model_label=model_label(context),
-        queued=any(QUEUE_LABEL in as_map(dig(pod.object, labels)) for labels in pod.queue_label_maps()),
-        is_patch=context.request.origin is Origin.PATCH_FILE,
+        queued=pod.names_queue,
+        is_patch=context.request.is_patch,
     )
 
 

@@ -6,7 +6,7 @@ from msgspec.structs import replace
 
 from gpuwarden.cluster.facts.table import CLAIMS
 from gpuwarden.kube.container import APP, Container
-from gpuwarden.rules.context import Origin, RuleContext
+from gpuwarden.rules.context import RuleContext
 from gpuwarden.rules.examples import Example, pod_yaml
 from gpuwarden.rules.registry import GPU_OR_CLAIM_PODS, Options, Workloads, further_check, rule
 from gpuwarden.rules.violation import Certainty, Failure, Symptom, Violation, certain_unless
@@ -14,7 +14,7 @@ from gpuwarden.wording import clip, counted, quote
 from gpuwarden.workload.container_gpus import ContainerGpus, Gpus
 from gpuwarden.workload.gpu_access import VISIBLE_DEVICES
 from gpuwarden.workload.gpu_pod import GpuPod, Trait
-from gpuwarden.workload.gpu_workload import GpuWorkload, Member
+from gpuwarden.workload.gpu_workload import GpuPodSet, GpuWorkload
 from gpuwarden.workload.launch.launch import Launch
 from gpuwarden.workload.launch.mpi import MpiJob, ranks_of, ranks_per_node, read_mpi_job
 from gpuwarden.workload.launch.operators import (
@@ -29,7 +29,7 @@ from gpuwarden.workload.launch.operators import (
     trainer_processes,
 )
 from gpuwarden.workload.launch.peers import Peers, group_size
-from gpuwarden.workload.launch.sizes import GpuUse, Size, gpu_use
+from gpuwarden.workload.launch.sizes import GpuUse, LaunchSize, gpu_use
 
 # What a script may run beside a server without using a GPU.
 _PREPARATIONS = frozenset(
@@ -110,7 +110,7 @@ def launcher_gpu_count(pod: GpuPod, options: Options, context: RuleContext) -> I
 
 @further_check("launcher-gpu-count", Workloads())
 def operator_counts(workload: GpuWorkload, options: Options, context: RuleContext) -> Iterator[Violation]:
-    if context.request.origin is Origin.PATCH_FILE:  # a patch may hold one number and not the other
+    if context.request.is_patch:  # a patch may hold one number and not the other
         return
     for members in by_object(workload.members):
         if check := _CHECK_OF_RUNTIME.get(members[0].pod.kind.runtime or ""):
@@ -128,7 +128,7 @@ def _leaves_idle(pod: GpuPod, container: Container, use: GpuUse, held: Gpus, con
     launch = use.launch
     if not (use.exact and held.whole and use.gpus < held.count) or launch.conditional:
         return False
-    if context.request.origin is Origin.PATCH_FILE or any(map(launch.variable, _CHOOSE_CARDS)):
+    if context.request.is_patch or any(map(launch.variable, _CHOOSE_CARDS)):
         return False
     # A controller may add the size that is missing, and so may an in-house image's entry point.
     if not use.factors and (pod.partial or (launch.by_image and context.image_facts(container))):
@@ -149,7 +149,7 @@ def _disagreement(container: Container, use: GpuUse, held: Gpus) -> Violation:
     return Violation(problem, remedy, place.path, container, key="idle" if idle > 0 else "short", at=place.at)
 
 
-def _given(use: GpuUse, named: list[Size]) -> str:
+def _given(use: GpuUse, named: list[LaunchSize]) -> str:
     if not named:
         return "no parallel size, which takes 1 GPU"
     if len(named) == 1:
@@ -158,7 +158,7 @@ def _given(use: GpuUse, named: list[Size]) -> str:
     return f"{listed}, which take {use.gpus} GPU{'s' * (use.gpus > 1)}{' in each pod' if use.nodes else ''}"
 
 
-def _other_way(use: GpuUse, factors: list[Size], held: Gpus) -> str:
+def _other_way(use: GpuUse, factors: list[LaunchSize], held: Gpus) -> str:
     target = (1 if held.parts else held.count) * (use.nodes.number if use.nodes else 1)
     if use.first_gpu:
         drop = f"drop {use.first_gpu.value.spelling}"
@@ -168,7 +168,7 @@ def _other_way(use: GpuUse, factors: list[Size], held: Gpus) -> str:
     return _resize(use, factors, target)
 
 
-def _resize(use: GpuUse, factors: list[Size], target: int) -> str:
+def _resize(use: GpuUse, factors: list[LaunchSize], target: int) -> str:
     if len(factors) > 1:
         return f"make the product of the parallel sizes {target}"
     setting = factors[0].setting if factors else "tensorParallel"
@@ -185,11 +185,11 @@ def _resize(use: GpuUse, factors: list[Size], target: int) -> str:
     return f"set {name} to {target}" + (" if that divides the model's attention heads" if odd_split else "")
 
 
-def _visible(member: Member, container: Container | None, context: RuleContext) -> Gpus | None:
+def _visible(member: GpuPodSet, container: Container | None, context: RuleContext) -> Gpus | None:
     return ContainerGpus(member.pod, context.claims, context.families).visible(container) if container else None
 
 
-def _pytorch_job(workload: GpuWorkload, members: Sequence[Member], context: RuleContext) -> Iterator[Violation]:
+def _pytorch_job(workload: GpuWorkload, members: Sequence[GpuPodSet], context: RuleContext) -> Iterator[Violation]:
     if not (field := pytorch_processes(members[0])):
         return
     for member in members:
@@ -202,7 +202,7 @@ def _pytorch_job(workload: GpuWorkload, members: Sequence[Member], context: Rule
                 return
 
 
-def _train_job(workload: GpuWorkload, members: Sequence[Member], context: RuleContext) -> Iterator[Violation]:
+def _train_job(workload: GpuWorkload, members: Sequence[GpuPodSet], context: RuleContext) -> Iterator[Violation]:
     for member in members:
         if not (trainer := trainer_of(member)) or VISIBLE_DEVICES in trainer.env:
             continue
@@ -220,7 +220,7 @@ def _train_job(workload: GpuWorkload, members: Sequence[Member], context: RuleCo
             yield _too_many(f"{workload} has numProcPerNode {field.number}", "each node", field, held)
 
 
-def _ray(workload: GpuWorkload, members: Sequence[Member], context: RuleContext) -> Iterator[Violation]:
+def _ray(workload: GpuWorkload, members: Sequence[GpuPodSet], context: RuleContext) -> Iterator[Violation]:
     for member in members:
         field, container = ray_gpus(member), main_container(member)
         if field and (held := _visible(member, container, context)) and held.count < field.number:
@@ -236,7 +236,7 @@ def _too_many(opening: str, holder: str, field: CountField, held: Gpus) -> Viola
     return Violation(problem, remedy, field.path, certainty=Certainty.POSSIBLE, key="processes")
 
 
-def _mpi_job(workload: GpuWorkload, members: Sequence[Member], context: RuleContext) -> Iterator[Violation]:
+def _mpi_job(workload: GpuWorkload, members: Sequence[GpuPodSet], context: RuleContext) -> Iterator[Violation]:
     if not (job := read_mpi_job(members, context.launches)):
         return
     container = main_container(job.worker)

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from gpuwarden.json_values import JsonMap, as_list, as_map, as_text
 from gpuwarden.kube.pod import APP, SIDECAR, Container
-from gpuwarden.rules.context import Origin, RuleContext
+from gpuwarden.rules.context import RuleContext
 from gpuwarden.rules.examples import Example, server_yaml
 from gpuwarden.rules.registry import GPU_OR_CLAIM_PODS, Options, rule
 from gpuwarden.rules.violation import Failure, Symptom, Violation
@@ -47,9 +47,7 @@ def probe_kills_loading(pod: GpuPod, options: Options, context: RuleContext) -> 
             continue
         delay, failures, period = timing
         allowed = delay + failures * period
-        if allowed > _TOO_SHORT or not runs_as_written(
-            pod, container, is_patch=context.request.origin is Origin.PATCH_FILE
-        ):
+        if allowed > _TOO_SHORT or not runs_as_written(pod, container, is_patch=context.request.is_patch):
             continue
         action = as_map(probe.get("httpGet") or probe.get("tcpSocket") or probe.get("grpc"))
         port = _port_number(action, container)

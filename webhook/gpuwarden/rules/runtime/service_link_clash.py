@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from gpuwarden.cluster.facts.table import SERVICES
 from gpuwarden.kube.pod import Container
-from gpuwarden.rules.context import Origin, RuleContext
+from gpuwarden.rules.context import RuleContext
 from gpuwarden.rules.examples import Example, server_yaml
 from gpuwarden.rules.registry import GPU_OR_CLAIM_PODS, Options, rule
 from gpuwarden.rules.violation import Failure, Symptom, Violation
@@ -44,7 +44,7 @@ def service_link_clash(pod: GpuPod, options: Options, context: RuleContext) -> I
     if pod.spec.get("enableServiceLinks") not in (None, True) or pod.kind.sets_service_links:
         return
     for container in pod.running():
-        if not runs_as_written(pod, container, is_patch=context.request.origin is Origin.PATCH_FILE):
+        if not runs_as_written(pod, container, is_patch=context.request.is_patch):
             continue
         launches = {each.launcher.name: each for each in context.launches(container)}.values()
         for launch, link in ((each, link) for each in launches for link in each.launcher.service_links):

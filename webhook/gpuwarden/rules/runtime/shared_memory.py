@@ -9,7 +9,7 @@ from gpuwarden.json_values import JsonMap, as_list, as_map, as_text, dig
 from gpuwarden.kube.pod import Container, mounts, normal_path
 from gpuwarden.kube.quantity import quantity_or_none, show_raw
 from gpuwarden.regex import regex
-from gpuwarden.rules.context import Origin, RuleContext
+from gpuwarden.rules.context import RuleContext
 from gpuwarden.rules.examples import Example, pod_yaml
 from gpuwarden.rules.registry import HAS_CLAIMS, Options, Pods, rule
 from gpuwarden.rules.violation import Failure, Symptom, Violation, certain_unless
@@ -92,7 +92,7 @@ def _missing(pod: GpuPod, container: Container, gpus: Gpus, context: RuleContext
     if pod.spec.get("hostIPC") is True:
         return None
     problem = f"{container} asks for {gpus.shown} with the default 64 MiB /dev/shm, on which NCCL may fail"
-    is_patch = context.request.origin is Origin.PATCH_FILE
+    is_patch = context.request.is_patch
     if runs_as_written(pod, container, is_patch=is_patch):
         return Violation(problem, _MOUNT_ONE, gpus.path)
     if is_patch or not pod.kind.over_runtime or container.path[-2:] != _KSERVE_MODEL:

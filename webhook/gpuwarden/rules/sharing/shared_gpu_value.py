@@ -9,7 +9,7 @@ from gpuwarden.kube.quantity import Amount, quantity_or_none
 from gpuwarden.kube.schedulers import KAI_QUEUE_LABEL, KAI_SCHEDULER, is_default, is_runai, may_be_hami, scheduler_of
 from gpuwarden.kube.selectors import label_text
 from gpuwarden.regex import regex
-from gpuwarden.rules.context import Origin, RuleContext
+from gpuwarden.rules.context import RuleContext
 from gpuwarden.rules.examples import Example, pod_yaml
 from gpuwarden.rules.registry import MatchCondition, Options, Pods, rule
 from gpuwarden.rules.violation import Certainty, Violation, certain_unless
@@ -69,7 +69,7 @@ def shared_gpu_value(pod: GpuPod, options: Options, context: RuleContext) -> Ite
     # Run:ai reads the same annotations, but not by the same rules.
     if Trait.KAI in pod.traits and not is_runai(scheduler_of(pod.spec)):
         yield from _check_kai(pod)
-    elif Trait.KAI_UNHEARD in pod.traits and context.request.origin is not Origin.PATCH_FILE:
+    elif Trait.KAI_UNHEARD in pod.traits and not context.request.is_patch:
         yield from _check_kai_scheduler(pod)
 
 

@@ -10,7 +10,7 @@ from gpuwarden.json_values import KeyPath, as_map, as_text, dig, existing_part
 from gpuwarden.kube.container import Container
 from gpuwarden.kube.pod_counts import read_count
 from gpuwarden.regex import regex
-from gpuwarden.workload.gpu_workload import Member
+from gpuwarden.workload.gpu_workload import GpuPodSet
 from gpuwarden.workload.launch.launch import Launch
 from gpuwarden.workload.launch.operators import LaunchesOf, main_container
 from gpuwarden.workload.launch.words import Value
@@ -24,7 +24,7 @@ _PLACEMENT_PARAMETER = regex(r"oversubscribe|rmaps|default_hostfile|default_dash
 class MpiJob(Struct, frozen=True):
     """An MPIJob whose ranks go where its operator's hostfile says."""
 
-    worker: Member
+    worker: GpuPodSet
     slots: int  # on each host
     slots_path: KeyPath
     hosts: int
@@ -41,7 +41,7 @@ class MpiJob(Struct, frozen=True):
         )
 
 
-def read_mpi_job(members: Sequence[Member], launches_of: LaunchesOf) -> MpiJob | None:
+def read_mpi_job(members: Sequence[GpuPodSet], launches_of: LaunchesOf) -> MpiJob | None:
     """Reads the MPIJob that these pod sets make up. None if its slots are unknown, or mpirun may ignore them."""
     obj, root = members[0].pod.object, members[0].pod.location.root
     specs = (*root, "spec", "mpiReplicaSpecs")

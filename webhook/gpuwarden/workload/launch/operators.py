@@ -9,7 +9,7 @@ from gpuwarden.json_values import JsonMap, KeyPath, as_map, dig
 from gpuwarden.kube.container import APP, Container
 from gpuwarden.kube.pod import Pod
 from gpuwarden.kube.pod_counts import read_text_count
-from gpuwarden.workload.gpu_workload import Member
+from gpuwarden.workload.gpu_workload import GpuPodSet
 from gpuwarden.workload.launch.launch import Launch
 
 LaunchesOf = Callable[[Container], Sequence[Launch]]
@@ -30,23 +30,23 @@ def runs_as_written(pod: Pod, container: Container, *, is_patch: bool) -> bool:
     return not is_patch and container.image is not None and pod.is_as_written("mounts")
 
 
-def by_object(members: Iterable[Member]) -> Iterator[list[Member]]:
+def by_object(members: Iterable[GpuPodSet]) -> Iterator[list[GpuPodSet]]:
     """A workload's pod sets, grouped by the object that describes them. Only a wrapper holds several."""
     return (list(group) for _, group in groupby(members, key=lambda member: member.pod.location.root))
 
 
-def main_container(member: Member) -> Container | None:
+def main_container(member: GpuPodSet) -> Container | None:
     return next((container for container in member.pod.containers if container.role is APP), None)
 
 
-def pytorch_processes(member: Member) -> CountField | None:
+def pytorch_processes(member: GpuPodSet) -> CountField | None:
     """The processes that a PyTorchJob starts in each pod."""
     obj, spec = member.pod.object, (*member.pod.location.root, "spec")
     elastic = (*spec, "elasticPolicy", "nProcPerNode")
     return _count_at(obj, (*spec, "nprocPerNode") if dig(obj, elastic) is None else elastic)
 
 
-def trainer_of(member: Member) -> Container | None:
+def trainer_of(member: GpuPodSet) -> Container | None:
     """A TrainJob's `trainer`, which has a container's command and env, if this pod set is its `resourcesPerNode`."""
     path = (*member.pod.location.root, "spec", "trainer")
     if member.pod.path != (*path, "resourcesPerNode"):
@@ -54,11 +54,11 @@ def trainer_of(member: Member) -> Container | None:
     return Container(as_map(dig(member.pod.object, path)), path)
 
 
-def trainer_processes(member: Member, trainer: Container) -> CountField | None:
+def trainer_processes(member: GpuPodSet, trainer: Container) -> CountField | None:
     return _count_at(member.pod.object, (*trainer.path, "numProcPerNode"))
 
 
-def ray_gpus(member: Member) -> CountField | None:
+def ray_gpus(member: GpuPodSet) -> CountField | None:
     """The GPUs that KubeRay tells Ray of in a group's main container, where `rayStartParams` decides that."""
     obj, group = member.pod.object, member.pod.path[:-2]  # above template.spec
     field, container = _count_at(obj, (*group, "rayStartParams", "num-gpus")), main_container(member)

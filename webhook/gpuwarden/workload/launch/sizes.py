@@ -17,7 +17,7 @@ _PROFILE = regex(r"(?<![a-z0-9])tp([1-9][0-9]{0,3})(?:-pp([1-9][0-9]{0,3}))?(?![
 _GROUP_SIZE = regex(r"(?:-[\w-]+=)?\$[({]?LWS_GROUP_SIZE[)}]?")
 
 
-class Size(Struct, frozen=True):
+class LaunchSize(Struct, frozen=True):
     """A setting that gives a number of GPUs, processes or pods."""
 
     setting: str
@@ -33,9 +33,9 @@ class GpuUse(Struct, frozen=True):
     """The GPUs that a launch takes at least in one pod, and the sizes from which that follows."""
 
     launch: Launch
-    factors: Sequence[Size]
-    nodes: Size | None = None  # the pods that share the factors' product
-    first_gpu: Size | None = None  # the index that it starts from
+    factors: Sequence[LaunchSize]
+    nodes: LaunchSize | None = None  # the pods that share the factors' product
+    first_gpu: LaunchSize | None = None  # the index that it starts from
     exact: bool = False  # it takes no more than this either
 
     @property
@@ -76,7 +76,7 @@ def _runs_on_local_gpus(launch: Launch) -> bool:
     return not any(word.text.rpartition("=")[2] == "gloo" for word in launch.command.words)
 
 
-def _parallel_use(launch: Launch, nodes: Size | None) -> GpuUse | None:
+def _parallel_use(launch: Launch, nodes: LaunchSize | None) -> GpuUse | None:
     if (multi_node := launch.setting("multiNode")) and multi_node.text not in _OFF and not nodes:
         return None
     if nodes and launch.setting("dataParallelLocal"):
@@ -87,7 +87,7 @@ def _parallel_use(launch: Launch, nodes: Size | None) -> GpuUse | None:
         if sharded.text != "true":
             return None
         if not factors and launch.complete:
-            return GpuUse(launch, [Size("sharded", sharded, 2, "true")])
+            return GpuUse(launch, [LaunchSize("sharded", sharded, 2, "true")])
     factors = factors or _profile(launch)
     if nodes and math.prod(factor.number for factor in factors) % nodes.number:
         return None
@@ -96,14 +96,14 @@ def _parallel_use(launch: Launch, nodes: Size | None) -> GpuUse | None:
     return GpuUse(launch, factors, nodes, first_gpu, exact=not first_gpu and _is_exact(launch, factors))
 
 
-def _local_replicas(launch: Launch, nodes: Size | None) -> tuple[str, ...]:
+def _local_replicas(launch: Launch, nodes: LaunchSize | None) -> tuple[str, ...]:
     """The name of the setting that counts this pod's copies of the model. Empty if it runs only one."""
     if launch.setting("dataParallelAttention") or (launch.setting("dataParallelRank") and not nodes):
         return ()
     return ("dataParallelLocal",) if launch.setting("dataParallelLocal") else ("dataParallel",)
 
 
-def _is_exact(launch: Launch, factors: Sequence[Size]) -> bool:
+def _is_exact(launch: Launch, factors: Sequence[LaunchSize]) -> bool:
     if not (launch.launcher.server and launch.complete) or launch.setting("furtherGpus"):
         return False
     settings = {factor.setting for factor in factors}
@@ -112,18 +112,18 @@ def _is_exact(launch: Launch, factors: Sequence[Size]) -> bool:
     return "tensorParallel" in settings or bool(launch.launcher.defaults_to_one_gpu)
 
 
-def _profile(launch: Launch) -> list[Size]:
+def _profile(launch: Launch) -> list[LaunchSize]:
     profile = launch.setting("profile")
     if profile is None or not (match := _PROFILE.search(profile.text or "")):
         return []
-    return [Size("profile", profile, int(match[1]) * int(match[2] or 1), match[0])]
+    return [LaunchSize("profile", profile, int(match[1]) * int(match[2] or 1), match[0])]
 
 
-def _nodes(launch: Launch, group_size: int | None) -> Size | None:
+def _nodes(launch: Launch, group_size: int | None) -> LaunchSize | None:
     """The number of pods that share the launch. None for a single pod."""
     value = launch.setting("nodes")
     if value and value.text is None and group_size and _is_group_size(launch, value):
-        nodes: Size | None = Size("nodes", value, group_size, str(group_size))
+        nodes: LaunchSize | None = LaunchSize("nodes", value, group_size, str(group_size))
     else:
         nodes = _size(launch, "nodes")
     return nodes if nodes and nodes.number > 1 else None
@@ -138,9 +138,9 @@ def _is_group_size(launch: Launch, value: Value) -> bool:
     return _GROUP_SIZE.fullmatch(written.text) is not None
 
 
-def _size(launch: Launch, setting: str, least: int = 1) -> Size | None:
+def _size(launch: Launch, setting: str, least: int = 1) -> LaunchSize | None:
     if (value := launch.setting(setting)) is None:
         return None
     if value.number is None or value.number < least:
         raise _UnknownError
-    return Size(setting, value, value.number, str(value.number))
+    return LaunchSize(setting, value, value.number, str(value.number))

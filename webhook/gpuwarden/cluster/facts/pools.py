@@ -1,16 +1,24 @@
-"""Adds to running nodes what they offer through DRA. A count may be too high, and is never too low."""
+"""The pools that follow from other facts than Nodes: devices that are offered through DRA, and autoscalers."""
 
 from collections import Counter
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
+from functools import lru_cache
+from typing import Any
 
 from msgspec.structs import replace
 
 from gpuwarden.catalogue.families import DEVICE_CLASS_PREFIX, NVIDIA_GPU, ResourceFamilies
-from gpuwarden.catalogue.models import names_a_card
+from gpuwarden.catalogue.instance_types import InstanceTypes
+from gpuwarden.catalogue.models import Catalogue, names_a_card
 from gpuwarden.cluster.facts.devices import DEVICE_CLASSES, RESOURCE_SLICES, DeviceClass, ResourceSlice, newest_slices
-from gpuwarden.cluster.facts.snapshot import ClusterSnapshot
+from gpuwarden.cluster.facts.kind import FactKind
+from gpuwarden.cluster.facts.snapshot import ClusterSnapshot, Facts
+from gpuwarden.cluster.facts.table import COMPUTE_CLASSES, NODE_OVERLAYS, NODE_POOLS
+from gpuwarden.cluster.inventory.compute_classes import ComputeClass, auto_provisioned_pools, compute_class_pools
+from gpuwarden.cluster.inventory.karpenter import NodeOverlay, NodePool, karpenter_pools
 from gpuwarden.cluster.inventory.nodes import PCI_LABELS
-from gpuwarden.cluster.inventory.pool import NodeSpec, PoolSpec
+from gpuwarden.cluster.inventory.pool import GKE_CLASS, KARPENTER_POOL, NodeSpec, PoolSpec
+from gpuwarden.cluster.inventory.templates import TemplatePool
 
 # What a node is taken to offer when its devices cannot be counted: more than any node has.
 UNCOUNTED = 1024
@@ -20,6 +28,7 @@ _NVIDIA_CLASS = DeviceClass(NVIDIA_GPU, _NVIDIA_DRIVER, "gpu")
 
 
 def with_dra_devices(pools: list[PoolSpec], cluster: ClusterSnapshot, families: ResourceFamilies) -> list[PoolSpec]:
+    """Add to running nodes what they offer through DRA. A count may be too high, and is never too low."""
     known_classes, known_slices = cluster.of(DEVICE_CLASSES), cluster.of(RESOURCE_SLICES)
     slices = [(each, awaited <= 0) for each, _, awaited in newest_slices(known_slices.all_seen(), lambda fact: fact)]
     classes = dict(known_classes.last_seen.get("", {}))
@@ -78,3 +87,38 @@ def _split(pool: PoolSpec, offers: Mapping[str, Mapping[str, int]], taken: set[s
         taken.add(name)
         amounts = {resource: str(count) for resource, count in sorted(added)}
         yield replace(pool, name=name, allocatable={**pool.allocatable, **amounts}, nodes=tuple(nodes))
+
+
+class AutoscalerPools:
+    def __init__(self, table: InstanceTypes, catalogue: Catalogue) -> None:
+        self._table, self._catalogue = table, catalogue
+        # Nodes come and go far more often than these objects change.
+        self._last = lru_cache(maxsize=1)(self._derive)
+
+    def of(self, cluster: ClusterSnapshot, running: Sequence[PoolSpec]) -> list[TemplatePool]:
+        classes = cluster.of(COMPUTE_CLASSES)
+        return [
+            *self._last(cluster.of(NODE_POOLS), cluster.of(NODE_OVERLAYS), classes),
+            *auto_provisioned_pools(running, classes.all_seen(), self._catalogue),
+        ]
+
+    def _derive(
+        self, node_pools: Facts[NodePool], overlays: Facts[NodeOverlay], classes: Facts[ComputeClass]
+    ) -> list[TemplatePool]:
+        return [
+            *karpenter_pools(node_pools.all_seen(), list(overlays.all_seen()), self._table, self._catalogue),
+            *compute_class_pools(classes.all_seen(), self._table, self._catalogue),
+        ]
+
+
+def autoscalers_are_stale(cluster: ClusterSnapshot, running: Sequence[PoolSpec]) -> bool:
+    """Whether an autoscaler's objects are stale. A kind never seen counts only if the nodes show that it is in use."""
+    labels: dict[FactKind[Any], str] = {
+        NODE_POOLS: KARPENTER_POOL,
+        NODE_OVERLAYS: KARPENTER_POOL,
+        COMPUTE_CLASSES: GKE_CLASS,
+    }
+    return any(
+        (facts := cluster.of(kind)).stale and (facts.last_seen or any(label in pool.labels for pool in running))
+        for kind, label in labels.items()
+    )
