@@ -5,7 +5,7 @@ import copy
 import pytest
 import yaml
 
-from gpuwarden import InputError
+from gpuwarden import InputError, load_policy
 from gpuwarden.cluster.facts.snapshot import NO_CLUSTER
 from gpuwarden.json_values import MISSING, dig
 from gpuwarden.kube.kinds import BUILT_IN, CUSTOM, KnownKinds, WorkloadKind
@@ -250,3 +250,16 @@ def test_a_cron_job_that_runs_in_another_cluster_need_not_fit_this_one(managed_b
     obj["spec"]["jobTemplate"]["spec"]["managedBy"] = managed_by
     cluster = NO_CLUSTER.with_objects([node("a", {GPU: 8})], listed=True)
     assert len(findings(obj, "workload-too-large", "warn", cluster=cluster)) == warnings
+
+
+@each_sample
+def test_no_house_rule_fails_to_read_a_kind(sample):
+    verdict = judge(sample.object, load_policy(ROOT / "policies/house-rules"))
+    assert [each.message for each in verdict.findings if "expression failed" in each.message] == []
+
+
+@pytest.mark.parametrize(("tag", "expected"), [("1.2", {}), ("latest", {"house/no-latest-tag": "deny"})])
+def test_a_nim_services_image_is_its_repository_and_tag(tag, expected):
+    spec = f"image: {{repository: r, tag: '{tag}'}}, resources: LIMITS"
+    obj = Sample("apps.nvidia.com/v1alpha1/NIMService", spec, 1).object
+    assert actions(judge(obj, load_policy(ROOT / "policies/house-rules/no-latest-tag.yaml"))) == expected

@@ -16,7 +16,7 @@ from gpuwarden.kube.locations import PodLocation, PodShape
 from gpuwarden.kube.objects import is_daemon_set, known_names, owners_of
 from gpuwarden.kube.quantity import Amount, quantity_or_none
 from gpuwarden.kube.schedulers import QUEUE_LABEL, scheduler_of
-from gpuwarden.kube.selectors import NodeSelectorTerm, from_labels, from_node_term
+from gpuwarden.kube.selectors import NodeSelectorTerm, from_labels, from_node_term, label_text
 from gpuwarden.lazy import lazy
 
 _REQUIRED = "requiredDuringSchedulingIgnoredDuringExecution"
@@ -122,9 +122,7 @@ class Pod:
                         found.append(Container(raw, (*self.path, key, at), role))
         for path in self.location.container_paths:
             raw = dig(self.object, path)
-            if path == self.path:
-                raw = {key: raw[key] for key in _CONTAINER_KEYS_OF_A_SPEC if key in raw}
-            found.append(Container(raw, path))
+            found.append(Container(_container_in(raw) if path == self.path else raw, path))
         return found
 
     def _add_gpu_counts(self) -> None:
@@ -259,6 +257,14 @@ def normal_path(path: Json) -> str:
         elif part and part != ".":
             parts.append(part)
     return "/" + "/".join(parts)
+
+
+def _container_in(spec: JsonMap) -> JsonMap:
+    """The container's part of a map that is also the pod spec. An image in two fields becomes one name."""
+    container = {key: spec[key] for key in _CONTAINER_KEYS_OF_A_SPEC if key in spec}
+    if type(image := container.get("image")) is dict:
+        container["image"] = ":".join(filter(None, (label_text(image.get(key)) for key in ("repository", "tag"))))
+    return container
 
 
 def _spec_in(body: JsonMap, location: PodLocation) -> JsonMap:
