@@ -24,7 +24,8 @@ from gpuwarden.kube.objects import is_pod
 from gpuwarden.kube.pod import Container
 from gpuwarden.rules.registry import Rule, Setting
 from gpuwarden.workload.claims import Claims
-from gpuwarden.workload.gpu_pod import GpuPod
+from gpuwarden.workload.container_gpus import ContainerGpus
+from gpuwarden.workload.gpu_pod import GpuPod, Trait
 from gpuwarden.workload.launch.commands import Script
 from gpuwarden.workload.launch.launch import Launch
 from gpuwarden.workload.launch.launchers import ImageSpec, Launchers
@@ -141,6 +142,10 @@ class RuleContext(Struct):
     @property
     def launchers(self) -> Launchers:
         return self._readings.launchers
+
+    def gpus_in(self, pod: GpuPod) -> ContainerGpus:
+        """The count of each container's GPUs, those by a known claim included."""
+        return ContainerGpus(pod, self.claims if Trait.CLAIMS in pod.traits else {}, self.families)
 
     def launches(self, container: Container) -> Sequence[Launch]:
         """The known servers and launchers that the container runs."""

@@ -104,8 +104,10 @@ def privilege_of(container: Container) -> str:
         return ""
     if container.privileged:
         return "privileged"
-    added = map(as_text, as_list(as_map(security.get("capabilities")).get("add")))
-    return next((each for each in added if each.upper().removeprefix("CAP_") in ("SYS_ADMIN", "ALL")), "")
+    for added in as_list(as_map(security.get("capabilities")).get("add")):
+        if as_text(added).upper().removeprefix("CAP_") in ("SYS_ADMIN", "ALL"):
+            return as_text(added)
+    return ""
 
 
 def served_by_kai(pod: GpuPod) -> Container | None:

@@ -13,7 +13,7 @@ from gpuwarden.rules.examples import Example, pod_yaml
 from gpuwarden.rules.registry import GPU_OR_CLAIM_PODS, Options, rule
 from gpuwarden.rules.violation import Certainty, Failure, Symptom, Violation, certain_unless
 from gpuwarden.wording import quote
-from gpuwarden.workload.container_gpus import ContainerGpus, Gpus
+from gpuwarden.workload.container_gpus import Gpus
 from gpuwarden.workload.gpu_pod import GpuPod, Trait
 from gpuwarden.workload.launch.commands import Command
 from gpuwarden.workload.launch.launch import from_env
@@ -57,7 +57,7 @@ def cuda_visible_devices(pod: GpuPod, options: Options, context: RuleContext) ->
     setting_it = [each for each in may_hold if _VARIABLE in each.env or _VARIABLE in each.command_line]
     if not setting_it:
         return
-    counts = ContainerGpus(pod, context.claims, context.families)
+    counts = context.gpus_in(pod)
     for container in setting_it:
         gpus = counts.visible(container)
         if gpus and gpus.cards_of == "nvidia" and (violation := _judge(container, gpus, context)):

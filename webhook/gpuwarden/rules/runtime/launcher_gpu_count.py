@@ -11,7 +11,7 @@ from gpuwarden.rules.examples import Example, pod_yaml
 from gpuwarden.rules.registry import GPU_OR_CLAIM_PODS, Options, Workloads, further_check, rule
 from gpuwarden.rules.violation import Certainty, Failure, Symptom, Violation, certain_unless
 from gpuwarden.wording import clip, counted, quote
-from gpuwarden.workload.container_gpus import ContainerGpus, Gpus
+from gpuwarden.workload.container_gpus import Gpus
 from gpuwarden.workload.gpu_access import VISIBLE_DEVICES
 from gpuwarden.workload.gpu_pod import GpuPod, Trait
 from gpuwarden.workload.gpu_workload import GpuPodSet, GpuWorkload
@@ -91,7 +91,7 @@ def launcher_gpu_count(pod: GpuPod, options: Options, context: RuleContext) -> I
     may_hold = pod.containers if pod.asks_kai_for_share or Trait.CLAIMS in pod.traits else pod.devices_of
     if not (launching := [container for container in may_hold if context.launches(container)]):
         return
-    gpus, peers = ContainerGpus(pod, context.claims, context.families), Peers(pod, context.commands)
+    gpus, peers = context.gpus_in(pod), Peers(pod, context.commands)
     for container in launching:
         if not (held := gpus.held(container)) or not held.count or held.has_others:
             continue
@@ -186,14 +186,14 @@ def _resize(use: GpuUse, factors: list[LaunchSize], target: int) -> str:
 
 
 def _visible(member: GpuPodSet, container: Container | None, context: RuleContext) -> Gpus | None:
-    return ContainerGpus(member.pod, context.claims, context.families).visible(container) if container else None
+    return context.gpus_in(member.pod).visible(container) if container else None
 
 
 def _pytorch_job(workload: GpuWorkload, members: Sequence[GpuPodSet], context: RuleContext) -> Iterator[Violation]:
     if not (field := pytorch_processes(members[0])):
         return
     for member in members:
-        gpus = ContainerGpus(member.pod, context.claims, context.families)
+        gpus = context.gpus_in(member.pod)
         for container in member.pod.containers:
             held = gpus.visible(container) if container.role is APP else None
             if held and 0 < held.count < field.number and not has_own_count(container, context.launches(container)):

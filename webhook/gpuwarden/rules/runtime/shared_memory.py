@@ -14,7 +14,7 @@ from gpuwarden.rules.examples import Example, pod_yaml
 from gpuwarden.rules.registry import HAS_CLAIMS, Options, Pods, rule
 from gpuwarden.rules.violation import Failure, Symptom, Violation, certain_unless
 from gpuwarden.wording import quote
-from gpuwarden.workload.container_gpus import ContainerGpus, Gpus
+from gpuwarden.workload.container_gpus import Gpus
 from gpuwarden.workload.gpu_pod import GpuPod, Trait
 from gpuwarden.workload.launch.commands import is_idle
 from gpuwarden.workload.launch.operators import runs_as_written
@@ -58,7 +58,7 @@ def shared_memory(pod: GpuPod, options: Options, context: RuleContext) -> Iterat
     if not pod.has_spec or Trait.HAMI in pod.traits:
         return
     volumes = {as_text(as_map(each).get("name")): at for at, each in enumerate(as_list(pod.spec.get("volumes")))}
-    counts = ContainerGpus(pod, context.claims, context.families)
+    counts = context.gpus_in(pod)
     for container in pod.containers if Trait.CLAIMS in pod.traits else pod.devices_of:
         gpus = counts.held(container)
         if not (gpus and gpus.cards_of and gpus.count > 1) or _disables_it(container):
