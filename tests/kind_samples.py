@@ -160,6 +160,8 @@ SAMPLES = [
         "serving.kserve.io/v1beta1/InferenceService", "predictor: {minReplicas: 3, model: {resources: LIMITS}}", 3, OWN
     ),
     Sample("serving.knative.dev/v1/Service", "template: GPU", 1, OWN),
+    Sample("serving.knative.dev/v1/Configuration", "template: GPU", 1, OWN),
+    Sample("serving.knative.dev/v1/Revision", "containers: [{name: c, image: i, resources: LIMITS}]", 1, OWN),
     Sample(_LLM, "replicas: 2, template: PODSPEC, prefill: {template: PODSPEC}", 3, OWN),
     Sample(_LLM, "replicas: 2, parallelism: {data: 32, dataLocal: 8}, template: PODSPEC, worker: PODSPEC", 8, OWN),
     Sample(_LLM, "parallelism: {data: 5, dataLocal: 1}, worker: PODSPEC", 4),

@@ -177,17 +177,20 @@ def test_a_privileged_pod_cannot_be_aimed_at_gpus_later_even_by_acting_like_kueu
 
 
 @needs_gates
-def test_a_model_chosen_later_is_refused_unless_it_comes_with_kueues_ungating(tenant):
+def test_a_model_chosen_later_is_refused_unless_kueue_chooses_it(tenant):
     name = tenant.creates(pod({GPU: 1}, schedulingGates=[{"name": "kueue.x-k8s.io/admission"}]))
     flavor = {"nodeSelector": {"cloud.google.com/gke-accelerator": "nvidia-l4"}}
     refused(tenant.patches(name, {"spec": flavor}), "[accelerator-")
-    admitted(tenant.patches(name, {"spec": {**flavor, "schedulingGates": None}}))
+    ungating = {"spec": {**flavor, "schedulingGates": None}}
+    refused(tenant.patches(name, ungating), "[accelerator-")
+    admitted(Tenant(tenant.plane, KUEUE).patches(name, ungating))
 
 
-def test_a_label_moves_a_pod_under_a_stricter_policy_only_until_it_is_bound(tenant):
+def test_a_label_moves_a_pod_under_a_stricter_policy_whether_or_not_it_is_bound(tenant):
     small = {"metadata": {"labels": {"size": "small"}}}
     refused(tenant.patches(tenant.creates(pod({GPU: 2})), small), "[max-gpus]")
-    admitted(tenant.patches(tenant.creates(pod({GPU: 2}, nodeName="n", nodeSelector={"accelerator": "t4"})), small))
+    bound = tenant.creates(pod({GPU: 2}, nodeName="n", nodeSelector={"accelerator": "t4"}))
+    refused(tenant.patches(bound, small), "[max-gpus]")
 
 
 def test_an_old_offender_is_changed_and_deleted_in_silence_but_gains_nothing(tenant):

@@ -138,7 +138,8 @@ def test_an_object_being_deleted_is_never_refused():
 
 def test_a_pod_update_is_patched_only_back_to_what_is_stored():
     assert "patch" in answer(review(pod({LEGACY: 1, GPU: 1}), pod({GPU: 1})))
-    assert answer(review(pod({LEGACY: 2}), pod({GPU: 1}))) == {"uid": "u-1", "allowed": True}
+    other_count = answer(review(pod({LEGACY: 2}), pod({GPU: 1})))
+    assert (other_count["allowed"], "patch" in other_count) == (True, False)
     unpatched = pod({LEGACY: 1})
     assert "patch" not in answer(review(pod({LEGACY: 1}, main={"image": "new"}), unpatched))
 
@@ -153,5 +154,6 @@ def test_kueue_is_told_what_to_write_and_may_always_unsuspend():
     assert "Kueue" in warning
     assert "accelerator=nvidia-tesla-t4" in warning
     clash = {"nodeSelector": {"accelerator": "nvidia-tesla-k80"}}
-    assert answer(review(job(False, **clash), job(True)))["allowed"]
-    assert not answer(review(job(True, **clash), job(True)))["allowed"]
+    kueue = {"username": "system:serviceaccount:kueue-system:kueue-controller-manager"}
+    assert answer(review(job(False, **clash), job(True), userInfo=kueue))["allowed"]
+    assert not answer(review(job(False, **clash), job(True)))["allowed"]

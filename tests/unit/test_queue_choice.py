@@ -35,10 +35,10 @@ def labelled(obj, *metadata):
     return with_value(obj, (*metadata, "metadata", "labels", QUEUE_LABEL), "research")
 
 
-def in_webhook(obj, old=None):
+def in_webhook(obj):
     """The actions for what the default policy would fix."""
     fixes = [each for each in judge(obj).findings if each.action == "fix"]
-    return [each.action for each in admission.adjust(fixes, obj, old, POLICY.workloads)]
+    return [each.action for each in admission.with_unseen_fixes_as_warnings(fixes, obj, POLICY.workloads)]
 
 
 def disaggregated_set(*roles):
@@ -90,22 +90,6 @@ def test_a_stateful_sets_flavor_is_chosen_without_what_its_pods_are_given(kind, 
     tainted = behind(8, flavor("h100", nodeTaints=[{"key": GPU, "effect": "NoSchedule"}]))
     findings = found(queued(workload(pod({GPU: 1}), kind)), tainted)
     assert [(each.action, "matches no flavor" in each.problem) for each in findings] == [("warn", True)] * never
-
-
-@pytest.mark.parametrize(
-    ("obj", "action"),
-    [
-        (labelled(job()), "warn"),
-        (job(), "deny"),
-        (labelled(custom("example.com/v1", "Run", {"template": template(pod({GPU: 1}))})), "warn"),
-        (labelled(workload(pod({GPU: 1}), "CronJob")), "deny"),
-        (labelled(workload(pod({GPU: 1}), "CronJob"), "spec", "jobTemplate"), "deny"),
-    ],
-)
-def test_only_what_kueue_itself_unsuspends_is_spared(obj, action):
-    denials = findings_of(judge(pod({GPU: "1Gi"})), "invalid-quantity")
-    old = with_value(obj, ("spec", "suspend"), True)
-    assert [each.action for each in admission.adjust(denials, obj, old, POLICY.workloads)] == [action]
 
 
 @pytest.mark.parametrize(

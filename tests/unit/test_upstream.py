@@ -5,7 +5,7 @@ import pytest
 from gpuwarden.admission import kueue
 from gpuwarden.kube.kinds import KnownKinds
 from gpuwarden.kube.taints import Taint
-from tests.support import GPU, custom, findings_of, judge, pod, workload
+from tests.support import GPU, judge, pod, workload
 from tests.unit.test_inventory import TABLE, derive
 
 QUEUED = {"name": "x", "labels": {"kueue.x-k8s.io/queue-name": "q"}}
@@ -28,20 +28,11 @@ def test_a_toleration_compares_the_taints_number_with_its_own(taint, operator, v
     assert Taint(key="tier", value=taint, effect="NoSchedule").tolerated_by([toleration]) is tolerated
 
 
-def test_kueue_may_always_unsuspend_a_ray_service():
-    def service(suspend):
-        return {**custom("ray.io/v1", "RayService", {"rayClusterConfig": {"suspend": suspend}}), "metadata": QUEUED}
-
-    denials = findings_of(judge(pod({GPU: "1Gi"})), "invalid-quantity")
-    assert [each.action for each in kueue.adjust(denials, service(False), service(True), KnownKinds())] == ["warn"]
-    assert [each.action for each in kueue.adjust(denials, service(False), service(False), KnownKinds())] == ["deny"]
-
-
 @pytest.mark.parametrize(("kind", "action"), [("Deployment", "fix"), ("Job", "warn")])
 def test_kueue_sees_our_patch_on_a_deployments_pods(kind, action):
     obj = {**workload(pod({GPU: 1}, labels={"accelerator": "nvidia-tesla-t4"}), kind), "metadata": QUEUED}
     fixes = [each for each in judge(obj).findings if each.action == "fix"]
-    assert {each.action for each in kueue.adjust(fixes, obj, None, KnownKinds())} == {action}
+    assert {each.action for each in kueue.with_unseen_fixes_as_warnings(fixes, obj, KnownKinds())} == {action}
 
 
 def test_bottlerocket_can_switch_its_plugin_off():

@@ -13,7 +13,7 @@ spec:
     namespace: gpuwarden
   sources:
     - repoURL: https://git.example.com/platform/gpuwarden.git
-      targetRevision: v0.2.0
+      targetRevision: v0.3.0
       path: manifests/chart
       helm:
         releaseName: gpuwarden

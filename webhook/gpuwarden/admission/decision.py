@@ -10,13 +10,13 @@ from msgspec import Struct
 
 from gpuwarden.admission import kueue
 from gpuwarden.admission.envelope import AdmissionRequest, Response, Status, set_patch
-from gpuwarden.admission.origin import origin_of
+from gpuwarden.admission.origin import is_queue_controller, origin_of
 from gpuwarden.admission.pod_update import judge_update, patch_for_reapply
 from gpuwarden.admission.policy_configmap import configmap_errors, hand_edit_warnings
 from gpuwarden.cluster.facts.snapshot import NO_CLUSTER, ClusterSnapshot
-from gpuwarden.cluster.scheduling.kueue import is_kueue_account
 from gpuwarden.engine import Finding, Phase, Request, Verdict, evaluate
 from gpuwarden.json_values import JsonMap, as_map
+from gpuwarden.kube.container import is_invalid_entry
 from gpuwarden.kube.objects import is_pod, name_of, namespace_of
 from gpuwarden.kube.well_known import PROBE_ANNOTATION
 from gpuwarden.policy.compiled import Policy
@@ -27,6 +27,7 @@ from gpuwarden.version import __version__
 from gpuwarden.wording import clip
 
 Endpoint = Literal["mutate", "validate"]
+RefuseIn = Literal["both", "validate"]
 Outcome = Literal["allowed", "warned", "patched", "denied", "error"]
 Decision = tuple[Response, Outcome, Sequence[Finding]]
 
@@ -35,11 +36,12 @@ _EPOCH = date(1970, 1, 1).toordinal()
 
 
 class Loaded(Struct, frozen=True):
-    """The policy and the cluster's facts that a replica judges by."""
+    """The policy and the cluster's facts that a replica judges by, and the phases in which it refuses."""
 
     policy: Policy
     digest: str = "defaults"
     cluster: ClusterSnapshot = NO_CLUSTER
+    refuse_in: RefuseIn = "both"
 
 
 def decide(phase: Endpoint, request: AdmissionRequest, loaded: Loaded, body_bytes: int | None = None) -> Decision:
@@ -58,11 +60,12 @@ def _decide(phase: Endpoint, request: AdmissionRequest, loaded: Loaded, body_byt
     updating = request.operation == "UPDATE"
     if not (updating or request.operation == "CREATE") or (updating and metadata.get("deletionTimestamp")):
         return response, "allowed", ()
-    if request.sub_resource not in (None, "", "ephemeralcontainers"):
+    if request.sub_resource not in (None, "", "ephemeralcontainers", "resize"):
         return response, "allowed", ()
     if request.dry_run and PROBE_ANNOTATION in as_map(metadata.get("annotations")):
         serving = f"meaning {meaning_digest(loaded.policy)}, enforcement {loaded.policy.enforcement or 'enforce'}"
-        response.warnings = [f"[probe] /{phase} answered: version {__version__}, policy {loaded.digest}, {serving}"]
+        said = f"version {__version__}, policy {loaded.digest}, {serving}, refuse-in {loaded.refuse_in}"
+        response.warnings = [f"[probe] /{phase} answered: {said}"]
         return response, "allowed", ()
 
     old = request.typed(request.old_object) if updating else None
@@ -78,26 +81,48 @@ def _decide(phase: Endpoint, request: AdmissionRequest, loaded: Loaded, body_byt
         old,
         json_bytes=body_bytes,
     )
-    if of_pod and old is not None and not request.sub_resource:
-        patch = patch_for_reapply(obj, old, judged, loaded.policy, loaded.cluster) if phase == "mutate" else []
+    updates_pod = of_pod and old is not None and request.sub_resource != "ephemeralcontainers"
+    patch: list[JsonMap] = []
+    if updates_pod and old is not None:
+        if phase == "mutate" and not request.sub_resource:
+            patch = patch_for_reapply(obj, old, judged, loaded.policy, loaded.cluster)
         patched = jsonpatch.apply_patch(obj, patch) if patch else obj
-        by_kueue = request.user_info is not None and is_kueue_account(request.user_info.username)
-        verdict = judge_update(patched, old, judged, loaded.policy, loaded.cluster, by_kueue=by_kueue)
-        if verdict.allowed:
-            set_patch(response, patch)
+        verdict = judge_update(patched, old, judged, loaded.policy, loaded.cluster)
     else:
         verdict = evaluate(obj, judged, loaded.policy, loaded.cluster)
         if request.sub_resource:
             _keep_fixes_to_debug_containers(verdict)
-    if not (verdict.findings or response.patch):
+    if not (verdict.findings or patch):
         return response, "allowed", ()
-    if not of_pod:
-        verdict.findings = kueue.adjust(verdict.findings, obj, old, loaded.policy.workloads)
+    if old is not None and is_queue_controller(request, loaded.policy):
+        verdict.findings = list(map(kueue.as_warning, verdict.findings))  # a refusal would hold its quota for good
+    if phase == "mutate" and loaded.refuse_in == "validate":
+        verdict.findings = _told_early(verdict.findings, obj, loaded.policy, updates_pod=updates_pod)
+    if not of_pod and old is None:
+        verdict.findings = kueue.with_unseen_fixes_as_warnings(verdict.findings, obj, loaded.policy.workloads)
+    if patch and verdict.allowed:
+        set_patch(response, patch)
     outcome = _fill(response, verdict, of_pod=of_pod)
     for rule_id, error in verdict.crashes:
         log_crash("rule-crashed", error, rule=rule_id, uid=clip(request.uid))
     _log(phase, request, obj, namespace, outcome, verdict.findings)
     return response, "error" if verdict.crashes and response.allowed else outcome, verdict.findings
+
+
+def _told_early(findings: list[Finding], obj: JsonMap, policy: Policy, *, updates_pod: bool) -> list[Finding]:
+    """The findings that cannot wait for the validating phase, by when another webhook may have mended the rest.
+
+    They are the fixes to a Pod, and what the API server would refuse before that phase, in words of its own.
+    """
+    if updates_pod:  # the registration of 0.2 sends these to /mutate alone, and a rollback brings it back first
+        return [each for each in findings if each.action == "deny" and each.definition is None]
+    is_validated = policy.workloads.row_of(obj).built_in
+    return [
+        each
+        for each in findings
+        if (each.action == "fix" and is_pod(obj))
+        or (each.action in ("deny", "warn") and is_validated and is_invalid_entry(obj, each.location))
+    ]
 
 
 def _keep_fixes_to_debug_containers(verdict: Verdict) -> None:

@@ -8,27 +8,15 @@ from gpuwarden.json_values import JsonMap
 from gpuwarden.kube.kinds import KnownKinds
 from gpuwarden.kube.locations import pod_locations
 from gpuwarden.kube.pod import Pod
-from gpuwarden.kube.workload import Workload
 from gpuwarden.limits import MAX_POD_TEMPLATES
-
-
-def adjust(findings: list[Finding], obj: JsonMap, old: JsonMap | None, kinds: KnownKinds) -> list[Finding]:
-    """Ask the author to write the fixes that Kueue would not see, and never refuse the update that starts a job."""
-    if old is None:
-        return _with_unseen_fixes_as_warnings(findings, obj, kinds)
-    workload = Workload(obj, (), kinds)
-    # Refusing this update would leave the job holding quota for good.
-    if kueue.starts_job(workload, old) and workload.queue_name:
-        return list(map(as_warning, findings))
-    return findings
 
 
 def as_warning(finding: Finding) -> Finding:
     return replace(finding, action="warn") if finding.action == "deny" else finding
 
 
-def _with_unseen_fixes_as_warnings(findings: list[Finding], obj: JsonMap, kinds: KnownKinds) -> list[Finding]:
-    """Our fixes reach only the pods, so Kueue chooses a flavor without them wherever it reads the template."""
+def with_unseen_fixes_as_warnings(findings: list[Finding], obj: JsonMap, kinds: KnownKinds) -> list[Finding]:
+    """Ask the author to write the fixes that Kueue would not see: ours reach only the pods, and it reads templates."""
     edits = [list(filter(kueue.changes_flavor, each.edits)) if each.action == "fix" else [] for each in findings]
     if not any(edits):
         return findings

@@ -42,3 +42,8 @@ def _operates(user: str, row: WorkloadKind, object_namespace: str | None) -> boo
         account in (f"{namespace}:{name}", f"*:{name}") or f"-{account}-" in f"-{name}-"
         for account in row.operator_accounts
     )
+
+
+def is_queue_controller(request: AdmissionRequest, policy: Policy) -> bool:
+    """Whether Kueue sent the request. Only the user tells, since a tenant can write Kueue's labels and gates."""
+    return request.user_info is not None and request.user_info.username in policy.queue_controllers

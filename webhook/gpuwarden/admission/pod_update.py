@@ -3,32 +3,20 @@
 import jsonpatch
 from msgspec.structs import replace
 
-from gpuwarden.admission.kueue import as_warning
 from gpuwarden.cluster.facts.snapshot import ClusterSnapshot
-from gpuwarden.cluster.scheduling.kueue import FLAVOR_FIELDS, gates_of_kueue
 from gpuwarden.engine import Finding, Phase, Request, Verdict, evaluate
 from gpuwarden.engine.updates import spare_old_violations
 from gpuwarden.json_values import Json, JsonMap, as_list, as_map, dig
 from gpuwarden.kube.pod import unbound
 from gpuwarden.policy.compiled import Policy
-from gpuwarden.rules import GUARDS_ISOLATION
 
-_Field = tuple[str, str]
-# These can take effect when the pod's containers start again, so they count even on a running pod.
-_ANNOTATIONS = ("metadata", "annotations")
-_UNTIL_BOUND = (("metadata", "labels"), ("spec", "tolerations"))
-_WHILE_GATED = (("spec", "nodeSelector"), ("spec", "affinity"))
-_FROM_KUEUE_FLAVOR = tuple(("spec", name) for name in FLAVOR_FIELDS)
 _MUTABLE = {"image", "tolerations", "activeDeadlineSeconds", "terminationGracePeriodSeconds", "schedulingGates"}
 
 
-def judge_update(
-    pod: JsonMap, stored: JsonMap, request: Request, policy: Policy, cluster: ClusterSnapshot, *, by_kueue: bool
-) -> Verdict:
+def judge_update(pod: JsonMap, stored: JsonMap, request: Request, policy: Policy, cluster: ClusterSnapshot) -> Verdict:
     """The verdict on a Pod's update. It holds only the findings that the update brings, and never a patch."""
     verdict = Verdict(pod)
-    updated = _with_fields(stored, pod, _fields_that_count(stored))
-    if updated == stored:
+    if _judged_part(pod) == _judged_part(stored):
         return verdict
 
     def findings_of(version: JsonMap) -> list[Finding]:
@@ -36,38 +24,16 @@ def judge_update(
         verdict.crashes += judged.crashes
         return judged.findings
 
-    if not (after := findings_of(updated)):
-        return verdict
-    before = findings_of(stored)
-    known = {each.key for each in before}
-    added = [each for each in spare_old_violations(after, before) if each.action == "deny" or each.key not in known]
-
-    # A pod that Kueue cannot start holds its quota for good.
-    if by_kueue:
-        added = [as_warning(each) for each in added]
-    elif gates_of_kueue(stored) - gates_of_kueue(pod):
-        # This may be a Kueue in another namespace, or a tenant who acts like one.
-        without_flavor = findings_of(_with_fields(updated, stored, _FROM_KUEUE_FLAVOR))
-        held = {each.key for each in without_flavor if each.action == "deny"}
-        added = [each if each.rule in GUARDS_ISOLATION or each.key in held else as_warning(each) for each in added]
-    verdict.findings = added
+    if after := findings_of(pod):
+        before = findings_of(stored)
+        known = {each.key for each in before}
+        spared = spare_old_violations(after, before)
+        verdict.findings = [each for each in spared if each.action == "deny" or each.key not in known]
     return verdict
 
 
-def _fields_that_count(stored: JsonMap) -> tuple[_Field, ...]:
-    if dig(stored, ("spec", "nodeName")):
-        return (_ANNOTATIONS,)
-    return (_ANNOTATIONS, *_UNTIL_BOUND, *(_WHILE_GATED if dig(stored, ("spec", "schedulingGates")) else ()))
-
-
-def _with_fields(pod: JsonMap, source: JsonMap, fields: tuple[_Field, ...]) -> JsonMap:
-    result = {**pod, "metadata": dict(as_map(pod.get("metadata"))), "spec": dict(as_map(pod.get("spec")))}
-    for part, name in fields:
-        if (value := dig(source, (part, name))) is None:
-            result[part].pop(name, None)
-        else:
-            result[part][name] = value
-    return result
+def _judged_part(pod: JsonMap) -> tuple[Json, ...]:
+    return pod.get("spec"), *(dig(pod, ("metadata", key)) for key in ("labels", "annotations", "ownerReferences"))
 
 
 def patch_for_reapply(

@@ -2,6 +2,7 @@ import os
 import shutil
 import sys
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import click
 
@@ -11,6 +12,9 @@ from gpuwarden.kube.well_known import NAME
 from gpuwarden.policy.files import Enforcement
 from gpuwarden.regex import regex
 from gpuwarden.replica.state import StateFolder
+
+if TYPE_CHECKING:
+    from gpuwarden.admission.decision import RefuseIn
 
 _FILE = click.Path(dir_okay=False, path_type=Path)
 _OBJECT_NAME = regex(r"[a-z0-9-]+/[a-z0-9.-]+")
@@ -39,6 +43,13 @@ _OBJECT_NAME = regex(r"[a-z0-9-]+/[a-z0-9.-]+")
     "--enforcement",
     type=click.Choice(["warn", "audit"]),
     help="Run as a trial, whatever the policies say: refuse and change nothing.",
+)
+@click.option(
+    "--refuse-in",
+    type=click.Choice(["both", "validate"]),
+    default="both",
+    show_default=True,
+    help="With validate, /mutate leaves refusals to /validate, so that other webhooks can mend an object first.",
 )
 @click.option("--watch-cluster", is_flag=True, help="Watch nodes, quotas, queues and the like, for the rules.")
 @click.option("--cert-secret", metavar="NAMESPACE/NAME", help="Serve the certificate in this Secret.")
@@ -69,6 +80,7 @@ def serve(
     cluster_paths: tuple[str, ...],
     policy_configmap: str | None,
     enforcement: Enforcement | None,
+    refuse_in: "RefuseIn",
     watch_cluster: bool,
     cert_secret: str | None,
     cert_mode: str,
@@ -113,7 +125,9 @@ def serve(
     pair = tls_cert or state.tls_pair, tls_key or state.tls_pair
     try:
         WebhookServer(
-            Inputs(policies, nodes, enforcement, *pair, state, watch_cluster, cluster_paths, policy_configmap),
+            Inputs(
+                policies, nodes, enforcement, *pair, state, watch_cluster, cluster_paths, policy_configmap, refuse_in
+            ),
             host,
             port,
             workers,

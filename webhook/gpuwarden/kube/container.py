@@ -7,7 +7,8 @@ from typing import Any
 
 from msgspec import Struct
 
-from gpuwarden.json_values import Json, JsonMap, KeyPath, as_list, as_map, as_text, dotted
+from gpuwarden.json_values import Json, JsonMap, KeyPath, as_list, as_map, as_text, dig, dotted
+from gpuwarden.kube.quantity import STANDARD_RESOURCES, is_extended_resource, quantity_or_none
 from gpuwarden.kube.selectors import label_text
 from gpuwarden.lazy import lazy
 from gpuwarden.regex import regex
@@ -117,6 +118,17 @@ class Container:
 
     def __str__(self) -> str:
         return f"{self.role} {quote(name)}" if (name := self.name) else clip(dotted(self.path)) or "the object"
+
+
+def is_invalid_entry(obj: JsonMap, path: KeyPath) -> bool:
+    """Whether the path leads to a limit or a request of a device that the API server's validation refuses."""
+    if len(path) < 4 or path[-3] != "resources" or (name := str(path[-1])) in STANDARD_RESOURCES:
+        return False
+    if not isinstance(path[-4], int) or not ("kubernetes.io/" in name or is_extended_resource(name)):
+        return True  # it is the whole pod's, or has no valid name
+    limit, request = (dig(obj, (*path[:-2], section, name)) for section in ("limits", "requests"))
+    amount = quantity_or_none(limit)
+    return type(amount) is not int or amount < 0 or (request is not None and quantity_or_none(request) != amount)
 
 
 class _Environment(Mapping[str, EnvVar]):

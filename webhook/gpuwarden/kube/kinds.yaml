@@ -314,15 +314,17 @@ custom:
     placeholders: true
     schedulingWritable: false   # its tolerations replace those of its baseRefs
     queueReads: pods
-  - group: serving.knative.dev
+  - &knative
+    group: serving.knative.dev
     kind: Service
     templates: [spec.template]
     counter: knative
     lifetime: service
     operatorAccounts: ["knative-serving:controller"]
-    children: [Revision]
     asWritten: [mounts]
     setsServiceLinks: true
+  - {<<: *knative, kind: Configuration}
+  - {<<: *knative, kind: Revision, templates: [], podSpecs: [spec], podMetadata: {spec: metadata}, counts: {spec: 1}}
 
   # NVIDIA
   - group: apps.nvidia.com

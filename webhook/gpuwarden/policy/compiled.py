@@ -15,6 +15,7 @@ from gpuwarden.cluster.facts.table import NAMESPACES, NODES, POOL_SOURCES
 from gpuwarden.cluster.inventory.affinity_builder import AffinityBuilder
 from gpuwarden.cluster.inventory.inventory import Inventory, seen_pool
 from gpuwarden.cluster.inventory.pool import Pool, PoolSpec
+from gpuwarden.cluster.scheduling.kueue import USUAL_ACCOUNTS
 from gpuwarden.json_values import JsonMap
 from gpuwarden.kube.kinds import KnownKinds
 from gpuwarden.kube.objects import NAME_LABEL
@@ -59,6 +60,7 @@ class Policy:
             ]
         )
         self.controllers = Globs(user for spec in specs for user in spec.controllers)
+        self.queue_controllers = Globs([user for spec in specs for user in spec.queue_controllers] or USUAL_ACCOUNTS)
         self.workloads = KnownKinds(kind for spec in specs for kind in spec.workloads)
         self.catalogue = Catalogue(
             Model(model.name.lower(), model.memory, model.vendor, model.labels, capability=model.capability)

@@ -133,6 +133,9 @@ class PolicySpec(Spec, kw_only=True, frozen=True):
     help: Annotated[str, about("ends each refusal that this policy causes")] = ""
     exemptions: tuple[ExemptionSpec, ...] = ()
     exemption_limits: ExemptionLimits | None = None
+    queue_controllers: Annotated[
+        tuple[str, ...], about("users, as names or globs, that are Kueue; default: the accounts of kueue-system")
+    ] = ()
     controllers: Annotated[
         tuple[str, ...], about("further users that make objects from judged ones; names or globs")
     ] = ()

@@ -12,6 +12,5 @@ for _file in sorted(Path(__file__).parent.glob("*/[a-z]*.py")):
 RULES: dict[str, Rule] = dict(sorted(REGISTRY.items()))
 # The ids of the rules, by what they declare. `rule` says what each declaration means.
 NEVER_RUNS = frozenset(rule.id for rule in RULES.values() if rule.never_runs)
-GUARDS_ISOLATION = frozenset(rule.id for rule in RULES.values() if rule.guards_isolation)
 RULE_OF_CEILING = {rule.ceiling: rule.id for rule in RULES.values() if rule.ceiling}
 RULE_OF_DOCTOR_TRIAL = {rule.doctor_trial: rule.id for rule in RULES.values() if rule.doctor_trial}

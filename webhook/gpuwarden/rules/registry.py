@@ -144,7 +144,6 @@ class Rule(Struct, frozen=True, eq=False):
     fixing_modes: tuple[Mode, ...] = ()
     never_runs: bool = False
     ceiling: Ceiling | None = None
-    guards_isolation: bool = False
     doctor_trial: DoctorTrial | None = None
     symptoms: Sequence[Symptom] = ()
     definition: Definition | None = None  # of a custom rule
@@ -199,7 +198,6 @@ def rule(
     fixing_modes: tuple[Mode, ...] = ("fix",),
     never_runs: bool = False,
     ceiling: Ceiling | None = None,
-    guards_isolation: bool = False,
     doctor_trial: DoctorTrial | None = None,
     symptoms: Sequence[Symptom] = (),
 ) -> Callable[[_Function], _Function]:
@@ -212,7 +210,6 @@ def rule(
     fixing_modes: the modes in which the fix is applied.
     never_runs: what it finds keeps a pod Pending for good, so `audit` gives it as the reason.
     ceiling: it finds workloads that can never run in full under this, which `why` and `policy diff` then tell.
-    guards_isolation: what it finds is a way to other pods' GPUs, so it holds even for a pod that leaves Kueue's gate.
     doctor_trial: `doctor` sends a pod that breaks it, to see the webhook refuse or repair one.
     symptoms: how what it finds makes a scheduled pod fail, so `why` gives it as the cause of such a failure.
     """
@@ -232,7 +229,6 @@ def rule(
         fixing_modes,
         never_runs,
         ceiling,
-        guards_isolation,
         doctor_trial,
         symptoms,
     )

@@ -10,7 +10,7 @@ from typing import Generic, TypeVar
 from msgspec import Struct
 from msgspec.structs import replace
 
-from gpuwarden.admission.decision import Loaded
+from gpuwarden.admission.decision import Loaded, RefuseIn
 from gpuwarden.cluster.facts.files import build_snapshot, read_cluster_files
 from gpuwarden.cluster.facts.table import WATCHED_KINDS
 from gpuwarden.documents.folders import stamps
@@ -54,6 +54,7 @@ class Inputs(Struct, frozen=True):
     watch_cluster: bool
     cluster_paths: Sequence[str] = ()
     policy_configmap: str | None = None
+    refuse_in: RefuseIn = "both"
 
 
 class WatchedFiles(Generic[T]):
@@ -183,7 +184,9 @@ class Reloader:
         policy = compile_policy(sources, nodes, inputs.enforcement)
         cluster_files = list(read_cluster_files(inputs.cluster_paths))
         cluster = build_snapshot(cluster_files, inputs.cluster_paths)
-        return Loaded(policy, text_digest([*sources, nodes, *(each.source for each in cluster_files)]), cluster)
+        return Loaded(
+            policy, text_digest([*sources, nodes, *(each.source for each in cluster_files)]), cluster, inputs.refuse_in
+        )
 
     def _poll_live(self) -> list[LiveFacts]:
         """Polls each watched kind, and returns those that have changed."""

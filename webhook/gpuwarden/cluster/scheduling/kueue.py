@@ -21,14 +21,13 @@ from gpuwarden.kube.workload import Workload
 
 T = TypeVar("T")
 
+USUAL_ACCOUNTS = ("system:serviceaccount:kueue-system:*",)
 DEFAULT_QUEUE = "default"
 ADMISSION_GATE = f"{KUEUE_GROUP}/admission"
 TOPOLOGY_GATE = f"{KUEUE_GROUP}/topology"
-FLAVOR_FIELDS = ("nodeSelector", "tolerations")  # what Kueue writes into a pod spec from the flavor that it chose
 FLAVOR_FACTS = (LOCAL_QUEUES, CLUSTER_QUEUES, RESOURCE_FLAVORS)
 _ELASTIC = f"{KUEUE_GROUP}/elastic-job"
-_ACCOUNTS = "system:serviceaccount:kueue-system:"
-_PLACEMENT_FIELDS = frozenset(("affinity", *FLAVOR_FIELDS))
+_PLACEMENT_FIELDS = frozenset(("affinity", "nodeSelector", "tolerations"))
 _USUAL_SUSPEND = ("spec", "suspend")
 _ANY_TAINT: JsonMap = {"operator": "Exists"}
 
@@ -109,11 +108,6 @@ def is_elastic(workload: Workload) -> bool:
 
 def gates_of_kueue(pod: JsonMap) -> set[str]:
     return {name for name in scheduling_gates(as_map(pod.get("spec"))) if name.startswith(f"{KUEUE_GROUP}/")}
-
-
-def is_kueue_account(username: str) -> bool:
-    """Whether the user is Kueue. Only the namespace tells, since a tenant can give an account of its own any name."""
-    return username.startswith(_ACCOUNTS)
 
 
 def changes_flavor(edit: Edit) -> bool:

@@ -67,7 +67,6 @@ class _Route(Struct, frozen=True):
     subject=Pods(when=[Trait.ANY], sent_if=_MAY_HAVE_ROUTE),
     options=StackOptions,
     reads=[NODES, *CLAIMS],
-    guards_isolation=True,
     example=Example(pod_yaml(container=f"env:\n  - {{name: {VISIBLE_DEVICES}, value: all}}"), pod_yaml()),
 )
 def gpu_bypass(pod: GpuPod, options: StackOptions, context: RuleContext) -> list[Violation]:
