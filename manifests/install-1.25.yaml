@@ -14,7 +14,7 @@ metadata:
   labels:
     app.kubernetes.io/name: gpuwarden
     app.kubernetes.io/instance: "gpuwarden"
-    app.kubernetes.io/version: "0.2.0"
+    app.kubernetes.io/version: "0.3.0"
 value: 1000000000
 description: GPU pods cannot be created while gpuwarden is down.
 ---
@@ -27,7 +27,7 @@ metadata:
   labels:
     app.kubernetes.io/name: gpuwarden
     app.kubernetes.io/instance: "gpuwarden"
-    app.kubernetes.io/version: "0.2.0"
+    app.kubernetes.io/version: "0.3.0"
 spec:
   maxUnavailable: 1
   selector:
@@ -45,7 +45,7 @@ metadata:
   labels:
     app.kubernetes.io/name: gpuwarden
     app.kubernetes.io/instance: "gpuwarden"
-    app.kubernetes.io/version: "0.2.0"
+    app.kubernetes.io/version: "0.3.0"
 ---
 # Source: gpuwarden/templates/policy.yaml
 apiVersion: v1
@@ -56,7 +56,7 @@ metadata:
   labels:
     app.kubernetes.io/name: gpuwarden
     app.kubernetes.io/instance: "gpuwarden"
-    app.kubernetes.io/version: "0.2.0"
+    app.kubernetes.io/version: "0.3.0"
     gpuwarden.io/policy: "true"
 ---
 # Source: gpuwarden/templates/rbac.yaml
@@ -67,7 +67,7 @@ metadata:
   labels:
     app.kubernetes.io/name: gpuwarden
     app.kubernetes.io/instance: "gpuwarden"
-    app.kubernetes.io/version: "0.2.0"
+    app.kubernetes.io/version: "0.3.0"
 rules:
   - apiGroups: [""]
     resources: [nodes, namespaces, resourcequotas, limitranges]
@@ -106,7 +106,7 @@ metadata:
   labels:
     app.kubernetes.io/name: gpuwarden
     app.kubernetes.io/instance: "gpuwarden"
-    app.kubernetes.io/version: "0.2.0"
+    app.kubernetes.io/version: "0.3.0"
 roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: gpuwarden}
 subjects:
   - {kind: ServiceAccount, name: gpuwarden, namespace: "gpuwarden"}
@@ -120,7 +120,7 @@ metadata:
   labels:
     app.kubernetes.io/name: gpuwarden
     app.kubernetes.io/instance: "gpuwarden"
-    app.kubernetes.io/version: "0.2.0"
+    app.kubernetes.io/version: "0.3.0"
 rules:
   - apiGroups: [""]
     resources: [configmaps]
@@ -141,7 +141,7 @@ metadata:
   labels:
     app.kubernetes.io/name: gpuwarden
     app.kubernetes.io/instance: "gpuwarden"
-    app.kubernetes.io/version: "0.2.0"
+    app.kubernetes.io/version: "0.3.0"
 roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: gpuwarden}
 subjects:
   - {kind: ServiceAccount, name: gpuwarden, namespace: "gpuwarden"}
@@ -155,7 +155,7 @@ metadata:
   labels:
     app.kubernetes.io/name: gpuwarden
     app.kubernetes.io/instance: "gpuwarden"
-    app.kubernetes.io/version: "0.2.0"
+    app.kubernetes.io/version: "0.3.0"
 spec:
   selector:
     app.kubernetes.io/name: gpuwarden
@@ -174,7 +174,7 @@ metadata:
   labels:
     app.kubernetes.io/name: gpuwarden
     app.kubernetes.io/instance: "gpuwarden"
-    app.kubernetes.io/version: "0.2.0"
+    app.kubernetes.io/version: "0.3.0"
 spec:
   replicas: 2
   strategy:
@@ -216,7 +216,7 @@ spec:
               app.kubernetes.io/component: webhook
       containers:
         - name: gpuwarden
-          image: "gpuwarden:0.2.0"
+          image: "gpuwarden:0.3.0"
           imagePullPolicy: IfNotPresent
           securityContext:
             allowPrivilegeEscalation: false
@@ -279,7 +279,7 @@ metadata:
   labels:
     app.kubernetes.io/name: gpuwarden
     app.kubernetes.io/instance: "gpuwarden"
-    app.kubernetes.io/version: "0.2.0"
+    app.kubernetes.io/version: "0.3.0"
   annotations:
     gpuwarden.io/enforcement: enforce
     gpuwarden.io/certificate-secret: "gpuwarden-tls"
@@ -325,7 +325,7 @@ webhooks:
       - {"apiGroups":["workload.serving.volcano.sh"],"apiVersions":["*"],"operations":["CREATE","UPDATE"],"resources":["modelservings"]}
       - {"apiGroups":["argoproj.io"],"apiVersions":["*"],"operations":["CREATE","UPDATE"],"resources":["workflows","workflowtemplates","cronworkflows","rollouts"]}
       - {"apiGroups":["serving.kserve.io"],"apiVersions":["*"],"operations":["CREATE","UPDATE"],"resources":["inferenceservices","llminferenceservices"]}
-      - {"apiGroups":["serving.knative.dev"],"apiVersions":["*"],"operations":["CREATE","UPDATE"],"resources":["services"]}
+      - {"apiGroups":["serving.knative.dev"],"apiVersions":["*"],"operations":["CREATE","UPDATE"],"resources":["services","configurations","revisions"]}
       - {"apiGroups":["apps.nvidia.com"],"apiVersions":["*"],"operations":["CREATE","UPDATE"],"resources":["nimservices"]}
       - {"apiGroups":["nvidia.com"],"apiVersions":["*"],"operations":["CREATE","UPDATE"],"resources":["dynamographdeployments","dynamocomponentdeployments"]}
       - {"apiGroups":["grove.io"],"apiVersions":["*"],"operations":["CREATE","UPDATE"],"resources":["podcliquesets","podcliques"]}
@@ -357,7 +357,7 @@ metadata:
   labels:
     app.kubernetes.io/name: gpuwarden
     app.kubernetes.io/instance: "gpuwarden"
-    app.kubernetes.io/version: "0.2.0"
+    app.kubernetes.io/version: "0.3.0"
   annotations:
     gpuwarden.io/enforcement: enforce
     gpuwarden.io/certificate-secret: "gpuwarden-tls"
@@ -401,7 +401,7 @@ webhooks:
       - {"apiGroups":["workload.serving.volcano.sh"],"apiVersions":["*"],"operations":["CREATE","UPDATE"],"resources":["modelservings"]}
       - {"apiGroups":["argoproj.io"],"apiVersions":["*"],"operations":["CREATE","UPDATE"],"resources":["workflows","workflowtemplates","cronworkflows","rollouts"]}
       - {"apiGroups":["serving.kserve.io"],"apiVersions":["*"],"operations":["CREATE","UPDATE"],"resources":["inferenceservices","llminferenceservices"]}
-      - {"apiGroups":["serving.knative.dev"],"apiVersions":["*"],"operations":["CREATE","UPDATE"],"resources":["services"]}
+      - {"apiGroups":["serving.knative.dev"],"apiVersions":["*"],"operations":["CREATE","UPDATE"],"resources":["services","configurations","revisions"]}
       - {"apiGroups":["apps.nvidia.com"],"apiVersions":["*"],"operations":["CREATE","UPDATE"],"resources":["nimservices"]}
       - {"apiGroups":["nvidia.com"],"apiVersions":["*"],"operations":["CREATE","UPDATE"],"resources":["dynamographdeployments","dynamocomponentdeployments"]}
       - {"apiGroups":["grove.io"],"apiVersions":["*"],"operations":["CREATE","UPDATE"],"resources":["podcliquesets","podcliques"]}
