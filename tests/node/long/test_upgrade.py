@@ -1,4 +1,4 @@
-"""From the released commit to this checkout and back, under a stream of pods."""
+"""From each released commit to this checkout and back, under a stream of pods."""
 
 import subprocess
 
@@ -9,7 +9,7 @@ from tests.live import dry_run, namespace
 from tests.node.long.stream import Stream, wait_for_verdicts
 from tests.support import GPU, ROOT, pod
 
-RELEASED_COMMIT, RELEASED_VERSION = "c21bdc9", "0.1.0"
+RELEASED_COMMITS = {"0.1.0": "c21bdc9", "0.2.0": "05771e2"}
 REPOSITORY = "registry.example/gpuwarden"
 POLICY = ROOT / "tests/stored/v1/files.yaml"
 VALUES = f"--values={ROOT / 'tests/node/long/released-values.yaml'} --set-file=policies.cluster={POLICY}"
@@ -18,15 +18,23 @@ CONFIGMAP = "/api/v1/namespaces/gpuwarden/configmaps/gpuwarden-policy"
 
 
 @pytest.fixture(scope="module")
-def released_chart(node, tmp_path_factory):
-    node.load_image(f"{REPOSITORY}:{RELEASED_VERSION}", commit=RELEASED_COMMIT)
+def prepared(node):
     node.load_image(f"{REPOSITORY}:{__version__}")
     node.run("kubectl", "create", "priorityclass", "admission", "--value=1000000")
     namespace(node, "ml-b", tier="dev")  # where the stored policy applies
+
+
+@pytest.fixture(scope="module", params=RELEASED_COMMITS)
+def release(request):
+    return request.param
+
+
+@pytest.fixture(scope="module")
+def released_chart(node, prepared, release, tmp_path_factory):
+    commit = RELEASED_COMMITS[release]
+    node.load_image(f"{REPOSITORY}:{release}", commit=commit)
     folder = tmp_path_factory.mktemp("released")
-    subprocess.run(
-        ["git", "archive", f"--output={folder}/chart.tar", RELEASED_COMMIT, "manifests"], cwd=ROOT, check=True
-    )
+    subprocess.run(["git", "archive", f"--output={folder}/chart.tar", commit, "manifests"], cwd=ROOT, check=True)
     subprocess.run(["tar", "--extract", "--file=chart.tar"], cwd=folder, check=True)
     return folder / "manifests/chart"
 
@@ -61,12 +69,12 @@ def assert_running(node, version):
 @pytest.mark.parametrize(
     ("helm_version", "habit"), [(3, "a values file"), (4, "a values file"), (4, "--reuse-values")], ids=str
 )
-def test_an_upgrade_and_a_rollback_lose_nothing(node, helm_version, habit):
-    assert_running(node, RELEASED_VERSION)
+def test_an_upgrade_and_a_rollback_lose_nothing(node, release, helm_version, habit):
+    assert_running(node, release)
     before = what_must_survive(node)
     flags = VALUES if habit == "a values file" else habit
 
-    with Stream(node, f"an upgrade with {habit}, on Helm {helm_version}") as upgrade:
+    with Stream(node, f"an upgrade from {release} with {habit}, on Helm {helm_version}") as upgrade:
         node.shell(f"helm upgrade gpuwarden manifests/chart --namespace gpuwarden {flags}")
         node.shell(f"gpuwarden doctor --wait --policy {POLICY}")
         assert_running(node, __version__)
@@ -74,7 +82,7 @@ def test_an_upgrade_and_a_rollback_lose_nothing(node, helm_version, habit):
 
     with Stream(node, f"its rollback, on Helm {helm_version}") as rollback:
         node.shell("helm rollback gpuwarden --namespace gpuwarden")
-        assert_running(node, RELEASED_VERSION)
+        assert_running(node, release)
     assert what_must_survive(node) == before
 
     upgrade.assert_nothing_lost()
