@@ -11,13 +11,17 @@ spec:
       # A digest, after `@`, pins the image whatever its tag. A tag follows the last slash; a colon before that starts a
       # port. An image that is absent, or an Argo parameter in `{{ }}`, is filled in later.
       # A TrainJob and a SparkApplication name their images outside any container.
+      subject: pod
       expression: |-
-        (
-          pods.map(pod, pod.spec.?initContainers.orValue([])) +
-          pods.map(pod, pod.spec.?containers.orValue([])) +
-          (object.kind in ['TrainJob', 'SparkApplication']
-            ? [[object.spec, ?object.spec.?trainer, ?object.spec.?driver, ?object.spec.?executor]] : [])
-        ).all(containers, containers == null || containers.map(each, each.?image.orValue('')).all(image,
+        [
+          pod.spec.?initContainers.orValue([]).map(each, each.?image.orValue('')),
+          pod.spec.?containers.orValue([]).map(each, each.?image.orValue('')),
+          pod.spec.?ephemeralContainers.orValue([]).map(each, each.?image.orValue('')),
+          object.kind in ['TrainJob', 'SparkApplication']
+            ? [?object.spec.?image, ?object.spec.?trainer.?image,
+               ?object.spec.?driver.?image, ?object.spec.?executor.?image]
+            : []
+        ].all(images, images.all(image,
           image == '' || image.contains('{{') || image.contains('@') ||
           (image.matches(':[^:/]+$') && !image.endsWith(':latest'))))
       message: an image of this GPU workload has the tag latest, or no tag

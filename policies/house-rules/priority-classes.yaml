@@ -10,10 +10,12 @@ spec:
     - id: house/priority-classes
       # '' is a pod that names no class. If one of your classes is the `globalDefault`, list it too: the API server
       # writes it into such pods. A Volcano Job can name a class for all its pods, in its own spec.
+      subject: pod
       expression: >-
-        (pods.map(pod, pod.spec) + [object.?spec.orValue({})])
-          .map(spec, spec.?priorityClassName.orValue(''))
-          .all(name, name == null || name in ['', 'gpu-low', 'gpu-normal'] ||
-            (name == 'gpu-urgent' && namespaceName.startsWith('prod-')))
+        [
+          pod.spec.?priorityClassName.orValue(''),
+          object.kind == 'Pod' ? '' : object.?spec.?priorityClassName.orValue('')
+        ].all(name, name == null || name in ['', 'gpu-low', 'gpu-normal'] ||
+          (name == 'gpu-urgent' && namespaceName.startsWith('prod-')))
       message: a GPU workload may use the priority classes gpu-low and gpu-normal, and gpu-urgent in prod-* namespaces
       remedy: set priorityClassName to one of those, or leave it out

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 from gpuwarden.documents.typed import Converter
 from gpuwarden.json_values import MISSING, KeyPath, as_list, as_map, as_text, dig
 from gpuwarden.kube.kinds import BUILT_IN, CUSTOM, POD
-from gpuwarden.policy.files import PolicyFile
+from gpuwarden.policy.files import CustomRuleSpec, PolicyFile
 from gpuwarden.policy.layer import Layer, on_one_line
 from gpuwarden.rules import RULES
 from gpuwarden.rules.registry import Definition, Rule
@@ -38,12 +38,14 @@ class CustomRuleReader:
             from gpuwarden.rules.custom.rule import custom_rule
 
             spec = specs[at]
+            for key, problem in _at_odds_with_subject(spec, expression):
+                converter.fail((*path, key), problem)
             self._kinds_named += [(converter, (*path, "kinds", n), kind) for n, kind in enumerate(spec.kinds)]
             message, remedy, own_help = map(on_one_line, (spec.message, spec.remedy, spec.help))
-            yield custom_rule(
-                Definition(spec.id, text, message, remedy, own_help, spec.kinds, spec.mode, file.metadata.name, place),
-                expression,
+            definition = Definition(
+                spec.id, text, message, remedy, own_help, spec.kinds, spec.mode, file.metadata.name, place, spec.subject
             )
+            yield custom_rule(definition, expression)
 
     def _define(self, converter: Converter, path: KeyPath, rule_id: str) -> str:
         found = converter.document.problem(path, "")
@@ -77,6 +79,23 @@ def undefined(rule_id: str, defined: Sequence[str]) -> str:
     if near_miss(rule_id, [*defined, *RULES]):
         return unknown("rule", rule_id, [*defined, *RULES])
     return f"unknown rule {quote(rule_id)}; none of the policies given defines it under customRules"
+
+
+def _at_odds_with_subject(spec: CustomRuleSpec, expression: "CompiledExpression") -> Iterator[tuple[str, str]]:
+    """Each key of the rule that makes no sense for its subject, and why."""
+    used = expression.variables
+    if spec.subject == "workload":
+        if "pod" in used:
+            yield "expression", "a rule about a workload has no `pod`; add `subject: pod`, or use `pods`"
+        return
+    if spec.kinds:
+        yield "kinds", "a rule with `subject: pod` judges every GPU pod, whatever kind makes it; drop one of the two"
+    for name, instead in (("pods", "pod"), ("totalGpus", "pod.gpus")):
+        if name in used:
+            yield "expression", f"a rule with `subject: pod` sees one pod, so it has no `{name}`; use `{instead}`"
+    if "object" in used and not expression.reads_field("object", "kind"):
+        problem = "with `subject: pod`, `object` is first the workload and then each of its Pods"
+        yield "expression", f"{problem}; use `pod`, or test `object.kind`"
 
 
 def _compile(converter: Converter, path: KeyPath, text: str) -> "CompiledExpression | None":

@@ -119,7 +119,10 @@ class CustomRuleSpec(Spec, kw_only=True, frozen=True):
     expression: Annotated[str, about("CEL; must be true", min_length=1)]
     message: Annotated[str, about("what is wrong when it is false", min_length=1)]
     remedy: Annotated[str, about("what to do about it")] = ""
-    kinds: Annotated[tuple[str, ...], about("default: every object that asks for a GPU")] = ()
+    subject: Annotated[
+        Literal["workload", "pod"], about("what a person applies, or every GPU pod and template, whoever makes it")
+    ] = "workload"
+    kinds: Annotated[tuple[str, ...], about("of workload; default: every object that asks for a GPU")] = ()
     mode: Literal["deny", "warn", "audit", "off"] = "deny"
     help: Annotated[str, about("ends each refusal by this rule")] = ""
 

@@ -14,7 +14,7 @@ from gpuwarden.rules import RULES
 from gpuwarden.rules.registry import COMMON_KEYS, Definition, Rule
 from gpuwarden.wording import printable
 
-_ABOUT_CUSTOM = "A custom rule. Its expression must be true of each GPU workload that its policy matches."
+_ABOUT_CUSTOM = "A custom rule. Its expression must be true of each GPU {subject} that its policy matches."
 
 # size-limit is reported like a rule but is none, so its page is written here.
 SIZE_LIMIT_SUMMARY = "An object that is too large to judge"
@@ -91,7 +91,7 @@ def _options(rule: Rule) -> Iterator[str]:
 def custom_rule_page(definition: Definition) -> str:
     parts = [
         f"## {definition.id}",
-        _ABOUT_CUSTOM,
+        _ABOUT_CUSTOM.format(subject=definition.subject),
         f"Default: `{definition.mode}`. Modes: `deny`, `warn`, `audit`, `off`.",
         textwrap.indent(_fields(definition), "    "),  # as code, so that none of it is read as Markdown
     ]
@@ -99,7 +99,7 @@ def custom_rule_page(definition: Definition) -> str:
 
 
 def custom_rule_text(definition: Definition) -> str:
-    return f"{_ABOUT_CUSTOM}\n\n{_fields(definition)}"
+    return f"{_ABOUT_CUSTOM.format(subject=definition.subject)}\n\n{_fields(definition)}"
 
 
 def _fields(definition: Definition) -> str:

@@ -119,6 +119,7 @@ class Definition(Struct, frozen=True):
     mode: Mode
     policy: str
     place: str  # file and line
+    subject: Literal["workload", "pod"] = "workload"
 
 
 def is_custom(rule_id: str) -> bool:

@@ -45,9 +45,18 @@ class CompiledExpression:
             _check_pattern(pattern)
         self.variables = frozenset(self._reads.fields.keys() & VARIABLES.keys())
 
+    def reads_field(self, variable: str, field: str) -> bool:
+        part = self._reads.fields.get(variable)
+        return part is not None and (part.whole or field in part.fields)
+
+    def part_read(self, values: JsonMap) -> JsonMap:
+        """The values without what the expression does not read."""
+        picked: JsonMap = pick(values, self._reads)
+        return picked
+
     def holds(self, values: JsonMap) -> bool:
         """Whether it is true of these values, which need only the names in `variables`. Raises ExpressionError."""
-        picked = pick(values, self._reads)
+        picked = self.part_read(values)
         data = self._quick_input(picked) or self._measured_input(picked)
         try:
             result = self._program.eval(data=data)

@@ -13,6 +13,7 @@ if TYPE_CHECKING:
 
 VARIABLES = {
     "object": "map<string,dyn>",
+    "pod": "map<string,dyn>",
     "pods": "list<map<string,dyn>>",
     "totalGpus": "int",
     "models": "list<string>",

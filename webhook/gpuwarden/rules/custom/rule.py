@@ -1,16 +1,21 @@
-"""A team's own rule: a CEL expression that must be true of each workload."""
+"""A team's own rule: a CEL expression that must be true of each workload, or of each GPU pod."""
 
+import hashlib
+import json
 import math
 from collections.abc import Callable, Iterator, Mapping
 from typing import Any
+
+from msgspec import Struct
+from msgspec.structs import replace
 
 from gpuwarden.catalogue.models import Model
 from gpuwarden.cluster.facts.kind import FactKind
 from gpuwarden.cluster.facts.table import CLAIMS, NAMESPACES, NODES
 from gpuwarden.cluster.inventory.fit import NodeFit, counts_by_allocatable
 from gpuwarden.cluster.inventory.templates import INSTANCE_TYPE, listed_values, present_key
-from gpuwarden.json_values import Json, JsonMap, as_map, dig
-from gpuwarden.kube.container import APP
+from gpuwarden.json_values import Json, JsonMap, KeyPath, as_map, dig
+from gpuwarden.kube.container import APP, Container
 from gpuwarden.kube.objects import NAME_LABEL
 from gpuwarden.kube.quantity import Amount
 from gpuwarden.kube.selectors import NodeSelectorTerm
@@ -19,8 +24,8 @@ from gpuwarden.rules.custom.expression import CompiledExpression, ExpressionErro
 from gpuwarden.rules.custom.inputs import LARGEST_INT
 from gpuwarden.rules.examples import Example
 from gpuwarden.rules.node_choice import model_label
-from gpuwarden.rules.registry import Check, Definition, Options, Rule, Workloads
-from gpuwarden.rules.violation import Violation, certain_unless
+from gpuwarden.rules.registry import GPU_OR_CLAIM_PODS, Check, Definition, Options, Rule, Workloads
+from gpuwarden.rules.violation import Certainty, Violation, certain_unless
 from gpuwarden.wording import clip
 from gpuwarden.workload.gpu_pod import GpuPod
 from gpuwarden.workload.gpu_workload import GpuPodSet, GpuWorkload
@@ -28,37 +33,104 @@ from gpuwarden.workload.gpu_workload import GpuPodSet, GpuWorkload
 _FACTS_BEHIND: dict[str, FactKind[Any]] = {"models": NODES, "namespaceLabels": NAMESPACES}
 # A longer message would push the note that follows it out of a refusal.
 _LONGEST_BEFORE_A_NOTE = 150
+_CONTAINER_LISTS = ("containers", "initContainers", "ephemeralContainers")
+# Each costs an evaluation. The containers of a pod with more count as one breach.
+_MOST_CONTAINERS_TRIED = 16
 
 
 def custom_rule(definition: Definition, expression: CompiledExpression) -> Rule:
-    def check(workload: GpuWorkload, options: Options, context: RuleContext) -> Iterator[Violation]:
-        if definition.kinds and workload.kind not in definition.kinds:
-            return
-        if context.request.is_patch:
-            return  # the object that it is laid over may hold all that the expression asks for
-        values = {name: _value_of(name, workload, context) for name in expression.variables}
-        try:
-            if expression.holds(values):
-                return
-            note = ""
-        except ExpressionError as error:
-            note = f"the expression failed: {error}"
-        doubt = _unknown_fact(values, context)
-        note = doubt or note
-        problem = f"{clip(definition.message, _LONGEST_BEFORE_A_NOTE)} ({note})" if note else definition.message
-        # Where the rule weighs the total, an old offender may keep or lower it, but not raise it.
-        excess = values.get("totalGpus", 0)
-        yield Violation(problem, definition.remedy, (), certainty=certain_unless(bool(doubt)), excess=excess)
-
+    judge = _Judge(definition, expression)
+    of_pods = definition.subject == "pod"
     return Rule(
         id=definition.id,
         summary=definition.message,
-        checks=[Check(Workloads(), check)],
+        checks=[Check(GPU_OR_CLAIM_PODS, judge.pod) if of_pods else Check(Workloads(), judge.workload)],
         reads={*CLAIMS, *(kind for name, kind in _FACTS_BEHIND.items() if name in expression.variables)},
         example=Example(bad="", good=""),
         default=definition.mode,
         definition=definition,
     )
+
+
+class _Judge(Struct, frozen=True):
+    """The checks of one rule. Neither judges a patch, whose base may hold all that the expression asks for."""
+
+    definition: Definition
+    expression: CompiledExpression
+
+    def workload(self, workload: GpuWorkload, options: Options, context: RuleContext) -> Iterator[Violation]:
+        kinds = self.definition.kinds
+        if context.request.is_patch or (kinds and workload.kind not in kinds):
+            return
+        values = self._values(workload, context)
+        if (failure := self._failure(values)) is not None:
+            # Where the rule weighs the total, an old offender may keep or lower it, but not raise it.
+            yield replace(self._violation(failure, values, context), excess=values.get("totalGpus", 0))
+        else:
+            yield from _unchecked(values, context, ())
+
+    def pod(self, pod: GpuPod, options: Options, context: RuleContext) -> Iterator[Violation]:
+        alone = GpuWorkload(pod.object, [pod], context.kinds, context.families, context.claims)
+        if context.request.is_patch or not alone.uses_gpus(pod):
+            return
+        values = self._values(alone, context)
+        if (failure := self._failure(values)) is None:
+            yield from _unchecked(values, context, pod.path)
+            return
+        culprits = [] if pod.partial or "pod" not in values else self._culprits(pod, values)
+        for container, key in culprits or [(None, "pod")]:
+            violation = self._violation(failure or str(container or ""), values, context)
+            yield replace(violation, path=container.path if container else pod.path, container=container, key=key)
+
+    def _culprits(self, pod: GpuPod, values: JsonMap) -> list[tuple[Container | None, str]]:
+        """The containers that break the rule by themselves, each with a digest of what the rule reads of it.
+
+        Each is a breach of its own, so a pod that has one cannot gain another. There are none to name if the rule is
+        broken even without containers.
+        """
+        if self._failure(_with_only(values, None)) is not None:
+            return []
+        if len(pod.containers) > _MOST_CONTAINERS_TRIED:
+            return [(None, self._containers_digest(values))]
+        trials = ((each, _with_only(values, each)) for each in pod.containers)
+        return [(each, self._containers_digest(trial)) for each, trial in trials if self._failure(trial) is not None]
+
+    def _containers_digest(self, values: JsonMap) -> str:
+        spec = as_map(dig(self.expression.part_read(values), ("pod", "spec")))
+        text = json.dumps([spec.get(key) or [] for key in _CONTAINER_LISTS], sort_keys=True, default=str)
+        return hashlib.sha256(text.encode()).hexdigest()
+
+    def _values(self, workload: GpuWorkload, context: RuleContext) -> JsonMap:
+        return {name: _value_of(name, workload, context) for name in self.expression.variables}
+
+    def _failure(self, values: JsonMap) -> str | None:
+        """None if the expression holds, "" if it is false, and otherwise why it gave no answer."""
+        try:
+            return None if self.expression.holds(values) else ""
+        except ExpressionError as error:
+            return f"the expression failed: {error}"
+
+    def _violation(self, note: str, values: JsonMap, context: RuleContext) -> Violation:
+        message, doubt = self.definition.message, _unknown_fact(values, context)
+        note = f"not certain, as {doubt}" if doubt else note
+        problem = f"{clip(message, _LONGEST_BEFORE_A_NOTE)} ({note})" if note else message
+        return Violation(problem, self.definition.remedy, (), certainty=certain_unless(bool(doubt)))
+
+
+def _with_only(values: JsonMap, container: Container | None) -> JsonMap:
+    """The values, had the pod only this container, or none."""
+    written = values["pod"]["spec"]
+    spec = written | {key: [] for key in _CONTAINER_LISTS if key in written}
+    if container:
+        key, at = container.path[-2:]
+        spec[key] = [written[key][at]]
+    return values | {"pod": values["pod"] | {"spec": spec}}
+
+
+def _unchecked(values: JsonMap, context: RuleContext, path: KeyPath) -> Iterator[Violation]:
+    """A warning, if the expression held for values that may not be the true ones."""
+    if doubt := _unknown_fact(values, context):
+        yield Violation(f"this rule could not be checked, as {doubt}", "", path, certainty=Certainty.POSSIBLE)
 
 
 def _value_of(name: str, workload: GpuWorkload, context: RuleContext) -> Json:
@@ -79,21 +151,25 @@ def _without_nulls(value: Json) -> Json:
 def _unknown_fact(values: Mapping[str, Json], context: RuleContext) -> str:
     """Why these values may not be the true ones. Empty if they can be trusted."""
     if "namespaceLabels" in values and context.namespace_labels is None:
-        return "not certain, as the namespace's labels are unknown"
+        return "the namespace's labels are unknown"
     if "models" in values and not values["models"] and context.inventory.stale:
-        return "not certain, as the cluster's nodes are unknown"
+        return "the cluster's nodes are unknown"
     return ""
 
 
 def _pod_set(member: GpuPodSet) -> JsonMap:
-    pod, count = member.pod, member.pod_set.count
+    count = member.pod_set.count
+    return _pod(member) | {"count": 1 if count is None else min(count, LARGEST_INT)}
+
+
+def _pod(member: GpuPodSet) -> JsonMap:
+    pod = member.pod
     metadata_path, spec = pod.location.metadata_path, pod.spec
     if pod.partial:  # a custom resource may keep its containers anywhere, or have only their resources
         spec = {**spec, "containers": [each.raw for each in pod.containers if each.role is APP]}
     return {
         "metadata": {} if metadata_path is None else as_map(dig(pod.object, metadata_path)),
         "spec": spec,
-        "count": 1 if count is None else min(count, LARGEST_INT),
         "gpus": _whole_gpus(member.gpus),
     }
 
@@ -140,6 +216,7 @@ def _models_by_label(term: NodeSelectorTerm, label: str | None, context: RuleCon
 
 _VARIABLES: dict[str, Callable[[GpuWorkload, RuleContext], Json]] = {
     "object": lambda workload, context: context.original,
+    "pod": lambda workload, context: _pod(workload.members[0]),
     "pods": lambda workload, context: [_pod_set(member) for member in workload.members],
     "totalGpus": lambda workload, context: _whole_gpus(workload.total_gpus),
     "models": _models,
