@@ -24,7 +24,7 @@ def holds(text, /, **obj):
         ("", "Syntax error"),
         ("totalGpus <", "Syntax error.*column 12"),
         ("true &&\n  totalGPUs < 3", 'did you mean "totalGpus".*line 2, column 3'),
-        ("request.name == ''", '"request.*the variables are object, pods'),
+        ("request.name == ''", '"request.*the variables are object, pod, pods'),
         ("totalGpus == 'eight'", "no matching overload"),
         ("totalGpus + 1", "true or false, not int"),
         ("object.?spec", "true or false"),

@@ -52,11 +52,13 @@ def validate_files(
     of_projects = []
     for project in projects:
         try:
-            of_projects.append(project.rule_paths(policies, nodes, cluster_paths).load())
+            named = project.rule_paths(policies, nodes, cluster_paths)
+            of_projects.append(named.load())
+            compile_policy(read_sources(named.policies), strict=True)
         except InputError as error:
             problems += error.problems
     try:
-        compiled = compile_policy(sources, read_node_list(nodes) if nodes else None)
+        compiled = compile_policy(sources, read_node_list(nodes) if nodes else None, strict=True)
     except InputError as error:
         problems = [*error.problems, *problems]
     try:
@@ -131,7 +133,7 @@ def _errors_with(source: Source, others: list[Source | Problem]) -> list[Problem
     real = os.path.realpath(source.name)
     sources = [each for each in others if isinstance(each, Source) and os.path.realpath(each.name) != real]
     try:
-        compile_policy([*sources, source])
+        compile_policy([*sources, source], strict=True)
     except InputError as error:
         return [each for each in error.problems if each.file == source.name]
     return []

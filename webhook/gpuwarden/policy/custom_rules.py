@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING
 from gpuwarden.documents.typed import Converter
 from gpuwarden.json_values import MISSING, KeyPath, as_list, as_map, as_text, dig
 from gpuwarden.kube.kinds import BUILT_IN, CUSTOM, POD
+from gpuwarden.policy.compiled import Policy
 from gpuwarden.policy.files import CustomRuleSpec, PolicyFile
 from gpuwarden.policy.layer import Layer, on_one_line
 from gpuwarden.rules import RULES
@@ -17,6 +18,19 @@ if TYPE_CHECKING:
 
 _CUSTOM_RULES = ("spec", "customRules")
 _Mention = tuple[Converter, KeyPath, str]
+# Kinds of Kubernetes, and of the projects whose objects we read, that describe no pod. Service is also Knative's kind.
+_WITHOUT_PODS = """
+    APIService Binding CertificateSigningRequest ClusterRole ClusterRoleBinding ConfigMap ControllerRevision CSIDriver
+    CSINode CSIStorageCapacity CustomResourceDefinition DeviceClass Endpoints EndpointSlice Event FlowSchema
+    HorizontalPodAutoscaler Ingress IngressClass IPAddress Lease LimitRange List MutatingAdmissionPolicy
+    MutatingAdmissionPolicyBinding MutatingWebhookConfiguration Namespace NetworkPolicy Node PersistentVolume
+    PersistentVolumeClaim PodDisruptionBudget PriorityClass PriorityLevelConfiguration ResourceClaim
+    ResourceClaimTemplate ResourceQuota ResourceSlice Role RoleBinding RuntimeClass Scale Secret ServiceAccount
+    ServiceCIDR StorageClass ValidatingAdmissionPolicy ValidatingAdmissionPolicyBinding ValidatingWebhookConfiguration
+    VolumeAttachment VolumeAttributesClass
+    ClusterQueue Cohort ComputeClass LocalQueue NodeOverlay NodePool PodGroup Queue ResourceFlavor
+    GPUInventory GPUPolicy GPUPolicyTest
+"""
 
 
 class CustomRuleReader:
@@ -24,6 +38,7 @@ class CustomRuleReader:
         self._places: dict[str, str] = {}  # of faulty rules too, so that naming one is no second error
         self._rules_named: list[_Mention] = []
         self._kinds_named: list[_Mention] = []
+        self._expressions: list[tuple[Converter, KeyPath, CompiledExpression]] = []
 
     def read(self, converter: Converter, file: PolicyFile) -> Iterator[Rule]:
         """The file's custom rules. One with errors is MISSING and gives none, but its expressions are still checked."""
@@ -40,6 +55,7 @@ class CustomRuleReader:
             spec = specs[at]
             for key, problem in _at_odds_with_subject(spec, expression):
                 converter.fail((*path, key), problem)
+            self._expressions.append((converter, (*path, "expression"), expression))
             self._kinds_named += [(converter, (*path, "kinds", n), kind) for n, kind in enumerate(spec.kinds)]
             message, remedy, own_help = map(on_one_line, (spec.message, spec.remedy, spec.help))
             definition = Definition(
@@ -73,6 +89,16 @@ class CustomRuleReader:
             if kind not in known and (meant := near_miss(kind, sorted(known))) and abs(len(meant) - len(kind)) <= 1:
                 remedy = f'did you mean "{meant}"? If not, list it under spec.workloads'
                 converter.fail(path, f"unknown kind {quote(kind)}; {remedy}")
+
+    def check_all_can_apply(self, policy: Policy) -> None:
+        """Refuses each kind and GPU model that a rule names and would never meet."""
+        without_pods = set(_WITHOUT_PODS.split()) - {row.kind for row in policy.workloads.all()}
+        for converter, path, kind in self._kinds_named:
+            if kind in without_pods:
+                converter.fail(path, f"{quote(kind)} holds no GPU pod, so the rule would never judge one; remove it")
+        for converter, path, expression in self._expressions:
+            for problem in expression.model_spellings.problems(policy.catalogue):
+                converter.fail(path, problem)
 
 
 def undefined(rule_id: str, defined: Sequence[str]) -> str:

@@ -82,8 +82,13 @@ def compile_policy(
     enforcement: Enforcement | None = None,
     *,
     most_problems: int | None = None,
+    strict: bool = False,
 ) -> Policy:
-    """Compiles the files, or raises InputError. Reading stops at `most_problems`, as each one's hint takes time."""
+    """Compiles the files, or raises InputError. Reading stops at `most_problems`, as each one's hint takes time.
+
+    `strict` is for a policy that is being written. It also refuses the parts of a custom rule that can never apply,
+    which must not stop a stored policy from loading.
+    """
     loader = _Loader(most_problems)
     try:
         for source in sources:
@@ -92,6 +97,8 @@ def compile_policy(
             else:
                 loader.read(source)
         loader.custom_rules.check_names(loader.layers)
+        if strict and not loader.problems:  # a faulty file may be the one that adds a model or a kind
+            loader.custom_rules.check_all_can_apply(Policy(loader.layers))
     except TooManyProblemsError:
         raise InputError(*dict.fromkeys(loader.problems + loader.other_objects)) from None
     loader.check_options_are_given()

@@ -1,18 +1,20 @@
 """The rules in force once the matching policies are laid over the defaults."""
 
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from datetime import date
 from typing import Any
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from gpuwarden.cluster.facts.kind import FactKind
 from gpuwarden.kube.pod import Container
 from gpuwarden.policy.files import Enforcement
 from gpuwarden.policy.layer import Exemption, Layer
 from gpuwarden.rules import RULES
-from gpuwarden.rules.context import Request
+from gpuwarden.rules.context import Request, RuleContext
 from gpuwarden.rules.registry import (
+    Check,
     CheckFunction,
     DuplicateKeys,
     Mode,
@@ -24,6 +26,8 @@ from gpuwarden.rules.registry import (
     Subject,
     Workloads,
 )
+from gpuwarden.rules.violation import Certainty, Violation
+from gpuwarden.wording import quote
 from gpuwarden.workload.gpu_pod import GpuPod, Trait
 
 _Checks = tuple[tuple[Setting, CheckFunction], ...]
@@ -78,6 +82,7 @@ class Settings:
             key=lambda each: (not each.fixes, each.rule.fix_stage or 0),
         )
         self._checks = [(setting, check) for setting in active for check in setting.rule.checks]
+        self._checks += _checks_of_undecided(self.rules, layers, undecided)
         self.for_workloads = self._select(lambda subject: isinstance(subject, Workloads))
         self.for_duplicate_keys = self._select(lambda subject: isinstance(subject, DuplicateKeys))
         self._by_traits: dict[tuple[frozenset[Trait], bool], _Checks] = {}
@@ -94,6 +99,56 @@ class Settings:
 
     def _select(self, wanted: Callable[[Subject], bool]) -> _Checks:
         return tuple((setting, check.run) for setting, check in self._checks if wanted(check.subject))
+
+
+def _checks_of_undecided(
+    in_force: Mapping[str, Setting], layers: Sequence[Layer], undecided: Sequence[Layer]
+) -> Iterator[tuple[Setting, Check]]:
+    """Checks that warn of what the undecided policies would find, so that nothing passes them in silence."""
+    supposed: dict[Rule, list[tuple[Layer, Setting]]] = {}
+    for layer in (each for each in undecided if each.spec.enforcement != "audit"):
+        stack = sorted((*layers, layer), key=lambda each: (each.spec.priority, each.name))
+        homes = {rule: home for home in stack for rule in home.custom_rules}
+        named = [RULES[rule_id] for rule_id in layer.rules if rule_id in RULES]
+        for rule in (*named, *(rule for rule, home in homes.items() if home is layer or rule.id in layer.rules)):
+            setting = _lay_over(rule, stack, homes.get(rule))
+            tried = [in_force.get(rule.id), *(each for _, each in supposed.get(rule, ()))]
+            if _speaks(setting) and not any(
+                each and _speaks(each) and each.options == setting.options for each in tried
+            ):
+                supposed.setdefault(rule, []).append((layer, setting))
+    for rule, settings in supposed.items():
+        for check in rule.checks:
+            run = _Supposition(check.run, in_force.get(rule.id), settings).warnings
+            yield Setting(rule, "warn", None), Check(check.subject, run)
+
+
+def _speaks(setting: Setting) -> bool:
+    """Whether the rule is heard by authors, and has an option that it needs."""
+    needed = [getattr(setting.options, name) for name in setting.rule.one_of]
+    return setting.mode not in ("off", "audit") and (not needed or any(each not in (None, ()) for each in needed))
+
+
+class _Supposition(Struct, frozen=True):
+    """One check of a rule, as it is and as each undecided policy would set it."""
+
+    check: CheckFunction
+    in_force: Setting | None
+    supposed: Sequence[tuple[Layer, Setting]]
+
+    def warnings(self, subject: object, options: None, context: RuleContext) -> Iterator[Violation]:
+        """What the first of the policies to object would find, apart from what the author is told anyway."""
+        heard = self.in_force if self.in_force and _speaks(self.in_force) else None
+        told = {(each.path, each.key) for each in self.check(subject, heard.options, context)} if heard else set()
+        for layer, setting in self.supposed:
+            found = self.check(
+                subject, setting.options, context.supposing(setting.options) if self.in_force else context
+            )
+            if news := [each for each in found if (each.path, each.key) not in told]:
+                doubt = f"the namespace's labels are unknown, and if policy {quote(layer.name)} matches them"
+                for each in news:
+                    yield replace(each, problem=f"{doubt}, {each.problem}", fix=None, certainty=Certainty.POSSIBLE)
+                return
 
 
 def _judges(subject: Subject, traits: frozenset[Trait], knows_pools: bool) -> bool:

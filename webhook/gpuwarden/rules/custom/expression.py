@@ -10,6 +10,7 @@ from gpuwarden.regex import regex
 from gpuwarden.rules.custom.cost import MAX_STEPS, MAX_TURNS, Estimate
 from gpuwarden.rules.custom.inputs import SCALAR, InputPart, InputSize, measure, pick, representable
 from gpuwarden.rules.custom.library import PYTHON_FUNCTIONS, VARIABLES, environment
+from gpuwarden.rules.custom.model_spellings import ModelSpellings
 from gpuwarden.rules.custom.syntax import syntax_tree
 from gpuwarden.wording import clip, encodable, near_miss, printable, quote
 
@@ -44,6 +45,7 @@ class CompiledExpression:
         for pattern in estimate.patterns:
             _check_pattern(pattern)
         self.variables = frozenset(self._reads.fields.keys() & VARIABLES.keys())
+        self.model_spellings = ModelSpellings(self._tree)
 
     def reads_field(self, variable: str, field: str) -> bool:
         part = self._reads.fields.get(variable)

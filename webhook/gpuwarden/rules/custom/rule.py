@@ -101,7 +101,10 @@ class _Judge(Struct, frozen=True):
         return hashlib.sha256(text.encode()).hexdigest()
 
     def _values(self, workload: GpuWorkload, context: RuleContext) -> JsonMap:
-        return {name: _value_of(name, workload, context) for name in self.expression.variables}
+        values = {name: _value_of(name, workload, context) for name in self.expression.variables}
+        if "models" in values:
+            values["models"] = self.expression.model_spellings.names(values["models"], context.catalogue)
+        return values
 
     def _failure(self, values: JsonMap) -> str | None:
         """None if the expression holds, "" if it is false, and otherwise why it gave no answer."""
@@ -182,9 +185,9 @@ def _namespace_labels(workload: GpuWorkload, context: RuleContext) -> dict[str, 
     return {**(context.namespace_labels or {}), NAME_LABEL: context.namespace}
 
 
-def _models(workload: GpuWorkload, context: RuleContext) -> list[str]:
+def _models(workload: GpuWorkload, context: RuleContext) -> set[Model]:
     pods = (member.pod for member in workload.gpu_members)
-    return sorted({model.name for pod in pods for model in _models_of(pod, context)})
+    return {model for pod in pods for model in _models_of(pod, context)}
 
 
 def _models_of(pod: GpuPod, context: RuleContext) -> set[Model]:

@@ -33,6 +33,7 @@ class Call(Struct, frozen=True):
 
 class Collection(Struct, frozen=True):
     members: tuple["Node", ...]
+    is_map: bool = False
 
 
 class Loop(Struct, frozen=True):
@@ -71,7 +72,8 @@ def syntax_tree(serialized: bytes) -> Node:
             case 7:
                 return Collection(tuple(map(node, body[1])))
             case 8:
-                return Collection(tuple(node(each) for entry in map(_decode, body[2]) for each in entry[3] + entry[4]))
+                members = (node(each) for entry in map(_decode, body[2]) for each in entry[3] + entry[4])
+                return Collection(tuple(members), is_map=True)
         over, start, condition, step, result = (node(body[number][0]) for number in (2, 4, 5, 6, 7))
         return Loop(_text(body[1]), over, _text(body[3]), start, condition, step, result)
 
