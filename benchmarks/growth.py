@@ -1,4 +1,4 @@
-"""Grows each pair of axes of an object, up to its limits and past them, and reports the worst review."""
+"""Grows an object along each pair of its axes, and along each against each axis of a cluster. Reports the worst."""
 
 import contextlib
 import gc
@@ -8,24 +8,31 @@ import os
 import resource
 import sys
 import time
-from itertools import combinations
+from functools import partial
+from itertools import chain, combinations
 
+from benchmarks import capacity, workload
 from benchmarks.measure import Row
 from gpuwarden.admission.decision import Loaded
+from gpuwarden.cluster.facts.snapshot import NO_CLUSTER
 from gpuwarden.documents.source import Source
 from gpuwarden.policy.loading import compile_policy
 from gpuwarden.rules import RULES
 from gpuwarden.server.app import answer_review
 
 GPU = "nvidia.com/gpu"
+TARGET_SECONDS = 0.5
+TAINTS = [{"key": GPU, "effect": "NoSchedule"}]
 
 
 def container(number):
     return {"name": f"c{number}", "image": "x", "resources": {"limits": {GPU: "1"}}}
 
 
-def affinity(count):
-    terms = [{"matchExpressions": [{"key": f"k{n}", "operator": "In", "values": ["v"]}]} for n in range(count)]
+def affinity(count, need=lambda n: (f"k{n}", "In", ["v"])):
+    terms = [
+        {"matchExpressions": [dict(zip(("key", "operator", "values"), need(n), strict=True))]} for n in range(count)
+    ]
     return {"nodeAffinity": {"requiredDuringSchedulingIgnoredDuringExecution": {"nodeSelectorTerms": terms}}}
 
 
@@ -51,14 +58,77 @@ AXES = {
     "resources": (190, "first", "resources", lambda count: {"limits": keyed("nvidia.com/mig-1g.", "1")(count)}),
     "templates": (245, None, None, None),
 }
+# These differ from "terms" only in what they cost against nodes, so they are crossed with the cluster alone.
+NEEDS = {
+    "Gt terms": lambda n: ("rack", "Gt", [str(5000 + n)]),
+    "type terms": lambda n: ("node.kubernetes.io/instance-type", "In", [f"g{n}.{size}xlarge" for size in range(9)]),
+    "host terms": lambda n: ("kubernetes.io/hostname", "In", [f"node-{n * 9 + at}" for at in range(9)]),
+}
+ALL_AXES = AXES | {name: (490, "spec", "affinity", partial(affinity, need=need)) for name, need in NEEDS.items()}
+
+
+def node(number, pools):
+    made = workload.node(number % pools)
+    name = made["metadata"]["name"] = f"node-{number}"
+    made["metadata"]["labels"] |= {"kubernetes.io/hostname": name, "rack": str(number)}
+    made["status"]["allocatable"]["memory"] = f"{700_000_000 + number}Ki"
+    return made | {"spec": {"taints": TAINTS}}
+
+
+def node_pools(count):
+    for made in capacity.cluster_objects(0, 0, count):
+        if made["kind"] == "NodePool":
+            made["spec"]["template"]["spec"]["taints"] = TAINTS
+            yield made
+
+
+def in_team(kind, count, spec):
+    return [capacity.made("v1", kind, f"n{n}", spec, "team") for n in range(count)]
+
+
+def limit_ranges(count, keys):
+    return in_team("LimitRange", count, {"limits": [{"type": "Container", "max": keyed("example.com/r", "1")(keys)}]})
+
+
+def quotas(count, keys):
+    hard = {f"requests.{GPU}": "0", "limits.cpu": "1"} | keyed("requests.nvidia.com/mig-1g.", "0")(keys)
+    return in_team("ResourceQuota", count, {"hard": hard})
+
+
+def queues(flavors, resources):
+    names = [GPU, *keyed("nvidia.com/mig-1g.", "")(resources - 1)]
+    amounts = [{"name": name, "nominalQuota": "1"} for name in names]
+    group = {"coveredResources": names, "flavors": [{"name": f"f{n}", "resources": amounts} for n in range(flavors)]}
+    for n in range(flavors):
+        yield capacity.made(capacity.KUEUE, "ResourceFlavor", f"f{n}", {"nodeLabels": {"rack": str(n)}})
+    yield capacity.made(capacity.KUEUE, "ClusterQueue", "all", {"namespaceSelector": {}, "resourceGroups": [group]})
+    yield capacity.made(capacity.KUEUE, "LocalQueue", "main", {"clusterQueue": "all"}, "team")
+
+
+def claims(count):
+    requests = [{"name": f"r{n}", "exactly": {"deviceClassName": "gpu.nvidia.com"}} for n in range(32)]
+    spec = {"devices": {"requests": requests}}
+    return [capacity.made("resource.k8s.io/v1", "ResourceClaim", f"gpu{n}", spec, "team") for n in range(count)]
+
+
+CLUSTERS = {
+    "5,000 like nodes": lambda: (node(n, 1) for n in range(5000)),
+    "5,000 nodes in 50 pools": lambda: (node(n, 50) for n in range(5000)),
+    "50 NodePools": lambda: node_pools(50),
+    "a LimitRange of 1,000 keys": lambda: limit_ranges(1, 1000),
+    "500 LimitRanges": lambda: limit_ranges(500, 1),
+    "500 quotas": lambda: quotas(500, 20),
+    "a queue of 64 flavors": lambda: queues(64, 64),
+    "900 claims and a quota": lambda: claims(900) + quotas(1, 1),
+}
 
 
 def grown(pair, scale):
-    counts = {axis: int(AXES[axis][0] * scale) for axis in pair}
+    counts = {axis: int(ALL_AXES[axis][0] * scale) for axis in pair}
     templates = counts.pop("templates", 0)
     pod = {"metadata": {"name": "p"}, "spec": {"containers": [container(0)]}}
     for axis, count in counts.items():
-        _, place, key, make = AXES[axis]
+        _, place, key, make = ALL_AXES[axis]
         holder = pod["spec"]["containers"][0] if place == "first" else pod[place]
         holder[key] = make(max(count // max(templates, 1), 1))
     if templates:
@@ -66,10 +136,34 @@ def grown(pair, scale):
     return {"apiVersion": "v1", "kind": "Pod", **pod}
 
 
-def strict_policy():
+def as_workload(axis):
+    """A queued workload that chooses a model and is grown along one axis, so that every rule on the cluster runs."""
+    template = grown(() if axis == "templates" else (axis,), 1)
+    template = {"metadata": template["metadata"] | {"labels": {"accelerator": "l4"}}, "spec": template["spec"]}
+    metadata = {"name": "w", "labels": {"kueue.x-k8s.io/queue-name": "main"}}
+    spec = {"parallelism": 2, "template": template}
+    if axis != "templates":
+        return {"apiVersion": "batch/v1", "kind": "Job", "metadata": metadata, "spec": spec}
+    jobs = [{"name": f"j{n}", "template": {"spec": spec}} for n in range(AXES[axis][0])]
+    return {
+        "apiVersion": "jobset.x-k8s.io/v1alpha2",
+        "kind": "JobSet",
+        "metadata": metadata,
+        "spec": {"replicatedJobs": jobs},
+    }
+
+
+def body_of(obj, *, update):
+    request = {"uid": "u", "namespace": "team", "object": obj}
+    if update:  # a refused update is judged twice
+        request |= {"operation": "UPDATE", "oldObject": obj}
+    return json.dumps({"apiVersion": "admission.k8s.io/v1", "kind": "AdmissionReview", "request": request}).encode()
+
+
+def strict_policy(declared=20):
     rules = {rule.id: "fix" if "fix" in rule.modes else "deny" for rule in RULES.values() if not rule.one_of}
     rules |= {"max-gpus": {"perPod": 2}, "accelerator-allowed": {"models": ["l4", "a10g"]}}
-    pools = [{"name": f"p{n}", "labels": {"accelerator": "l4"}, "allocatable": {GPU: n + 1}} for n in range(20)]
+    pools = [{"name": f"p{n}", "labels": {"accelerator": "l4"}, "allocatable": {GPU: n + 1}} for n in range(declared)]
     exemptions = [{"rules": ["*"], "names": [f"job{n}"], "reason": "a benchmark"} for n in range(20)]
     specs = {"GPUPolicy": {"rules": rules, "exemptions": exemptions}, "GPUInventory": {"pools": pools}}
     head = {"apiVersion": "gpuwarden.io/v1", "metadata": {"name": "strict"}}
@@ -96,29 +190,37 @@ def measure(body, loaded):
         return json.load(result)
 
 
+def reviews_in_clusters():
+    policies = {"default": compile_policy([]), "strict": strict_policy(declared=0)}
+    bodies = {axis: body_of(as_workload(axis), update=True) for axis in ALL_AXES}
+    for name, objects in CLUSTERS.items():
+        cluster = NO_CLUSTER.with_objects(objects(), listed=True)
+        for policy_name, policy in policies.items():
+            policy.affinity_builder(cluster)  # a worker indexes new facts as it loads them
+            gc.freeze()
+            for axis, body in bodies.items():
+                yield f"{axis} and {name}, {policy_name} policy", measure(body, Loaded(policy, cluster=cluster))
+
+
 def reviews():
-    policies = {"default": Loaded(compile_policy([])), "strict": Loaded(strict_policy())}
+    loaded = Loaded(strict_policy())  # it runs every rule that the defaults do
     for pair in combinations(AXES, 2):
-        for scale, policy in ((1, "strict"), (1, "default"), (4, "strict")):
-            obj = grown(pair, scale)
-            request = {"uid": "u", "namespace": "team", "object": obj}
-            if "templates" in pair:  # a refused update is judged twice
-                request |= {"operation": "UPDATE", "oldObject": obj}
-            body = json.dumps({"apiVersion": "admission.k8s.io/v1", "kind": "AdmissionReview", "request": request})
+        for scale in (1, 4):
+            body = body_of(grown(pair, scale), update="templates" in pair)
             if len(body) < 3_000_000:
-                yield f"{' and '.join(pair)} x{scale}, {policy} policy", measure(body.encode(), policies[policy])
+                yield f"{' and '.join(pair)} x{scale}, strict policy", measure(body, loaded)
 
 
 def growth(folder):
     gc.set_threshold(20_000)  # as the command line does for `serve`
     gc.freeze()
     results = {}
-    for name, figures in reviews():
+    for name, figures in chain(reviews(), reviews_in_clusters()):
         results[name] = figures
-        if figures[0] > 0.5:
+        if figures[0] > TARGET_SECONDS:
             print(f"{name}: {figures[0]:.2f} s", file=sys.stderr)
     targets = (
-        ("CPU time, against 1 s", "s", 1),
+        (f"CPU time, against {TARGET_SECONDS} s", "s", TARGET_SECONDS),
         ("memory, against 150 MB", "MB", 150),
         ("answer, against 5 times the review", "times", 5),
     )

@@ -1,6 +1,6 @@
 """Objects that are too large to judge: the limits on the work of a review, and the verdict past them.
 
-Counts are taken before any rule runs, and the size of the patch after.
+Counts are taken before any rule runs, and the size of the patch after. While rules run, work.py counts their steps.
 """
 
 import re

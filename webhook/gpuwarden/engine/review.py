@@ -26,13 +26,14 @@ from gpuwarden.kube.kinds import claim_spec_path, group_of, parts_kind_of
 from gpuwarden.kube.locations import UNSEARCHED, PodLocation, PodShape, pod_locations
 from gpuwarden.kube.objects import is_pod
 from gpuwarden.kube.parts import Block, blocks_in
-from gpuwarden.limits import MAX_FINDINGS, MAX_POD_TEMPLATES, MAX_SCRIPT_STEPS, MAX_VALUES
+from gpuwarden.limits import MAX_FINDINGS, MAX_POD_TEMPLATES, MAX_SCRIPT_STEPS, MAX_STEPS, MAX_VALUES
 from gpuwarden.policy.compiled import Policy
 from gpuwarden.policy.settings import Scope
 from gpuwarden.rules.context import Origin, Phase, Request, RuleContext, claims_in
 from gpuwarden.rules.registry import CheckFunction, Setter, Setting
 from gpuwarden.rules.violation import Applies, Certainty, Fix, Violation
 from gpuwarden.wording import clip, printable
+from gpuwarden.work import Meter, OutOfSteps
 from gpuwarden.workload.gpu_pod import GpuPod, Trait
 from gpuwarden.workload.gpu_workload import GpuWorkload
 from gpuwarden.workload.launch.reading import Readings
@@ -45,11 +46,18 @@ _LEFT_TO_THE_WEBHOOK = " (the webhook does this to the pods; `fix` does not, as 
 _TRAITS_OF_PARTS = frozenset((Trait.ODD_VALUE, Trait.ODD_OTHER, Trait.UNKNOWN_NAME))
 _NOBODY = Setter("", "", {})
 _MOST_RETRIES = 4
+_DECIDING = ("deny", "fix")
 
 
 def evaluate(obj: JsonMap, request: Request, policy: Policy, cluster: ClusterSnapshot = NO_CLUSTER) -> Verdict:
     """Judges an object. An update is refused only for what the stored object did not have."""
-    review = _Review(obj, request, policy, cluster)
+    review = _Review(obj, request, policy, cluster, Meter())
+    with review.meter:
+        return _evaluate(review)
+
+
+def _evaluate(review: "_Review") -> Verdict:
+    obj, request, policy, cluster = review.original, review.request, review.policy, review.cluster
     try:
         verdict = review.run()
     except TooLargeError as error:
@@ -58,7 +66,7 @@ def evaluate(obj: JsonMap, request: Request, policy: Policy, cluster: ClusterSna
     if request.old is not None and not verdict.allowed:
         denying = {finding.rule for finding in verdict.findings if finding.action == "deny"}
         try:
-            stored = _Review(request.old, replace(request, old=None), policy, cluster, denying).run()
+            stored = _Review(request.old, replace(request, old=None), policy, cluster, review.meter, denying).run()
         except TooLargeError:
             stored = verdict if only_winds_down(obj, request.old) else Verdict(request.old)
         verdict.findings = spare_old_violations(verdict.findings, stored.findings)
@@ -74,10 +82,12 @@ class _Review:
         request: Request,
         policy: Policy,
         cluster: ClusterSnapshot,
+        meter: Meter,
         rules_asked: set[str] | None = None,
     ) -> None:
         """`rules_asked` limits the pod rules to those ids, plus the rules that fix, which may change what they find."""
         self.rules_asked = rules_asked
+        self.meter = meter
         self.original = obj
         self.request = request
         self.policy = policy
@@ -172,9 +182,15 @@ class _Review:
             self.verdict.object, [pod for pod, _ in judged], policy.workloads, policy.families, claims
         )
         by_scope: dict[Scope, list[GpuPod]] = {}
-        for pod, scope in judged:
-            if workload.uses_gpus(pod):
-                by_scope.setdefault(scope, []).append(pod)
+        scopes = {scope for _, scope in judged}
+        self.meter.is_deciding = any(each.mode in _DECIDING for s in scopes for each, _ in s.settings.for_workloads)
+        try:
+            for pod, scope in judged:
+                if workload.uses_gpus(pod):  # this reads its claims
+                    by_scope.setdefault(scope, []).append(pod)
+        except OutOfSteps:
+            self._refuse_unless_advice()
+            return
         findings = [
             finding
             for scope, pods in by_scope.items()
@@ -250,13 +266,17 @@ class _Review:
     def _check(
         self, setting: Setting, check: CheckFunction, subject: object, context: RuleContext
     ) -> list[tuple[Violation, Setter]]:
-        """What the check finds, each with the policy that causes it."""
-        context.rule = setting.rule
+        """What the check finds, each with the policy that causes it. Advice that runs out of steps finds nothing."""
+        context.rule, meter = setting.rule, self.meter
+        meter.is_deciding = setting.mode in _DECIDING
         try:
             violations = iter(check(subject, setting.options, context))
             if (first := next(violations, None)) is None:
                 return []
             found = [first, *islice(violations, MAX_FINDINGS)]
+        except OutOfSteps:
+            self._refuse_unless_advice()
+            return []
         except Exception as error:  # a fault of ours must not refuse a pod
             self.verdict.crashes.append((setting.rule.id, error))
             problem = f"this rule failed with {type(error).__name__}, so it did not judge the object"
@@ -264,7 +284,13 @@ class _Review:
             return []
         self.violations += len(found)
         at_most(MAX_FINDINGS, self.violations, "findings")
+        meter.is_deciding = False  # naming the policy is only advice
         return _blame(found, setting, check, subject, context)
+
+    def _refuse_unless_advice(self) -> None:
+        """Ends the review if what ran out of steps might have refused or fixed the object."""
+        if self.meter.is_deciding:
+            raise TooLargeError("steps to compare it with this cluster", MAX_STEPS) from None
 
     def _in_original(self, path: KeyPath) -> KeyPath:
         edited = (self.drafts[path[:depth]] for depth in range(len(path), -1, -1) if path[:depth] in self.drafts)
@@ -368,5 +394,5 @@ def _found_under(
         options = context.rule.options(**setter.options)
         found = islice(check(subject, options, context.supposing(options)), MAX_FINDINGS)
         return {(each.problem, each.path) for each in found}
-    except Exception:  # the rule cannot run without an option that a higher policy gives
+    except (Exception, OutOfSteps):  # the rule may not run without an option that a higher policy gives
         return set()

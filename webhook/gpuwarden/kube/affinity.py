@@ -11,6 +11,7 @@ from gpuwarden.kube.edits import Edit
 from gpuwarden.kube.pod import REQUIRED_AFFINITY, Pod
 from gpuwarden.kube.selectors import QUALIFIED_NAME, NodeSelectorTerm, Requirement, from_labels, node_term
 from gpuwarden.wording import clip
+from gpuwarden.work import spend
 
 _Required = TypeVar("_Required")
 _Preferred = TypeVar("_Preferred")
@@ -36,6 +37,7 @@ def narrow(
             return list(alternatives) if all(alternatives) else []
         if settled and settled(own):
             return []
+        spend(sum(map(len, alternatives)) * (40 + len(own)))
         missing = [tuple(need for need in each if not _implies(own, need)) for each in alternatives]
         return missing if all(missing) else []
 

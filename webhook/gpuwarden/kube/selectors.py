@@ -10,6 +10,7 @@ from gpuwarden.documents.typed import about
 from gpuwarden.json_values import Json, JsonMap, as_list, as_map, as_text
 from gpuwarden.regex import regex
 from gpuwarden.wording import clip, listing
+from gpuwarden.work import spend
 
 _NAME = r"[A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?"
 LABEL_VALUE = regex(_NAME)
@@ -34,10 +35,19 @@ class Requirement(Struct, frozen=True, order=True):
             return value not in self.values
         if operator in ("Exists", "DoesNotExist"):
             return (value is None) == (operator == "DoesNotExist")
-        if value is None or len(self.values) != 1 or not all(map(_INT64.fullmatch, (value, *self.values))):
+        if (has := as_integer(value)) is None or (bound := self.bound) is None:
             return False
-        difference = int(value) - int(self.values[0])
-        return difference > 0 if operator == "Gt" else operator == "Lt" and difference < 0
+        return has > bound if operator == "Gt" else has < bound
+
+    @property
+    def bound(self) -> int | None:
+        """The number in a well-formed Gt or Lt."""
+        return as_integer(self.values[0]) if self.operator in ("Gt", "Lt") and len(self.values) == 1 else None
+
+    @property
+    def steps(self) -> int:
+        """The work of testing one value, as `work.spend` counts it."""
+        return 8 if self.operator in ("Gt", "Lt") else 1 + len(self.values) // 8
 
     def implies(self, other: "Requirement") -> bool:
         if self.key != other.key:
@@ -75,6 +85,11 @@ class Requirement(Struct, frozen=True, order=True):
 
 
 NodeSelectorTerm = tuple[Requirement, ...]
+
+
+def as_integer(text: str | None) -> int | None:
+    """The number that Gt and Lt read in a value, if there is one."""
+    return int(text) if text is not None and _INT64.fullmatch(text) else None
 
 
 def label_text(value: Json) -> str:
@@ -123,12 +138,14 @@ def matches(term: Iterable[Requirement], labels: Mapping[str, Json]) -> bool:
 
 def contradicts(term: NodeSelectorTerm, wanted: Requirement) -> Requirement | None:
     """The requirement of the term that leaves no label value for `wanted`, if there is one."""
+    spend(4 + len(term) // 4)
     same_key = [need for need in term if need.key == wanted.key]
     if wanted.operator != "In":
         pinned = (need for need in same_key if need.operator == "In")
         return next((need for need in pinned if not any(map(wanted.accepts, need.values))), None)
     left = wanted.values
     for need in same_key:
+        spend(len(left) * need.steps)
         left = tuple(filter(need.accepts, left))
         if not left:
             return need

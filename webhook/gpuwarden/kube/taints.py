@@ -1,12 +1,13 @@
 """Taints and tolerations."""
 
-from collections.abc import Iterable
+from collections.abc import Collection
 from typing import Literal
 
 from gpuwarden.documents.typed import Spec
 from gpuwarden.json_values import Json, JsonMap, as_list, as_map, as_text
 from gpuwarden.kube.selectors import label_text
 from gpuwarden.regex import regex
+from gpuwarden.work import spend
 
 _INTEGER = regex(r"0|-?[1-9][0-9]{0,18}")
 
@@ -19,7 +20,8 @@ class Taint(Spec, kw_only=True, frozen=True):
     def __str__(self) -> str:
         return f"{self.key}={self.value}:{self.effect}" if self.value else f"{self.key}:{self.effect}"
 
-    def tolerated_by(self, tolerations: Iterable[JsonMap]) -> bool:
+    def tolerated_by(self, tolerations: Collection[JsonMap]) -> bool:
+        spend(4 + len(tolerations))
         return any(
             toleration.get("effect") in (None, "", self.effect)
             and toleration.get("key") in (None, "", self.key)

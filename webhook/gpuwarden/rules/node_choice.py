@@ -24,6 +24,7 @@ from gpuwarden.cluster.scheduling.usable_nodes import UsableNodes, tolerable_key
 from gpuwarden.kube.selectors import NodeSelectorTerm, Requirement
 from gpuwarden.rules.context import RuleContext
 from gpuwarden.rules.violation import Certainty, Violation
+from gpuwarden.work import spend
 from gpuwarden.workload.gpu_pod import GpuPod, Trait
 
 _AFFINITY = "accelerator-affinity"
@@ -141,11 +142,13 @@ def advisable_pools(pod: GpuPod, context: RuleContext) -> Callable[[Pool], bool]
         # Where a resource is shares on every node, the warning is about the amount, and not about the pool.
         offering = context.inventory.offering
         several = {device.name for device in pod.devices if device.usable > 1}
+        spend(sum(len(offering.get(name, ())) for name in several))
         several = {name for name in several if not all(pool.shares(name) for pool in offering.get(name, ()))}
 
     rules_out = context.builder.rules_out
 
     def advisable(pool: Pool) -> bool:
+        spend(2 + 10 * len(constraints) + len(several))
         for constraint in constraints:
             if constraint and rules_out(constraint, pool):
                 return False

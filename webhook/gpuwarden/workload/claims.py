@@ -8,6 +8,7 @@ from gpuwarden.catalogue.families import DEVICE_CLASS_PREFIX, ResourceFamilies
 from gpuwarden.json_values import Json, JsonMap, KeyPath, as_list, as_map, as_text, dig
 from gpuwarden.kube.kinds import claim_spec_path
 from gpuwarden.kube.pod import Container, Pod
+from gpuwarden.work import spend
 from gpuwarden.workload.gpu_access import NAMES_A_GPU
 
 # The specs of one namespace's claims: by kind (ResourceClaim or ResourceClaimTemplate), then by name.
@@ -47,6 +48,7 @@ def device_requests(spec: Json, base: KeyPath = ()) -> Iterator[list[ClaimReques
             ((*path, "firstAvailable", n), as_map(each))
             for n, each in enumerate(as_list(request.get("firstAvailable")))
         ]
+        spend(30 * (1 + len(choices)))
         # v1beta1 has no "exactly" level.
         choices.append(((*path, "exactly"), as_map(request["exactly"])) if "exactly" in request else (path, request))
         yield [
@@ -101,6 +103,7 @@ def pod_claims(pod: Pod, claims: Claims, families: ResourceFamilies) -> dict[str
     read: dict[tuple[str, str], list[ClaimRequest]] = {}
     for each in claim_references(pod):
         key = each.kind, each.target
+        spend(2 + len(read.get(key, ())))
         if key in read:
             # A template gives a new claim each time; a claim named twice is the same devices.
             if each.kind != "ResourceClaim":
@@ -123,6 +126,12 @@ def may_claim_gpus(pod: Pod, claims: Claims, families: ResourceFamilies) -> bool
 
 
 def claimed_by(container: Container, requests: dict[str, list[ClaimRequest]]) -> list[ClaimRequest]:
+    spend(
+        sum(
+            len(requests.get(as_text(as_map(use).get("name")), ()))
+            for use in as_list(container.resources.get("claims"))
+        )
+    )
     return [
         request
         for use in map(as_map, as_list(container.resources.get("claims")))

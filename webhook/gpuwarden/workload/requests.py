@@ -13,6 +13,7 @@ from gpuwarden.json_values import Json, as_map, dig
 from gpuwarden.kube.pod import EPHEMERAL, Container, Pod
 from gpuwarden.kube.quantity import Amount, quantity_or_none
 from gpuwarden.kube.quota import LimitRange, Quantities
+from gpuwarden.work import spend
 from gpuwarden.workload.gpu_pod import GpuPod
 
 # None stands for a value that is there, but whose amount we cannot tell.
@@ -69,6 +70,7 @@ class DefaultedPod:
         self.is_whole = is_whole = not is_patch and (not pod.partial or pod.is_as_written("resources"))
         defaults = container_defaults(limit_ranges if is_whole else {})
         self.written = _written(pod, is_whole=is_whole)
+        spend(len(self.written) * (len(defaults.requests) + len(defaults.limits)) * 2)
         self.containers = {
             container: Resources(defaults.requests | own.requests, defaults.limits | own.limits)
             for container, own in self.written.items()
@@ -81,6 +83,7 @@ class DefaultedPod:
 
 def container_defaults(limit_ranges: Mapping[str, LimitRange]) -> Resources:
     """What a namespace's LimitRanges give a container that names no value."""
+    spend(sum(1 + 6 * len(each.limits) for each in limit_ranges.values()))
     limits = [limit for each in limit_ranges.values() for limit in each.limits]
     return Resources(_agreed(each.default_request for each in limits), _agreed(each.default for each in limits))
 
@@ -127,6 +130,7 @@ def _agreed(defaults: Iterable[Quantities]) -> Amounts:
     """The defaults of all LimitRanges. Where two differ the amount is unknown, as either may win."""
     agreed: Amounts = {}
     for each in defaults:
+        spend(6 * len(each))
         for name, amount in _amounts(each).items():
             agreed[name] = amount if agreed.get(name, amount) == amount else None
     return agreed

@@ -1,7 +1,7 @@
 """Turns "these models, this much memory" into node affinity in the cluster's own labels."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from functools import lru_cache
 
 from msgspec import Struct
@@ -35,6 +35,7 @@ from gpuwarden.cluster.inventory.pool import (
     Pool,
 )
 from gpuwarden.kube.selectors import NodeSelectorTerm, Requirement, matches
+from gpuwarden.work import counted_cache, spend
 
 # Labels that tell apart pools whose model label is the same.
 _DETAIL_LABELS = (
@@ -71,7 +72,7 @@ class AffinityBuilder:
         self.catalogue = catalogue
         self.inventory = inventory
         # Callers bound the names in number and length, so the caches stay small.
-        self.plan = lru_cache(maxsize=1024)(self._plan)
+        self.plan: Callable[[ModelConstraint], tuple[NodeSelectorTerm, ...]] = counted_cache(self._plan, 1024)
         self.models = lru_cache(maxsize=256)(self._models)
         self.rules_out = lru_cache(maxsize=1024)(self._rules_out)
 
@@ -169,6 +170,7 @@ class AffinityBuilder:
     def _plan(self, constraint: ModelConstraint) -> tuple[NodeSelectorTerm, ...]:
         """Alternatives, of which a node must meet one. Empty when no label can express the constraint."""
         pools = self.inventory.card_pools
+        spend(40 * len(pools))
         # An autoscaler may have pools at zero that nobody has seen, so its key is always written.
         expected = (constraint.label,) if constraint.label else self.inventory.provisioner_labels
         if not pools:
@@ -266,6 +268,7 @@ class AffinityBuilder:
                 details.append(_among(memory_key, [pool.labels[memory_key]]))
             elif matches(enough, pool.labels):
                 details += enough
+        spend(len(others))
         for other in others:
             if other.labels.get(key) != pool.labels[key] or not matches(details, other.labels):
                 continue

@@ -18,6 +18,7 @@ from gpuwarden.kube.node_filters import anti_affinity_terms, host_ports
 from gpuwarden.kube.quantity import Amount, parse_quantity, show_amount
 from gpuwarden.kube.selectors import matches
 from gpuwarden.wording import counted
+from gpuwarden.work import spend
 from gpuwarden.workload.gpu_pod import GpuPod, Trait
 
 # A cloud's controller labels each node with its instance type and region. k3s and RKE2 write their own name there.
@@ -119,6 +120,7 @@ class _Sizes:
 
     def holding(self, shape: CountedPod, nodes: int) -> dict[float, int]:
         """By the number of pods that fit on one node, how many of these nodes hold that many."""
+        spend(20 + 10 * len(shape.amounts))
         stated = {name: amount for name, amount in shape.amounts.items() if self.pool.most(name)}
         most = min((self.pool.most(name) // amount for name, amount in stated.items()), default=math.inf)
         most = 1 if shape.one_per_node else most
@@ -134,6 +136,7 @@ class _Sizes:
         amounts, up_to = self._ladder(name)
         at = 0
         while at < len(amounts) and (pods := amounts[at] // amount) < most:
+            spend(10)
             at = bisect_left(amounts, (pods + 1) * amount)
             yield pods, up_to[at - 1]
 
@@ -206,6 +209,7 @@ def _smallest(pool: Pool, name: str) -> Amount:
 def _within(name: str, total: Amount, shape: CountedPod, options: list[tuple[Pool, float]]) -> float:
     """The most pods under one limit. It counts whole nodes, however little of them the pods use."""
     by_requests = total // shape.amounts[name] if name in shape.amounts else math.inf
+    spend(20 * len(options))
     sizes = [(_smallest(pool, name), pods) for pool, pods in options]
     if not all(size and pods < math.inf for size, pods in sizes):
         return by_requests
@@ -295,6 +299,7 @@ def room_below(wanted: int, shape: CountedPod, inventory: Inventory) -> Room | N
     cluster = _cluster_of(inventory)
     pods, nodes, full_grown = 0, [], []
     for group in cluster.groups:
+        spend(10)
         if room := group.room(shape):
             if pods + room[0] >= wanted or (group is cluster.loose and cluster.can_grow):
                 return None

@@ -9,6 +9,7 @@ from gpuwarden.json_values import JsonMap, as_list, as_map, as_text
 from gpuwarden.kube.schedulers import is_default, scheduler_of
 from gpuwarden.kube.selectors import NODE_NAME, NodeSelectorTerm, Requirement
 from gpuwarden.kube.taints import Taint
+from gpuwarden.work import spend
 from gpuwarden.workload.gpu_pod import GpuPod, Trait
 from gpuwarden.workload.requests import effective_requests
 
@@ -35,6 +36,7 @@ class NodeFit:
 
     def __init__(self, pod: GpuPod, inventory: Inventory, placements: list[NodeSelectorTerm] | None = None) -> None:
         self._inventory = inventory
+        self._selected: dict[Pool, int] = {}
         self.amounts = effective_requests(pod)
         self.accelerators = [name for name in {device.name: None for device in pod.devices} if name in self.amounts]
         if Trait.CLAIMS in pod.traits:  # a device class may stand behind the resource
@@ -70,12 +72,18 @@ class NodeFit:
             return self._inventory.pools
         first, *others = self.accelerators
         offering = self._inventory.offering.get(first, [])
+        spend(len(offering) * (1 + len(others)) // 2)
         return [pool for pool in offering if all(map(pool.most, others))] if others else offering
 
     def selected(self, pool: Pool) -> int:
-        nodes = 0
-        for term in self.placements:
-            nodes |= meeting_all(pool, term)
+        spend(2)
+        if (nodes := self._selected.get(pool)) is None:
+            nodes = 0
+            for term in self.placements:
+                nodes |= meeting_all(pool, term)
+                if nodes == pool.everyone:
+                    break
+            self._selected[pool] = nodes
         return nodes
 
     def selected_pools(self) -> Iterator[tuple[Pool, int]]:
@@ -106,6 +114,7 @@ class NodeFit:
         return None
 
     def untolerated_taints(self, pool: Pool) -> list[Taint]:
+        spend(2)
         return [t for t in pool.spec.taints if t.effect in self._effects and not t.tolerated_by(self._tolerations)]
 
     def fits_but_for_taints(self, pool: Pool) -> bool:
@@ -161,6 +170,7 @@ class NodeFit:
 
 def meeting_all(pool: Pool, term: NodeSelectorTerm) -> int:
     """The pool's nodes that meet every requirement of the term."""
+    spend(1)
     nodes = pool.everyone
     for requirement in term:
         nodes &= pool.meeting(requirement)

@@ -38,7 +38,8 @@ def singles_out_gpu_nodes(
     """Whether the selector, with any one of these lists of affinity terms, picks only GPU nodes and not all nodes."""
     if inventory.stale:
         return False
-    selected = [(pool, meeting_all(pool, selector), pool in inventory.gpu_pools) for pool in inventory.pools]
+    gpu_pools = set(inventory.gpu_pools)
+    selected = [(pool, meeting_all(pool, selector), pool in gpu_pools) for pool in inventory.pools]
     for terms in choices:
         narrowed = any(each.key == NODE_NAME for each in chain(selector[:1], *terms))
         with_gpus = set()

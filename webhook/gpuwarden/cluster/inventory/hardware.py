@@ -16,6 +16,7 @@ from gpuwarden.cluster.inventory.templates import INSTANCE_TYPE, listed_values, 
 from gpuwarden.kube.selectors import NodeSelectorTerm, Requirement
 from gpuwarden.lazy import lazy
 from gpuwarden.wording import clip
+from gpuwarden.work import Meter, spend
 from gpuwarden.workload.gpu_pod import GpuPod
 
 # By major version of CUDA, the first driver branch that runs all its minor versions.
@@ -139,6 +140,7 @@ class PodHardware:
         # A queue adds its flavor's tolerations. Where only taints are in the way, the author will add them.
         heeds_taints = not self._queued and any(fit.fitting(tolerable=()))
         for pool in inventory.index.pools_in(inventory.index.selecting(fit.placements)):
+            spend(3)
             found = unsuited.get(pool, {})
             suited = pool.everyone & ~sum(found.values())
             # Weighing the pod against a pool is the costly part, so it is done only where it could tell us more.
@@ -164,7 +166,8 @@ class _NodeHardware:
     """The cards, or the drivers, of one inventory, read once. Nodes whose labels do not tell are left out."""
 
     def __init__(self, pools: Iterable[Pool], read: Callable[[Pool], dict[Hardware, int]]) -> None:
-        self._nodes_with = {pool: read(pool) for pool in pools}
+        with Meter(is_bounded=False):  # it is kept, so no one review pays for it
+            self._nodes_with = {pool: read(pool) for pool in pools}
         self._outside: dict[Levels, dict[Pool, dict[Hardware, int]]] = {}  # levels come from our tables, so are few
 
     def outside(self, levels: Levels) -> dict[Pool, dict[Hardware, int]]:

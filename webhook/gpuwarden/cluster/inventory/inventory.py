@@ -1,7 +1,6 @@
 """All that is known about a cluster's nodes."""
 
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
-from functools import lru_cache
 from typing import Generic, TypeVar
 
 from msgspec.structs import replace
@@ -24,6 +23,7 @@ from gpuwarden.kube.quantity import Amount
 from gpuwarden.kube.selectors import NodeSelectorTerm, Requirement
 from gpuwarden.kube.taints import Taint
 from gpuwarden.wording import nearest
+from gpuwarden.work import STEPS_TO_SPELL, counted_cache, spend
 
 P = TypeVar("P", bound=Pool)
 # The caches' keys come from pods. These bounds on their length and number stop one pod from filling the caches.
@@ -63,8 +63,8 @@ class PoolIndex(Generic[P]):
                 self._with_sizes[pool.sizes_key] = self._with_sizes.get(pool.sizes_key, 0) | 1 << at
             for taint in pool.spec.taints:
                 self._with_taint[taint] = self._with_taint.get(taint, 0) | 1 << at
-        self._meeting = lru_cache(maxsize=1024)(self._find_meeting)
-        self._holding = lru_cache(maxsize=1024)(self._find_holding)
+        self._meeting = counted_cache(self._find_meeting, 1024)
+        self._holding = counted_cache(self._find_holding, 1024)
 
     def pools_in(self, mask: int) -> Iterator[P]:
         while mask:
@@ -102,6 +102,7 @@ class PoolIndex(Generic[P]):
 
     def untolerated(self, mask: int, tolerations: Sequence[JsonMap]) -> Iterator[tuple[Taint, int]]:
         """Each taint of these pools that is not tolerated, with the pools that have it."""
+        spend(len(tolerations) + len(self._with_taint))
         keys = {key if type(key := each.get("key")) is str else "" for each in tolerations}
         return (
             (taint, pools & mask)
@@ -126,6 +127,7 @@ class Inventory:
         # Kept apart, because they can only say that a pod may fit.
         self.unknown_pools = tuple(pool for pool in given if isinstance(pool, UnknownPool))
         self.index, self.unknown_index = PoolIndex(self.pools), PoolIndex(self.unknown_pools)
+        self.has_declared = any(pool.declared for pool in self.pools)
         self.has_templates = any(isinstance(pool, TemplatePool) for pool in given)
         # Part of it should come from the live cluster, and is old or has not arrived.
         self.stale = stale
@@ -152,6 +154,7 @@ class Inventory:
 
     def offered_instead(self, name: str) -> str:
         """What is nearest to a resource that no node offers, as a clause. There must be some accelerator."""
+        spend(len(self.gpu_pools) + STEPS_TO_SPELL * len(self.accelerators))
         profile = respelt_profile(name) if name.lower().startswith(MIG_PREFIX) else None
         if profile and MIG_PREFIX + profile in self.offering:
             return f"the nearest is {MIG_PREFIX}{profile}"

@@ -1,6 +1,9 @@
 """A cluster's nodes, as pools of like ones."""
 
+from bisect import bisect_left, bisect_right
 from collections.abc import Iterable
+from itertools import accumulate
+from operator import or_
 from typing import Annotated, Any, Literal
 
 from msgspec import Meta
@@ -10,11 +13,12 @@ from gpuwarden.catalogue.mig import profile_in, slice_memory
 from gpuwarden.catalogue.models import GFD_LABEL, LABELS, Catalogue, Model
 from gpuwarden.documents.typed import Spec, about
 from gpuwarden.kube.quantity import Amount, QuantityError, parse_quantity
-from gpuwarden.kube.selectors import NODE_NAME, Requirement
+from gpuwarden.kube.selectors import NODE_NAME, Requirement, as_integer
 from gpuwarden.kube.taints import Taint
 from gpuwarden.lazy import lazy
 from gpuwarden.regex import regex
 from gpuwarden.wording import quote
+from gpuwarden.work import spend
 
 GFD_MEMORY = "nvidia.com/gpu.memory"
 KARPENTER_MEMORY = "karpenter.k8s.aws/instance-gpu-memory"
@@ -124,6 +128,8 @@ class Pool:
         self.everyone = (1 << max(len(spec.nodes), 1)) - 1
         self._catalogue = catalogue
         self._by_label: dict[str, dict[str | None, int]] = {}
+        self._by_number: dict[str, tuple[list[int], list[int]]] = {}
+        self._most: dict[str, Amount] = {}
         self._by_amount: dict[str, dict[Amount, int]] = {}
         self._own_labels = {key for node in spec.nodes for key in node.labels}
         self._own_amounts = {name for node in spec.nodes for name in node.allocatable}
@@ -136,17 +142,33 @@ class Pool:
 
     def meeting(self, need: Requirement) -> int:
         """The nodes that meet, or for all we know may meet, a requirement."""
+        spend(3 + need.steps)
         if need.key not in self._own_labels:
             value = self.labels.get(need.key)
             return self.everyone if need.accepts(value) or (value is None and self._may_have(need.key)) else 0
         index = self._label_index(need.key)
         if need.operator in ("In", "NotIn"):
+            spend(4 + len(need.values))
             listed = sum(index.get(value, 0) for value in set(need.values))
             return listed if need.operator == "In" else self.everyone & ~listed
         if need.operator in ("Exists", "DoesNotExist"):
             without = index.get(None, 0)
             return self.everyone & ~without if need.operator == "Exists" else without
-        return sum(nodes for value, nodes in index.items() if need.accepts(value))
+        if (bound := need.bound) is None:
+            return 0
+        numbers, below = self._number_index(need.key)
+        if need.operator == "Lt":
+            return below[bisect_left(numbers, bound)]
+        return below[-1] & ~below[bisect_right(numbers, bound)]
+
+    def _number_index(self, key: str) -> tuple[list[int], list[int]]:
+        """A label's numeric values in order, and for each position the nodes with the values before it."""
+        if key not in self._by_number:
+            index = self._label_index(key).items()
+            ranked = sorted((number, nodes) for value, nodes in index if (number := as_integer(value)) is not None)
+            below = accumulate((nodes for _, nodes in ranked), or_, initial=0)
+            self._by_number[key] = [number for number, _ in ranked], list(below)
+        return self._by_number[key]
 
     def values_of(self, key: str) -> Iterable[str]:
         if key in self._own_labels:
@@ -172,7 +194,9 @@ class Pool:
 
     def holding(self, name: str, amount: Amount, *, accelerator: bool) -> int:
         """The nodes that have this much of a resource. With no nodes listed, only accelerators need be declared."""
+        spend(2)
         if name in self._own_amounts:
+            spend(len(self._amount_index(name)))
             return sum(nodes for has, nodes in self._amount_index(name).items() if has >= amount)
         if name not in self.allocatable and not accelerator and not self.spec.nodes:
             return self.everyone
@@ -180,7 +204,11 @@ class Pool:
 
     def most(self, name: str) -> Amount:
         """The largest amount of a resource that any of its nodes has."""
-        return max(self._amount_index(name)) if name in self._own_amounts else self.allocatable.get(name, 0)
+        if name not in self._own_amounts:
+            return self.allocatable.get(name, 0)
+        if name not in self._most:
+            self._most[name] = max(self._amount_index(name))
+        return self._most[name]
 
     def _amount_index(self, name: str) -> dict[Amount, int]:
         if name not in self._by_amount:

@@ -15,6 +15,7 @@ from gpuwarden.kube.selectors import NodeSelectorTerm, Requirement
 from gpuwarden.kube.taints import Taint
 from gpuwarden.lazy import lazy
 from gpuwarden.wording import quote, unknown
+from gpuwarden.work import spend
 
 INSTANCE_TYPE = "node.kubernetes.io/instance-type"
 ARCH = "kubernetes.io/arch"
@@ -124,6 +125,12 @@ class NodeTemplate(Struct, eq=False, kw_only=True, dict=True):
             return need.operator in ("NotIn", "Exists")
         return self.supplies(key) or need.accepts(None)
 
+    def steps_to_allow(self, need: Requirement) -> int:
+        key = present_key(need.key)
+        if key in self.values:
+            return len(self.values[key]) * need.steps
+        return 16 + len(need.values) * len(self.by_key[key]) if key in self.by_key else 4
+
     def admits(self, labels: Mapping[str, str | None]) -> bool:
         """Whether it may start a node with these labels, whatever its others are."""
         return all(need.accepts(labels[key]) for key in labels.keys() & self.by_key.keys() for need in self.by_key[key])
@@ -173,10 +180,13 @@ class TemplatePool(Pool):
 
     def meeting(self, need: Requirement) -> int:
         key = present_key(need.key)
+        spend(4 + need.steps)
         if key in self.labels:
             return self.everyone if need.accepts(self.labels[key]) else 0
         if key not in self._shape_keys:
+            spend(self.template.steps_to_allow(need))
             return self.everyone if self.template.allows(need) else 0
+        spend(len(self.shapes) * (1 + need.steps))
         return sum(
             1 << at
             for at, shape in enumerate(self.shapes)
@@ -190,10 +200,12 @@ class TemplatePool(Pool):
         return self.template.values.get(key, ())
 
     def holding(self, name: str, amount: Amount, *, accelerator: bool) -> int:
+        spend(2)
         if name not in self._sizes:
             return 0 if accelerator else self.everyone
         if amount > self.allocatable[name]:
             return 0
+        spend(4 + 2 * len(self.shapes))
         return sum(1 << at for at, has in enumerate(self._sizes[name]) if has >= amount)
 
 
@@ -212,7 +224,8 @@ class UnknownPool(TemplatePool):
         self._has_room = has_room
 
     def may_start(self, term: NodeSelectorTerm) -> bool:
-        return self._has_room(term) and all(map(self.meeting, term))
+        spend(40 + sum(4 + len(need.values) for need in term))
+        return all(map(self.meeting, term)) and self._has_room(term)
 
 
 def folded(

@@ -18,6 +18,7 @@ from gpuwarden.lazy import lazy
 from gpuwarden.limits import LONGEST_NAME
 from gpuwarden.regex import regex
 from gpuwarden.wording import quote
+from gpuwarden.work import spend
 from gpuwarden.workload.gpu_pod import GpuPod
 
 _GPU_KEY = regex(r"^nvidia\.com/|(gpu|accelerator|pci-([0-9]+_)?10de)[^/]*$", re.IGNORECASE)
@@ -160,4 +161,5 @@ def _names_gpu(value: str) -> bool:
 
 def _carries(pool: Pool, need: Requirement) -> bool:
     """Whether the pool is known to meet the requirement. `Pool.meeting` also counts a label that it only may have."""
+    spend(4)
     return any(True for _ in pool.values_of(need.key)) and bool(pool.meeting(need))

@@ -18,6 +18,7 @@ from gpuwarden.kube.pod import Pod
 from gpuwarden.kube.schedulers import QUEUE_LABEL, scheduling_gates
 from gpuwarden.kube.selectors import label_text
 from gpuwarden.kube.workload import Workload
+from gpuwarden.work import spend
 
 T = TypeVar("T")
 
@@ -125,6 +126,7 @@ def flavor_tolerations(pod: Pod, facts: FactSource, namespace: str, *, from_api:
         return []
     if not local or not (cluster_queue := facts(CLUSTER_QUEUES).get(local.cluster_queue)):
         return [_ANY_TAINT]
+    spend(4 * len(cluster_queue.flavors))
     flavors = map(facts(RESOURCE_FLAVORS).get, cluster_queue.flavors)
     return [toleration for flavor in flavors for toleration in (flavor.tolerations if flavor else (_ANY_TAINT,))]
 

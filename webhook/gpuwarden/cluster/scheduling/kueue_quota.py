@@ -24,6 +24,7 @@ from gpuwarden.cluster.scheduling.queue_demand import PODS, PodSetRequest, Short
 from gpuwarden.json_values import as_list, as_map
 from gpuwarden.kube.quantity import Amount
 from gpuwarden.kube.taints import Taint
+from gpuwarden.work import spend
 
 # Sharing pod sets out among flavors is bin packing. With more ways than this, we check only sets that fit one flavor.
 _MOST_ASSIGNMENTS = 256
@@ -88,6 +89,7 @@ class ClusterQueueQuota:
         for group in sorted(self.queue.groups, key=lambda each: not any("/" in name for name in each.covered)):
             limits = {flavor: self._limits(group, flavor) for flavor in group.flavors}
             for together in at_once if limits else ():
+                spend(len(together) * (2 + len(group.covered) // 4))
                 requests = [each for each in together if not each.per_pod.keys().isdisjoint(group.covered)]
                 choices = []
                 for request in requests:
@@ -106,6 +108,7 @@ class ClusterQueueQuota:
 
     def _limits(self, group: ResourceGroup, flavor: str) -> dict[str, Amount]:
         """The most that the queue can get of each resource in a flavor, leaving out those where we cannot tell."""
+        spend(4 + len(group.covered) * (12 + 4 * len(self._ancestry or ())))
         quotas, limits = group.flavors[flavor], {}
         for resource in group.covered:
             if resource in quotas and (most := self._most(flavor, resource, quotas[resource])) is not None:
@@ -120,18 +123,22 @@ class ClusterQueueQuota:
         return None if quota.borrowing_limit is None else quota.nominal + quota.borrowing_limit
 
     def _mismatch(self, request: PodSetRequest, name: str, *, reads_template: bool) -> Mismatch | None:
+        spend(8)
         pod, flavor = request.pod, self._flavors.get(name) if self._flavors.complete else None
         if not flavor or not pod.has_spec:  # without a spec, its selectors and tolerations are in another object
             return None
+        spend(len(as_list(pod.spec.get("tolerations"))) + len(flavor.tolerations))
         tolerations = [*map(as_map, as_list(pod.spec.get("tolerations"))), *flavor.tolerations]
         for taint in flavor.node_taints:
             # The API server may give a pod, though never a template, a toleration for each device that it asks for.
             if not taint.tolerated_by(tolerations) and (reads_template or taint.key not in request.per_pod):
                 return taint
         labels = flavor.node_labels  # Kueue heeds only the keys that the flavor has
+        terms = pod.placements()
+        spend(sum(6 + len(term) for term in terms))
         unmet = [
             next((each.key for each in term if each.key in labels and not each.accepts(labels[each.key])), None)
-            for term in pod.placements()
+            for term in terms
         ]
         key = unmet[0] if unmet and all(unmet) else None
         return (key, labels[key]) if key else None
@@ -166,6 +173,7 @@ def _least_shortage(
 def _shortage_with(assignment: Iterable[tuple[PodSetRequest, str]], limits: _Limits) -> tuple[str, Shortage] | None:
     by_flavor: dict[str, list[PodSetRequest]] = {}
     for request, flavor in assignment:
+        spend(2)
         by_flavor.setdefault(flavor, []).append(request)
     for flavor, requests in by_flavor.items():
         if shortage := shortage_of(requests, limits[flavor]):

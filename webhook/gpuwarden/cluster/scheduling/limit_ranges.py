@@ -8,6 +8,7 @@ from msgspec import Struct
 from gpuwarden.kube.pod import Container
 from gpuwarden.kube.quantity import Amount, is_extended_resource, parse_quantity
 from gpuwarden.kube.quota import Limit, LimitRange
+from gpuwarden.work import spend
 from gpuwarden.workload.requests import DefaultedPod, Resources
 
 
@@ -35,6 +36,7 @@ def bounded(
 
 def breaches(limit: Limit, resources: Resources, *, is_whole: bool) -> Iterator[Breach]:
     """The item's bounds that these resources break. If a controller may still add values, only a max is judged."""
+    spend(12 + 10 * (len(limit.max) + len(limit.min) + len(limit.ratio)))
     sections = resources.sections
     for name, text in limit.max.items():
         if (largest := max(each.get(name) or 0 for each in sections.values())) > (most := parse_quantity(text)):

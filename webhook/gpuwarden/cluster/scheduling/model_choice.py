@@ -21,12 +21,14 @@ from gpuwarden.kube.selectors import LABEL_VALUE, NodeSelectorTerm, Requirement,
 from gpuwarden.lazy import lazy
 from gpuwarden.limits import LONGEST_NAME
 from gpuwarden.wording import clip, listing
+from gpuwarden.work import spend
 from gpuwarden.workload.gpu_pod import MODEL_LABEL, GpuPod
 
 MODEL_ANNOTATION = "gpuwarden.io/accelerator"
 MEMORY_ANNOTATION = "gpuwarden.io/min-gpu-memory"
 MOST_NAMES = 64
 _MIB = 1 << 20
+_STEPS_FOR_A_POOL = 20  # to tell whether it has a model
 # Our requirement is repeated in every term of the pod's affinity, so it must not grow with the pod.
 _MOST_OWN_SPELLINGS = 8
 
@@ -126,6 +128,7 @@ class ModelAffinity:
     @property
     def has_a_node(self) -> bool:
         """Whether the pod can use a known node that meets the constraint, whatever its selectors seem to say."""
+        spend(_STEPS_FOR_A_POOL * len(self._usable.nodes))
         return any(self._builder.suits(self._constraint, pool) for pool in self._usable.nodes)
 
     def contradiction(self, placements: list[NodeSelectorTerm] | None = None) -> Requirement | None:
@@ -178,6 +181,7 @@ class ModelAffinity:
         own = [need for term in self._placements for need in term if need.operator == "In"]
         if not own:
             return plan
+        spend(len(plan) * sum(1 + len(need.values) for need in own))
         widened = []
         for first, *rest in plan:
             spelt = {value: None for need in own if need.key == first.key for value in need.values}
@@ -190,7 +194,9 @@ class ModelAffinity:
     def _lost(self) -> LostNodes | None:
         if not self._builder.inventory.card_pools or all(map(self._settled, self._placements)):
             return None
-        return self._usable.lost_by(self._plan, self._own_placements)
+        lost = self._usable.lost_by(self._plan, self._own_placements)
+        spend(_STEPS_FOR_A_POOL * len(lost.pools) if lost else 0)
+        return lost
 
     def _settled(self, term: NodeSelectorTerm) -> bool:
         """Whether the term already allows only the named models."""

@@ -10,6 +10,7 @@ from msgspec.structs import replace
 from gpuwarden.json_values import KeyPath, dig
 from gpuwarden.kube.quantity import Amount
 from gpuwarden.kube.workload import PodSet
+from gpuwarden.work import spend
 from gpuwarden.workload.gpu_pod import GpuPod
 from gpuwarden.workload.gpu_workload import GpuWorkload
 from gpuwarden.workload.requests import effective_requests, requests_of
@@ -102,6 +103,7 @@ def admitted_together(requests: Sequence[PodSetRequest], *, as_gang: bool) -> It
 
 def shortage_of(requests: Sequence[PodSetRequest], limits: Mapping[str, Amount]) -> Shortage | None:
     """The first resource of which the requests together need more than its limit. Devices come first."""
+    spend(8 + len(limits) * (4 + 2 * len(requests)))
     for resource in sorted(limits, key=lambda name: "/" not in name):
         if (needed := sum(each.total(resource) for each in requests)) > limits[resource]:
             return Shortage([each for each in requests if each.total(resource)], resource, needed, limits[resource])

@@ -12,6 +12,7 @@ from gpuwarden.kube.pod import Pod
 from gpuwarden.kube.quantity import Amount, amounts_in, is_extended_resource, parse_quantity, show_amount
 from gpuwarden.kube.quota import LimitRange, Quota, QuotaScope
 from gpuwarden.kube.workload import PodSet
+from gpuwarden.work import spend
 from gpuwarden.workload.claims import ALL_DEVICES, Claims, claim_references, device_requests
 from gpuwarden.workload.gpu_workload import GpuWorkload
 from gpuwarden.workload.requests import COMPUTE, DefaultedPod, overhead_of, with_overhead
@@ -37,6 +38,7 @@ def in_force(facts: Facts[T], namespace: str) -> Mapping[str, T]:
 
 
 def hard_limits(quota: Quota) -> Iterator[tuple[str, Amount]]:
+    spend(4 + 4 * len(quota.hard))
     return ((key, parse_quantity(text)) for key, text in quota.hard.items())
 
 
@@ -138,6 +140,7 @@ class ChargedSet(Struct, frozen=True):
 
     def each(self, quota: Quota) -> Charges:
         """What one more pod adds. Claims have no scope, so a quota with any passes them over."""
+        spend(10 + len(self.of_pod) + 8 * len(self.own_claims) + 8 * len(self.shared_claims))
         if quota.scopes:
             return self.of_pod if holds_for(quota, self.defaulted) else {}
         return {**self.of_pod, **_added(self.own_claims)} if self.own_claims else self.of_pod
@@ -184,6 +187,7 @@ def total_charges(counted: Sequence[tuple[ChargedSet, int]], quota: Quota, gang_
     lacking = gang_size - sum(count for each, count in counted if not each.pod_set.shares_pods)
     found = {}
     for key in quota.hard.keys() & set(shared).union(*(charges for _, _, charges in rows)):
+        spend(10 + 6 * len(rows))
         pods, to_fill = [], max(lacking, 0)
         for each, count, charges in sorted(rows, key=lambda row: row[2].get(key, 0)):
             extra = 0 if each.pod_set.shares_pods else min(to_fill, max((each.pod_set.count or 0) - count, 0))
@@ -203,6 +207,7 @@ def _added(claims: Iterable[Counter[str]]) -> Counter[str]:
 
 def holds_for(quota: Quota, defaulted: DefaultedPod) -> bool:
     """Whether the pod is sure to be in all the quota's scopes."""
+    spend(2 + len(quota.scopes) * (4 + 6 * len(defaulted.containers)))
     return all(_is_in_scope(scope, defaulted) for scope in quota.scopes)
 
 
@@ -234,6 +239,7 @@ def _has_priority_class(scope: QuotaScope, spec: JsonMap) -> bool:
     # A pod that names no class may get the cluster's default. Once that is settled, it has a `priority`.
     if not name and "priority" not in spec:
         return False
+    spend(len(scope.values) // 8)
     is_listed = name in scope.values
     outcomes = {"In": is_listed, "NotIn": not is_listed, "Exists": bool(name), "DoesNotExist": not name}
     return outcomes.get(scope.operator, False)
@@ -242,6 +248,7 @@ def _has_priority_class(scope: QuotaScope, spec: JsonMap) -> bool:
 def _pod_terms(spec: JsonMap) -> Iterator[JsonMap]:
     for kind in ("podAffinity", "podAntiAffinity"):
         affinity = as_map(dig(spec, ("affinity", kind)))
+        spend(4 * sum(len(as_list(terms)) for terms in affinity.values()))
         yield from map(as_map, as_list(affinity.get("requiredDuringSchedulingIgnoredDuringExecution")))
         for weighted in as_list(affinity.get("preferredDuringSchedulingIgnoredDuringExecution")):
             yield as_map(dig(weighted, ("podAffinityTerm",)))

@@ -15,6 +15,7 @@ from gpuwarden.kube.taints import Taint
 from gpuwarden.lazy import lazy
 from gpuwarden.regex import regex
 from gpuwarden.wording import listing, quote
+from gpuwarden.work import spend
 from gpuwarden.workload.gpu_pod import GpuPod
 
 _ONE_KIND_OF_NODE = regex(r"(pool|pool-name|group|group-name|instance-type|(instance|machine)-family|sku-name)$")
@@ -123,6 +124,7 @@ def _pins_known_nodes(need: Requirement, gpu_pools: Sequence[Pool]) -> bool:
     elif _ANY_KIND_OF_NODE.search(need.key):
         return False
     if need.operator == "In":
+        spend(sum(4 + len(pool.spec.nodes) // 16 for pool in gpu_pools))
         if not {value for pool in gpu_pools for value in pool.values_of(need.key)}.issuperset(need.values):
             return False
         if need.key in LABELS or _ONE_KIND_OF_NODE.search(need.key):

@@ -14,6 +14,7 @@ from gpuwarden.kube.quantity import Amount
 from gpuwarden.kube.schedulers import VOLCANO_SCHEDULER
 from gpuwarden.kube.selectors import label_text
 from gpuwarden.kube.workload import VOLCANO_GROUP_ANNOTATIONS
+from gpuwarden.work import spend
 from gpuwarden.workload.gpu_workload import GpuWorkload
 
 DEFAULT_QUEUE = "default"
@@ -76,6 +77,7 @@ def capability(name: str, queues: Facts[VolcanoQueue]) -> tuple[dict[str, Amount
     # Volcano sets the root's capability to the cluster's size today, which is no bound on what it can become.
     while name not in seen and name != "root" and (queue := queues.get(name)):
         seen.add(name)
+        spend(4 + 4 * len(queue.capability))
         for resource, cap in queue.capability.items():
             if resource not in caps:
                 caps[resource], set_by[resource] = from_thousandths(cap), name

@@ -19,6 +19,7 @@ from gpuwarden.rules.examples import Example, job_yaml, pod_yaml
 from gpuwarden.rules.registry import Objects, Options, Workloads, further_check, rule
 from gpuwarden.rules.violation import Violation
 from gpuwarden.wording import listing, near_miss, quote
+from gpuwarden.work import STEPS_TO_SPELL, spend
 from gpuwarden.workload.claims import device_requests, pod_claims
 from gpuwarden.workload.gpu_pod import GpuPod
 from gpuwarden.workload.gpu_workload import GpuWorkload
@@ -110,6 +111,7 @@ def _lacks(kind: FactKind[Any], name: str, context: RuleContext) -> bool:
 
 def _violation(subject: str, kind: FactKind[Any], name: str, path: KeyPath, context: RuleContext) -> Violation:
     present = [each for each in context.facts(kind).in_namespace() if each not in _SYSTEM_PRIORITY_CLASSES]
+    spend(len(present) + STEPS_TO_SPELL * min(len(present), _MOST_COMPARED))
     if kind is DEVICE_CLASSES:
         outcome, remedy = "no pod that uses it can be scheduled", "install the DRA driver that brings it"
     else:

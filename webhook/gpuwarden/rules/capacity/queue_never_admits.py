@@ -25,6 +25,7 @@ from gpuwarden.rules.examples import Example, job_yaml, pod_yaml
 from gpuwarden.rules.registry import Ceiling, Options, Workloads, rule
 from gpuwarden.rules.violation import Certainty, Violation, certain_unless
 from gpuwarden.wording import clip, counted, listing, near_miss, quote
+from gpuwarden.work import STEPS_TO_SPELL, spend
 from gpuwarden.workload.gpu_pod import GpuPod
 from gpuwarden.workload.gpu_workload import GpuWorkload
 
@@ -299,6 +300,7 @@ def _volcano_violation(
 
 def _missing_queue(problem: str, name: str, path: KeyPath, others: Collection[str], context: RuleContext) -> Violation:
     some = list(islice(others, _NAMES_COMPARED))
+    spend(STEPS_TO_SPELL * len(some))
     if meant := near_miss(name, some):
         remedy = f"write {quote(meant)}"
     elif some:

@@ -31,6 +31,7 @@ from gpuwarden.rules.examples import Example, job_yaml, pod_yaml
 from gpuwarden.rules.registry import Ceiling, Objects, Options, Workloads, further_check, rule
 from gpuwarden.rules.violation import Certainty, Violation, certain_unless
 from gpuwarden.wording import clip, counted, listing, quote
+from gpuwarden.work import spend
 from gpuwarden.workload.claims import requests_in
 from gpuwarden.workload.gpu_workload import GpuWorkload
 from gpuwarden.workload.requests import COMPUTE, DefaultedPod
@@ -44,6 +45,7 @@ spec:
 """
 # A quota with one of these keys demands that value of every container.
 _DEMANDED = {key: charged_resource(key) for name in COMPUTE for key in (name, f"requests.{name}", f"limits.{name}")}
+_STEPS_TO_WORD = 100  # the work of making one violation
 
 
 class _Together(Enum):
@@ -154,6 +156,7 @@ def _defaults_are_known(each: ChargedSet, context: RuleContext) -> bool:
 
 
 def _exceeded_by_claim(charges: Mapping[str, int], quotas: Mapping[str, Quota]) -> Iterator[tuple[str, str, Amount]]:
+    spend(len(quotas))
     for name, quota in quotas.items():
         if not quota.scopes:
             yield from ((name, key, hard) for key, hard in hard_limits(quota) if key in charges and charges[key] > hard)
@@ -170,6 +173,7 @@ def _pod_over_quota(each: ChargedSet, quotas: Mapping[str, Quota], context: Rule
     for name, quota in quotas.items():
         for key, charge in each.alone(quota):
             if charge > (hard := parse_quantity(quota.hard[key])):
+                spend(_STEPS_TO_WORD + 4 * len(each.defaulted.containers))
                 amount = show_charge(key, charge)
                 can_shrink = hard > 0 and key not in POD_COUNTS
                 way_out = f"ask for {show_charge(key, hard)} or less" if can_shrink else "use another namespace"
@@ -190,6 +194,7 @@ def _out_of_range(
 ) -> Iterator[Violation]:
     for range_name, limit, container, resources in bounded(pod, limit_ranges):
         for breach in breaches(limit, resources, is_whole=pod.is_whole):
+            spend(_STEPS_TO_WORD)
             who, base = (str(container), container.resources_path) if container else ("the pod", pod.pod.path)
             source, per = f"LimitRange {quote(range_name)}", f"per {limit.type.lower()}"
             name, field = breach.resource, f"{breach.section}.{clip(breach.resource)}"
@@ -228,6 +233,7 @@ def _out_of_range(
 
 def _bad_defaults(pod: DefaultedPod) -> Iterator[Violation]:
     for container, name, request, limit in invalid_by_defaults(pod):
+        spend(_STEPS_TO_WORD)
         problem = "no limit, since a LimitRange gives it only the request"
         if limit is not None:
             problem = f"gets a default limit of {show_amount(name, limit)} from a LimitRange"
@@ -255,6 +261,7 @@ def _unstated_values(each: ChargedSet, quotas: Mapping[str, Quota], context: Rul
         return
     for name, quota in quotas.items():
         demanded = [value for key, value in _DEMANDED.items() if key in quota.hard]
+        spend(8 + 4 * len(defaulted.containers) * (1 + len(demanded)))
         lacking = [
             (container, f"{section}.{resource}")
             for container, resources in defaulted.containers.items()
@@ -316,6 +323,7 @@ def _over_together(
     for name, quota in quotas.items():
         for key, total in total_charges(pods, quota, gang_size).items():
             if total.pods and total.amount > (hard := parse_quantity(quota.hard[key])):
+                spend(_STEPS_TO_WORD)
                 largest, count, charge = max(total.pods, key=lambda row: row[1] * row[2])
                 fitting = (hard - (total.amount - count * charge)) // charge
                 role = f" in {clip(largest.pod_set.name)}" if largest.pod_set.name else ""

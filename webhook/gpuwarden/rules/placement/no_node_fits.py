@@ -29,6 +29,7 @@ from gpuwarden.rules.node_choice import advisable_pools, own_placements
 from gpuwarden.rules.registry import Options, Pods, further_check, rule
 from gpuwarden.rules.violation import Certainty, Violation, certain_unless
 from gpuwarden.wording import clip, counted, listing, nearest, quote
+from gpuwarden.work import STEPS_TO_SPELL, spend
 from gpuwarden.workload.gpu_pod import DeviceRequest, GpuPod, Trait
 from gpuwarden.workload.requests import requests_of
 
@@ -66,7 +67,7 @@ def no_node_fits(pod: GpuPod, options: Options, context: RuleContext) -> Iterato
         return
     if (tainted := fit.landing_pools()) and not any(map(advisable_pools(pod, context), tainted)):
         return  # another rule warns against these pools, so a toleration is no remedy
-    declared = any(pool.declared for pool in inventory.pools)
+    declared = inventory.has_declared
     foreseen = declared or (inventory.has_templates and bool(inventory.gpu_pools))
     own = NodeFit(pod, inventory, own_placements(pod, context))
     # What our fixes wrote is never the author's fault.
@@ -156,6 +157,7 @@ def _met_in(pools: Sequence[Pool], wanted: Requirement, inventory: Inventory) ->
 
 def _times_too_large(fit: NodeFit, pool: Pool) -> Amount:
     """How many times too large the pod is, by its worst resource. It never rises when an update asks for less."""
+    spend(15 * len(fit.amounts))
     ratios = (Fraction(amount) / most for name, amount in fit.amounts.items() if (most := pool.most(name)))
     return max(ratios, default=0)
 
@@ -211,6 +213,7 @@ def _not_selected(
 
 def _other_label(unmet: Requirement, inventory: Inventory, context: RuleContext) -> str:
     keys = inventory.gpu_label_values
+    spend(STEPS_TO_SPELL * len(keys))
     model_keys = context.catalogue.labels
     in_use = [key for key in model_keys if key in keys] if unmet.key in model_keys else []
     other = in_use[0] if in_use else nearest(unmet.key, keys, 0.8)
@@ -331,6 +334,7 @@ def shared_cards(pod: GpuPod, options: Options, context: RuleContext) -> Iterato
     inventory = context.inventory
     if inventory.stale or not inventory.pools:
         return
+    spend(len(inventory.gpu_pools))
     if volcano := next((each for each in pod.devices if each.name.startswith("volcano.sh/vgpu-")), None):
         scheme, device = _VOLCANO, volcano
         pools = inventory.offering.get(VOLCANO_CARDS, [])
@@ -377,6 +381,7 @@ def _over_cards(pod: GpuPod, scheme: _VgpuScheme, pools: list[Pool]) -> Iterator
         return
     for devices in pod.devices_of.values():
         asked = _VgpuRequest(devices.get(scheme.cards), devices.get(scheme.memory))
+        spend(sum(4 + len(pool.spec.card_memory) for pool in pools))
         best = max(pools, key=asked.cards_in)
         most = asked.cards_in(best)
         if most >= asked.vgpus:

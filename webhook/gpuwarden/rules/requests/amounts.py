@@ -17,6 +17,7 @@ from gpuwarden.rules.examples import Example, pod_yaml
 from gpuwarden.rules.registry import MatchCondition, Options, Pods, rule
 from gpuwarden.rules.violation import Applies, Certainty, Fix, FixStage, Violation, certain_unless
 from gpuwarden.wording import clip, listing, quote
+from gpuwarden.work import spend
 from gpuwarden.workload.gpu_pod import SUSPECT_COUNT, DeviceRequest, GpuPod, Trait
 
 _WAYS_TO_SHARE = {
@@ -145,10 +146,12 @@ def _way_to_share(device: DeviceRequest, value: Amount, context: RuleContext) ->
     inventory = context.inventory
     if value > 1 or device.family.vendor != "nvidia" or device.family.scheme not in ("", "legacy"):
         return ""
+    shared = inventory.gpu_pools if inventory.shared else ()
+    spend(len(inventory.accelerators) + len(shared))
     for name in inventory.accelerators:
         if way := _WAYS_TO_SHARE.get(name):
             return f", or share a card here with {way}"
-    if pool := next((pool for pool in inventory.gpu_pools if pool.shares(device.name)), None):
+    if pool := next((pool for pool in shared if pool.shares(device.name)), None):
         return f", which in pool {quote(pool.name)} is a share of a card"
     if mig := next((name for name in inventory.accelerators if "/mig-" in name), None):
         return f", or take a slice of a card here with 1 {mig}"

@@ -14,6 +14,7 @@ from gpuwarden.rules.examples import Example, server_yaml
 from gpuwarden.rules.registry import HAS_CLAIMS, MatchCondition, Options, Pods, further_check, rule
 from gpuwarden.rules.violation import Failure, Symptom, Violation
 from gpuwarden.wording import quote
+from gpuwarden.work import spend
 from gpuwarden.workload.claims import pod_claims
 from gpuwarden.workload.gpu_access import VISIBLE_DEVICES
 from gpuwarden.workload.gpu_pod import GpuPod, Trait
@@ -118,6 +119,7 @@ def _pod_may_get_gpus(pod: GpuPod, context: RuleContext) -> bool:
     if any(_HOST_DEVICES.fullmatch(path) for _, path in pod.host_paths().values()):
         return True
     limit_ranges = context.facts(LIMIT_RANGES).in_namespace(context.namespace).values()
+    spend(sum(1 + sum(1 + 4 * len(limit.default) for limit in each.limits) for each in limit_ranges))
     defaults = (default for each in limit_ranges for limit in each.limits for default in limit.default.items())
     return any(context.families.find(name) and quantity_or_none(amount) != 0 for name, amount in defaults)
 

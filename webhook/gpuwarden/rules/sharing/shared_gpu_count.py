@@ -9,6 +9,7 @@ from gpuwarden.rules.examples import Example, pod_yaml
 from gpuwarden.rules.registry import Options, Pods, rule
 from gpuwarden.rules.violation import Certainty, Failure, Symptom, Violation, certain_unless
 from gpuwarden.wording import listing
+from gpuwarden.work import must_finish, spend
 from gpuwarden.workload.gpu_pod import GpuPod, Trait
 
 
@@ -29,10 +30,13 @@ def shared_gpu_count(pod: GpuPod, options: Options, context: RuleContext) -> Ite
     replicas and comes from an inventory file. A node list is not enough: it lacks pools at zero.
     """
     inventory = context.inventory
+    if context.settings[context.rule.id].mode == "warn" and inventory.shared and inventory.has_declared:
+        must_finish()
     pools = NodeFit(pod, inventory).landing_pools() if inventory.shared else []
     for device in pod.devices:
         if device.usable <= 1 or device.family.unit != "device":
             continue
+        spend(2 * len(pools))
         sharing = [(pool, shares) for pool in pools if (shares := pool.shares(device.name))]
         refusing = [pool for pool, shares in sharing if shares.refuses_several]
         if refusing and len(refusing) == len(pools):

@@ -1,0 +1,112 @@
+"""The work of a review is counted over the object and the cluster together."""
+
+from datetime import date
+
+import pytest
+
+from benchmarks import capacity, growth, workload
+from gpuwarden import limits
+from gpuwarden.cluster.facts.snapshot import NO_CLUSTER
+from gpuwarden.cluster.inventory.pool import NodeSpec, Pool, PoolSpec
+from gpuwarden.documents.source import Source
+from gpuwarden.engine import Request, evaluate, review
+from gpuwarden.kube.selectors import Requirement
+from gpuwarden.policy.loading import compile_policy
+from gpuwarden.work import Meter
+
+GPU = "nvidia.com/gpu"
+TODAY = date(2027, 1, 1)
+
+
+def policy_of(rules="{}", more="", pools=""):
+    head = "apiVersion: gpuwarden.io/v1\nmetadata: {name: p}\n"
+    text = f"{head}kind: GPUPolicy\nspec: {{rules: {rules}, {more}}}\n"
+    text += f"---\n{head}kind: GPUInventory\nspec: {{pools: [{pools}]}}\n" if pools else ""
+    return compile_policy([Source.decode("p.yaml", text.encode())])
+
+
+def cluster_of(objects):
+    return NO_CLUSTER.with_objects(objects, listed=True)
+
+
+def job(containers=1, parallelism=2, gpus="1", **spec):
+    listed = [{"name": f"c{n}", "image": "x", "resources": {"limits": {GPU: gpus}}} for n in range(containers)]
+    template = {"spec": {"containers": listed, **spec}}
+    return capacity.made("batch/v1", "Job", "j", {"parallelism": parallelism, "template": template})
+
+
+def told(obj, policy, cluster=NO_CLUSTER, old=None):
+    verdict = evaluate(obj, Request("team", TODAY, old=old), policy, cluster)
+    assert not verdict.crashes
+    return {(each.rule, each.action) for each in verdict.findings}
+
+
+@pytest.fixture
+def meters(monkeypatch):
+    made = []
+    monkeypatch.setattr(review, "Meter", lambda: made.append(Meter()) or made[-1])
+    return made
+
+
+WIDE_RANGE = cluster_of(growth.limit_ranges(1, 1000) + growth.quotas(1, 0))
+
+
+def test_advice_goes_quiet_past_the_bound():
+    assert told(job(), policy_of(), WIDE_RANGE) == {("quota-exceeded", "warn")}
+    assert told(job(1000), policy_of(), WIDE_RANGE) == set()
+
+
+def test_a_denial_that_cannot_finish_is_a_refusal():
+    assert told(job(1000), policy_of("{quota-exceeded: deny}"), WIDE_RANGE) == {("size-limit", "deny")}
+
+
+def test_a_fix_that_cannot_finish_is_a_refusal():
+    padded = job(affinity=growth.affinity(500))
+    assert told(padded, policy_of(), cluster_of(growth.node_pools(100))) == {("size-limit", "deny")}
+
+
+def test_winding_down_and_trials_are_still_admitted():
+    rules = "{quota-exceeded: deny}"
+    assert told(job(1000, 1), policy_of(rules), WIDE_RANGE, old=job(1000)) == {("size-limit", "warn")}
+    assert told(job(1000, 3), policy_of(rules), WIDE_RANGE, old=job(1000)) == {("size-limit", "deny")}
+    assert told(job(1000), policy_of(rules, "enforcement: warn"), WIDE_RANGE) == {("size-limit", "warn")}
+
+
+def test_advice_cannot_use_up_the_steps_of_a_rule_that_decides():
+    policy = policy_of("{no-node-fits: warn, gpu-toleration: 'off', quota-exceeded: deny}")
+    cluster = cluster_of([*growth.node_pools(50), *growth.quotas(1, 0)])
+    assert told(job(affinity=growth.affinity(500)), policy, cluster) == {("quota-exceeded", "deny")}
+
+
+@pytest.mark.parametrize(("rules", "refused"), [("{}", False), ("{max-gpus: {perWorkload: 4}}", True)])
+def test_claims_count_too(rules, refused):
+    claiming = job(gpus="0", resourceClaims=growth.AXES["claims"][3](900))
+    assert (("size-limit", "deny") in told(claiming, policy_of(rules), cluster_of(growth.claims(900)))) == refused
+
+
+def test_a_rule_that_refuses_even_in_warn_mode_must_finish(monkeypatch):
+    policy = policy_of(pools=f"{{name: a, allocatable: {{{GPU}: 8}}, sharing: {{strategy: mps}}}}")
+    assert ("shared-gpu-count", "deny") in told(job(gpus="2"), policy)
+    monkeypatch.setattr(limits, "MAX_STEPS", 1)
+    assert told(job(gpus="2"), policy) == {("size-limit", "deny")}
+
+
+def test_real_workloads_stay_far_below_the_bound_and_count_the_same_with_warm_caches(meters):
+    cluster, policy = cluster_of(capacity.cluster_objects(200, 20, 50)), growth.strict_policy(declared=0)
+    objects = [*map(workload.named, range(24)), capacity.job(0), capacity.deployment(0)]
+    for obj in objects * 2:
+        evaluate(obj, Request("team-1", TODAY), policy, cluster)
+    counts = [(each.advising, each.deciding) for each in meters]
+    assert counts[: len(objects)] == counts[len(objects) :]
+    assert all(advice < limits.MAX_ADVICE_STEPS / 10 and rest < limits.MAX_STEPS / 10 for advice, rest in counts)
+    assert any(rest for _, rest in counts)
+
+
+@pytest.mark.parametrize("operator", ["Gt", "Lt"])
+@pytest.mark.parametrize("values", [("-9",), ("2",), ("3",), ("99",), ("x",), (), ("1", "2")])
+def test_the_index_of_numbers_agrees_with_each_node(operator, values):
+    racks = ["2", "02", "-1", "x", None, "7"]
+    nodes = tuple(NodeSpec(name=f"n{at}", labels={"rack": rack} if rack else {}) for at, rack in enumerate(racks))
+    pool = Pool(PoolSpec(name="p", nodes=nodes), policy_of().catalogue, declared=False)
+    need = Requirement("rack", operator, values)
+    assert pool.meeting(need) == sum(1 << at for at, rack in enumerate(racks) if need.accepts(rack))
