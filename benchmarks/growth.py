@@ -75,10 +75,10 @@ def node(number, pools):
     return made | {"spec": {"taints": TAINTS}}
 
 
-def node_pools(count):
+def node_pools(count, **fields):
     for made in capacity.cluster_objects(0, 0, count):
         if made["kind"] == "NodePool":
-            made["spec"]["template"]["spec"]["taints"] = TAINTS
+            made["spec"]["template"]["spec"] |= {"taints": TAINTS, **fields}
             yield made
 
 
@@ -115,6 +115,7 @@ CLUSTERS = {
     "5,000 like nodes": lambda: (node(n, 1) for n in range(5000)),
     "5,000 nodes in 50 pools": lambda: (node(n, 50) for n in range(5000)),
     "50 NodePools": lambda: node_pools(50),
+    "20 NodePools of any type": lambda: node_pools(20, requirements=[]),
     "a LimitRange of 1,000 keys": lambda: limit_ranges(1, 1000),
     "500 LimitRanges": lambda: limit_ranges(500, 1),
     "500 quotas": lambda: quotas(500, 20),

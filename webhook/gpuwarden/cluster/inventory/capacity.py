@@ -49,11 +49,7 @@ class Placement:
 
     def fits_a_node(self) -> bool:
         """Whether some empty node could hold one such pod."""
-        fit = self.fit
-        return any(
-            fit.fits_but_for_taints(pool) and (self.pod.partial or not fit.untolerated_taints(pool))
-            for pool in fit.candidates()
-        )
+        return any(self.fit.fitting(None if self.pod.partial else ()))
 
 
 def placement_of(pod: GpuPod, inventory: Inventory) -> Placement | None:

@@ -32,6 +32,7 @@ from gpuwarden.kube.selectors import NodeSelectorTerm, Requirement, from_express
 from gpuwarden.kube.taints import Taint, read_taints
 from gpuwarden.regex import regex
 from gpuwarden.wording import quote, unknown
+from gpuwarden.work import spend
 
 _SPEC = ("spec", "template", "spec")
 _LABELS = ("spec", "template", "metadata", "labels")
@@ -340,6 +341,7 @@ class _Cloud:
 
     def _has_room_for(self, template: NodeTemplate, is_open: bool, term: NodeSelectorTerm) -> bool:
         naming = tuple(need for need in term if present_key(need.key) in self._naming_keys)
+        spend(40 + sum(len(need.values) for need in template.requirements) // 2 if naming else 0)
         return self._has_room(template.requirements + naming) if naming else is_open
 
     def _may_have_devices(self, needs: NodeSelectorTerm) -> bool:
@@ -355,6 +357,7 @@ class _Cloud:
             return listed_values([need for need in needs if present_key(need.key) in keys])
 
         def possible(name: str) -> bool:
+            spend(30 + len(needs))
             # The label that gave the name has been checked. Checking it for each name would take quadratic time.
             labels = {key: value for key, value in provider.name_labels(name).items() if value != name}
             return not provider.is_general_purpose(name) and all(

@@ -224,7 +224,7 @@ class UnknownPool(TemplatePool):
         self._has_room = has_room
 
     def may_start(self, term: NodeSelectorTerm) -> bool:
-        spend(40 + sum(4 + len(need.values) for need in term))
+        spend(6 + sum(2 + len(need.values) // 2 for need in term))
         return all(map(self.meeting, term)) and self._has_room(term)
 
 
