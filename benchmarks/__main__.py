@@ -10,6 +10,7 @@ BENCHMARKS = {
     for each in (
         *(webhook.throughput, webhook.policies, webhook.nodes, webhook.containers, webhook.memory),
         *(offline.check, offline.startup, cluster.burst, cluster.watch, cluster.audit),
+        *(cluster.large_facts, cluster.changing_nodes, cluster.large_jobs),
         *(capacity.capacity, growth.growth, house_rules.custom_rules),
     )
 }

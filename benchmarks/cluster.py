@@ -19,6 +19,7 @@ from gpuwarden.install.sandbox.session import control_plane
 from gpuwarden.install.vap import Export
 
 CLIENTS = 50
+REQUESTED_MIB = 256  # the chart's request for a replica
 
 
 def create_all(plane, requests):
@@ -114,6 +115,51 @@ def watch(folder):
         (sizes[0] - sizes[1]) / 150,
         1,
     )
+
+
+@contextmanager
+def watching(folder, plane):
+    """A replica that knows the cluster. Gives a function that measures its MiB."""
+    with servers.gpuwarden(folder, "--watch-cluster", f"--kubeconfig={plane.kubeconfig}", pinned=False) as server:
+        server.process.wait_until(lambda: "cluster-known" in server.process.log.read_text())
+        yield lambda: sum(memory_mb(pid, "Pss") for pid in family(server.process.popen.pid))
+
+
+def large_facts(folder):
+    limits = [{"type": "Container", "min": {f"example.org/r{at}": "1" for at in range(20_000)}}]
+    with control_plane(controllers=()) as plane:
+        for at in range(40):  # the API server adds a default request for each key, which makes 1 MiB
+            made = {"metadata": {"name": f"large-{at}"}, "spec": {"limits": limits}}
+            plane.api.call("POST", "/api/v1/namespaces/default/limitranges", made)
+        with watching(folder, plane) as memory:
+            size = memory()
+    what = "A replica beside 40 LimitRanges of 1 MiB in one namespace, against the chart's request"
+    yield Row(what, f"{size:.0f} MiB", size / REQUESTED_MIB, 1)
+
+
+def changing_nodes(folder):
+    with control_plane(controllers=()) as plane:
+        create_all(plane, (("/api/v1/nodes", workload.node(at)) for at in range(5000)))
+        with watching(folder, plane) as memory:
+            sizes = []
+            for at in range(60):
+                change = [{"op": "add", "path": "/metadata/labels/changing", "value": str(at)}]
+                plane.api.call("PATCH", f"/api/v1/nodes/node-{at}", change)
+                time.sleep(1)
+                sizes.append(memory())
+    what = "A replica while the labels of 5,000 nodes keep changing, against the chart's request"
+    yield Row(what, f"{sizes[0]:.0f} MiB at first, and {max(sizes):.0f} at most", max(sizes) / REQUESTED_MIB, 1)
+
+
+def large_jobs(folder):
+    container = {"name": "main", "image": "busybox", "args": ["ab"] * 200_000}
+    spec = {"suspend": True, "template": {"spec": {"restartPolicy": "Never", "containers": [container]}}}
+    with control_plane(controllers=()) as plane:
+        for at in range(70):
+            made = {"metadata": {"name": f"large-{at}"}, "spec": spec}
+            plane.api.call("POST", "/apis/batch/v1/namespaces/default/jobs", made)
+        _, memory = timed(GPUWARDEN, "audit", "--format=json", env=plane.environment())
+    yield Row("Memory of an audit of 70 Jobs of 1 MB, against 300 MB", f"{memory:.0f} MB", memory / 300, 1)
 
 
 def audit(folder):

@@ -11,14 +11,14 @@ from gpuwarden.client.api import Api
 from gpuwarden.client.facts import served_as, snapshot_lists
 from gpuwarden.client.reflector import Reflector, reflectors
 from gpuwarden.cluster.facts.kind import FactKind, LearntFrom
-from gpuwarden.cluster.facts.table import NAMESPACES, NODES, WATCHED_KINDS
+from gpuwarden.cluster.facts.table import CLAIMS, NAMESPACES, NODES, WATCHED_KINDS
 from gpuwarden.install.sandbox.processes import free_port
 from gpuwarden.install.sandbox.session import Webhook, control_plane, sandbox
 from gpuwarden.replica.live_facts import LiveFacts
 from gpuwarden.replica.state import StateFolder, is_recent
 from tests.chart import render
-from tests.live import KUBERNETES, apply, ask, create, dry_run, eventually, kubectl, namespace, scrape
-from tests.support import GPU, as_list, node, pod, policy_file, review, run, write
+from tests.live import KUBERNETES, MINOR, apply, ask, create, dry_run, eventually, kubectl, namespace, scrape
+from tests.support import GPU, as_list, claim, node, pod, policy_file, review, run, workload, write
 
 # A kind that the product does not know: namespaced, a CRD, and served only in its second-best version.
 QUEUES = FactKind(
@@ -255,15 +255,76 @@ def test_a_role_with_only_nodes_and_namespaces_loses_nothing(plane, tmp_path):
     assert "cluster-stale" not in {line["event"] for line in lines}
 
 
-def test_a_kind_that_becomes_forbidden_ends_as_unknown_and_not_as_stale(plane, tmp_path, monkeypatch):
+def test_a_kind_that_becomes_forbidden_is_unknown_at_once(plane, tmp_path):
     allow(plane, "revoked", "resourcequotas")
     reflector, live = follower(Api(account(plane, "revoked")), tmp_path, watched("resourcequotas"))
     eventually(reflector.follow_once)
+    assert (live.poll(), live.facts.complete) == (True, True)
     kubectl(plane, "delete", "clusterrolebinding", "revoked-resourcequotas")
     eventually(lambda: not reflector.follow_once())
-    assert (live.poll(), live.facts.complete) == (True, True)
-    monkeypatch.setattr("gpuwarden.replica.state.STALE_AFTER_SECONDS", 0)
     assert (live.poll(), live.settled, live.facts.listed, live.facts.stale) == (True, True, False, False)
+
+
+def limit_range(name, keys):
+    limits = [{"type": "Container", "min": {f"example.org/r{at}": "1" for at in range(keys)}}]
+    return {"apiVersion": "v1", "kind": "LimitRange", "metadata": {"name": name}, "spec": {"limits": limits}}
+
+
+def test_only_an_overfull_namespace_is_unknown_and_only_until_it_shrinks(plane, tmp_path, monkeypatch, capfd):
+    monkeypatch.setattr("gpuwarden.client.reflector.WATCHED_BYTES", 4000)
+    monkeypatch.setattr("gpuwarden.client.api.PAGE_BYTES", 4000)
+    full, modest = namespace(plane, "full"), namespace(plane, "modest")
+    for where, name, keys in ((full, "a", 60), (full, "b", 60), (full, "c", 1), (modest, "a", 1)):
+        plane.api.call("POST", f"/api/v1/namespaces/{where}/limitranges", limit_range(name, keys))
+    pages = [page["items"] for page in plane.api.pages("/api/v1/limitranges")]
+    assert (sum(map(len, pages)), len(pages[0])) == (4, 1)
+    reflector, live = follower(plane.api, tmp_path, watched("limitranges"))
+    assert (reflector.follow_once(), live.poll(), live.settled) == (True, True, True)
+    assert (live.facts.seen_from(full).complete, live.facts.in_namespace(full)) == (False, {})
+    assert (live.facts.seen_from(modest).complete, list(live.facts.in_namespace(modest))) == (True, ["a"])
+    assert events(capfd) == ["namespace-overfull"]
+    plane.api.call("DELETE", f"/api/v1/namespaces/{full}/limitranges/a")
+    eventually(lambda: reflector.follow_once() and live.poll())
+    assert (live.facts.complete, sorted(live.facts.in_namespace(full))) == (True, ["b", "c"])
+    for where in (full, modest):
+        plane.api.call("DELETE", f"/api/v1/namespaces/{where}/limitranges")
+
+
+@pytest.mark.skipif(MINOR < 34, reason="DRA is off by default")
+def test_the_webhook_counts_claims_and_warns_of_one_that_it_has_not_seen(plane, tmp_path):
+    where = namespace(plane, "claims")
+    policy = write(tmp_path / "policy.yaml", policy_file(rules={"max-gpus": {"mode": "deny", "perWorkload": 4}}))
+    flags = [f"--policy={policy}", "--workers=1", "--watch-cluster", f"--kubeconfig={account(plane, 'gpuwarden')}"]
+    webhook = Webhook(plane, flags)
+
+    def answer(obj):
+        return ask(webhook.port, webhook.certs / "ca.crt", review(obj, namespace=where))
+
+    def naming(replicas, **reference):
+        return workload(pod(resourceClaims=[{"name": "x", **reference}]), replicas=replicas)
+
+    try:
+        webhook.wait_for_cluster_knowledge()
+        large = naming(8, resourceClaimTemplateName="c")
+        early = answer(large)
+        assert (early["allowed"], "has not seen ResourceClaimTemplate" in str(early["warnings"])) == (True, True)
+        selectors = [{"cel": {"expression": "true"}}]
+        owned = claim({"count": 5}, name="owned")
+        owner = {"apiVersion": "v1", "kind": "Pod", "name": "p", "uid": "1", "controller": True}
+        owned["metadata"]["ownerReferences"] = [owner]
+        template = claim({"count": 2, "selectors": selectors}, kind="ResourceClaimTemplate")
+        for each in (owned, claim({"count": 5}), template):
+            kubectl(plane, "-n", where, "create", "-f", "-", stdin=each)
+        eventually(lambda: not answer(large)["allowed"] and not answer(naming(1, resourceClaimName="c"))["allowed"])
+        fitting = answer(naming(2, resourceClaimTemplateName="c"))
+        assert (fitting["allowed"], "max-gpus" in str(fitting)) == (True, False)
+        assert "has not seen" in str(answer(naming(1, resourceClaimName="owned"))["warnings"])
+        assert not answer(claim({"count": 5}, kind="ResourceClaimTemplate"))["allowed"]
+        saved = run("snapshot", "--kubeconfig", plane.kubeconfig).stdout
+        assert ("count: 2" in saved, "selectors" in saved, "owned" in saved) == (True, False, False)
+    finally:
+        webhook.process.stop()
+        kubectl(plane, "-n", where, "delete", "resourceclaims,resourceclaimtemplates", "--all")
 
 
 def test_an_audit_names_a_kind_of_fact_that_it_may_not_list_and_does_not_fail(plane):
@@ -272,7 +333,7 @@ def test_an_audit_names_a_kind_of_fact_that_it_may_not_list_and_does_not_fail(pl
         for each in render({"audit": {"enabled": True}})
         if (each["kind"], each["metadata"]["name"]) == ("ClusterRole", "gpuwarden-audit")
     ]
-    newer = {kind.plural for kind in WATCHED_KINDS} - {"nodes", "namespaces"}
+    newer = {kind.plural for kind in WATCHED_KINDS} - {"nodes", "namespaces", *(kind.plural for kind in CLAIMS)}
     rules = [{**rule, "resources": kept} for rule in role["rules"] if (kept := sorted(set(rule["resources"]) - newer))]
     apply(plane, {**role, "metadata": {"name": "older"}, "rules": rules})
     kubectl(plane, "create", "clusterrolebinding", "older", "--clusterrole=older", "--serviceaccount=gpuwarden:older")

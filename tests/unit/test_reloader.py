@@ -3,6 +3,7 @@
 import base64
 import json
 import os
+import weakref
 
 import msgspec
 import pytest
@@ -90,6 +91,25 @@ def test_nothing_waits_for_a_kind_that_cannot_be_listed(start, reason, stale):
     reloader.poll()
     nodes = reloader.loaded.cluster.of(NODES)
     assert (reloader.knows_cluster, nodes.complete, nodes.stale) == (True, False, stale)
+
+
+def test_nodes_that_become_forbidden_are_stale_at_once(start):
+    reloader = start(watch=True)
+    publish(reloader.inputs.state, NODES, node("a", {GPU: 1}))
+    reloader.poll()
+    assert not inventory(reloader).stale
+    reloader.inputs.state.set_unavailable("nodes", Unavailable.FORBIDDEN)
+    reloader.poll()
+    assert inventory(reloader).stale
+
+
+def test_old_inventories_do_not_pile_up(start):
+    reloader, indexes = start(watch=True), []
+    for gpus in range(1, 5):
+        publish(reloader.inputs.state, NODES, node("a", {GPU: gpus}))
+        reloader.poll()
+        indexes.append(weakref.ref(inventory(reloader).index))
+    assert [each() for each in indexes[:2]] == [None, None]
 
 
 def capped(at):

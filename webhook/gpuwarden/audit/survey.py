@@ -3,6 +3,7 @@
 from collections.abc import Collection, Iterator
 from datetime import date
 
+import msgspec
 from msgspec import Struct
 
 from gpuwarden.client.facts import list_facts
@@ -69,10 +70,11 @@ class Survey:
             if _needs_no_verdict(obj, known.owner) or namespace_of(obj) in self._excluded:
                 continue
             if known.owner:
-                owned.append(obj)  # its owner may be listed later
+                owned.append((known, msgspec.json.encode(obj)))  # its owner may be listed later
             else:
                 yield self.listed(obj)
-        yield from sorted(map(self.listed, owned), key=lambda each: len(each.owners))
+        for _, encoded in sorted(owned, key=lambda each: len(self._ancestry(each[0])[1])):
+            yield self.listed(msgspec.json.decode(encoded))
 
     def pods(self, *, ended: bool = False) -> Iterator[Listed]:
         """The pods, in excluded namespaces too. Their owners are known only once `workloads` has run out."""

@@ -17,6 +17,7 @@ FORBIDDEN = 403
 NOT_FOUND = 404
 CONFLICT = 409
 PAGE_SIZE = 500
+PAGE_BYTES = 4 << 20  # decoded, a page can take twenty times as much
 _WATCH_GRACE_SECONDS = 6
 _OWN_NAMESPACE = "/var/run/secrets/kubernetes.io/serviceaccount/namespace"
 # Each watch holds a connection. The client's own limit follows the number of cores, and it warns of each extra one.
@@ -90,14 +91,35 @@ class Api:
         return bool(self._open("GET", "/readyz", None, {}, timeout=5).status == 200)
 
     def pages(self, path: str, shape: Any = dict, **query: object) -> Iterator[Any]:
-        """A list, a page at a time. `shape` is a TypedDict that keeps only what is needed."""
-        token = ""
+        """A list, a page at a time. `shape` is a TypedDict that keeps only what is needed.
+
+        The API server bounds a page only by its count of objects, so one that is too large is asked for again in parts.
+        """
+        token, limit = "", PAGE_SIZE
         while True:
-            data = self._open("GET", path, None, {**query, "limit": PAGE_SIZE, "continue": token}, timeout=60).data
+            data = self._page(path, {**query, "limit": limit, "continue": token}, bounded=limit > 1)
+            if data is None:
+                limit = max(limit // 8, 1)
+                continue
             page = self._decode(data, shape)
             yield page
             if not (token := page["metadata"].get("continue")):
                 return
+            limit = max(min(limit * PAGE_BYTES * 3 // (4 * len(data)), limit * 8, PAGE_SIZE), 1)
+
+    def _page(self, path: str, query: Mapping[str, object], *, bounded: bool) -> bytes | None:
+        """One page's JSON. If `bounded`, gives None as soon as that passes PAGE_BYTES."""
+        response, data = self._open("GET", path, None, query, timeout=60, stream=True), bytearray()
+        try:
+            for chunk in response.stream(1 << 16):
+                data += chunk
+                if bounded and len(data) > PAGE_BYTES:
+                    return None
+        except (urllib3.exceptions.HTTPError, OSError) as error:
+            raise ApiError(0, f"cannot reach the API server at {self.host}: {error}") from None
+        finally:
+            response.close()  # a connection that was read to the end is back in the pool by now
+        return bytes(data)
 
     def watch(self, path: str, version: str, seconds: int, **selectors: str) -> Iterator[JsonMap]:
         """Yields events until the server ends the watch, after `seconds`. Raises ApiError if it stays silent longer."""

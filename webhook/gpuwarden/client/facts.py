@@ -8,9 +8,11 @@ import msgspec
 from gpuwarden.client.api import FORBIDDEN, Api, ApiError
 from gpuwarden.client.listing import Lister, Resource
 from gpuwarden.cluster.facts.kind import FactKind
-from gpuwarden.cluster.facts.snapshot import Facts, key_of
+from gpuwarden.cluster.facts.snapshot import Facts
+from gpuwarden.cluster.facts.store import AUDITED_BYTES, FactStore
 from gpuwarden.cluster.facts.table import FACT_KINDS, NAMESPACES, NODES, REQUIRED_KINDS, WATCHED_KINDS
 from gpuwarden.json_values import JsonMap, as_list, as_map
+from gpuwarden.wording import listing
 
 
 class _RawPage(TypedDict):
@@ -53,7 +55,7 @@ def snapshot_lists(api: Api, note: Callable[[str], None]) -> Iterator[JsonMap]:
             if (resource := served_as(api, kind)) is None:
                 note(f"{kind.resource} is left out: the cluster does not serve it as {' or '.join(kind.versions)}")
                 continue
-            items = list(list_objects(api, kind, resource))
+            items = [each for each in list_objects(api, kind, resource) if not kind.is_fleeting(each)]
         except ApiError as error:
             if error.status != FORBIDDEN:
                 raise
@@ -87,5 +89,13 @@ def _list_kind(lister: Lister, kind: FactKind[Any]) -> Facts[Any]:
         lambda path: fact_pages(lister.api, kind, path, resource.api_version),
         optional=kind not in REQUIRED_KINDS,
     )
-    read = {key_of(kind, obj): kind.read(obj) for obj in objects}
-    return Facts.build(kind, read, listed=(len(lister.problems), len(lister.notes)) == gaps_before)
+    store = FactStore(kind, AUDITED_BYTES)
+    for obj in objects:
+        store.put(obj)
+    facts = store.facts(listed=(len(lister.problems), len(lister.notes)) == gaps_before)
+    if facts.overfull:
+        where = listing(sorted(facts.overfull), 50)
+        lister.notes.append(
+            f"{kind.plural} take over {AUDITED_BYTES >> 20} MiB in {where}, so no rule reads them there"
+        )
+    return facts

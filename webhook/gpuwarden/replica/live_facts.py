@@ -1,13 +1,14 @@
 """A worker's view of one watched kind, from the files that the helper writes."""
 
-from collections.abc import Mapping
+import gc
 from typing import Any
 
 import msgspec
+from msgspec.structs import replace
 
 from gpuwarden.cluster.facts.kind import FactKind
 from gpuwarden.cluster.facts.snapshot import Facts
-from gpuwarden.cluster.facts.table import REQUIRED_KINDS
+from gpuwarden.cluster.facts.table import POOL_SOURCES, REQUIRED_KINDS
 from gpuwarden.replica.state import StateFolder, Unavailable, is_recent, signature_of
 from gpuwarden.report.log import log_rarely
 
@@ -18,9 +19,9 @@ class LiveFacts:
     def __init__(self, state: StateFolder, kind: FactKind[Any]) -> None:
         self._state, self.kind = state, kind
         shape: Any = kind.shape
-        self._decoder = msgspec.json.Decoder(dict[str, dict[str, shape]])
+        self._decoder = msgspec.json.Decoder(dict[str, dict[str, shape] | None])
         self._signature: tuple[int, int] | None = None
-        self._last_seen: Mapping[str, Mapping[str, Any]] | None = None
+        self._held: Facts[Any] | None = None
         self._contact: float | None = None
         self._unavailable: Unavailable | None = None
         # The same object for as long as nothing changes, so that what is built from it can be cached.
@@ -37,13 +38,13 @@ class LiveFacts:
             self._contact, self._unavailable = contact, unavailable
         fresh, unavailable = is_recent(self._contact), self._unavailable
         reread = self._read()
-        listed = self._last_seen is not None
-        current = fresh and listed
+        listed = self._held is not None
+        current = fresh and listed and unavailable is None
         # Stale facts soften the rules that read them, which an optional kind must not do for good.
         optional = unavailable is Unavailable.NOT_INSTALLED or self.kind not in REQUIRED_KINDS
-        unknown = unavailable is not None and optional and not current
-        self.settled = current or unknown or (unavailable is not None and not listed)
-        facts: Facts[Any] = Facts() if unknown else Facts(self._last_seen or {}, listed, stale=not current)
+        unknown = unavailable is not None and optional
+        self.settled = current or unavailable is not None
+        facts: Facts[Any] = Facts() if unknown else replace(self._held or Facts(), stale=not current)
         if not (reread and facts.listed) and (facts.listed, facts.stale) == (self.facts.listed, self.facts.stale):
             return False
         self.facts = facts
@@ -55,12 +56,18 @@ class LiveFacts:
         try:
             signature = signature_of(file)
             if signature is None and self._unavailable is Unavailable.NOT_INSTALLED:
-                existed, self._signature, self._last_seen = self._last_seen is not None, None, None
+                existed, self._signature, self._held = self._held is not None, None, None
                 return existed
             if signature in (None, self._signature):
                 return False
-            self._last_seen, self._signature = self._decoder.decode(file.read_bytes()), signature
+            if self.kind in POOL_SOURCES:
+                # Another inventory is about to be built. Old ones hold cycles, and are too few objects to start a
+                # full collection before they have filled the replica's memory.
+                gc.collect()
+            found = self._decoder.decode(file.read_bytes())
         except (OSError, msgspec.DecodeError) as error:
             log_rarely("state-unreadable", "error", resource=self.kind.resource, error=type(error).__name__)
             return False
+        known = {namespace: facts for namespace, facts in found.items() if facts is not None}
+        self._held, self._signature = Facts(known, listed=True, overfull=frozenset(found.keys() - known)), signature
         return True

@@ -69,7 +69,7 @@ class StateFolder(Struct, frozen=True):
         return self.root / "policy.json"
 
     def facts_file(self, resource: str) -> Path:
-        """The facts of one kind, by namespace and then by name."""
+        """The facts of one kind, by namespace and then by name. An overfull namespace is null."""
         return self.root / f"{resource}.json"
 
     def contact_file(self, resource: str) -> Path:

@@ -32,6 +32,8 @@ class FactKind(Struct, Generic[T], frozen=True, eq=False, kw_only=True):
     # For a field of which only a part may be kept: takes its value, and returns that part or None.
     parts: Mapping[str, Callable[[Json], Json]] = {}
     read: Callable[[JsonMap], Any]
+    # Whether the webhook's watch passes over this object, because such objects come and go with every pod.
+    is_fleeting: Callable[[JsonMap], bool] = lambda obj: False
     # The type of a fact. It passes between processes as JSON, so msgspec must be able to decode it.
     shape: type[T]
     # Where many objects make a few facts: takes all that `read` gave, and returns the facts.

@@ -27,6 +27,8 @@ class Facts(Struct, Generic[T], frozen=True, eq=False, weakref=True):
     listed: bool = False
     # It should come from the live cluster, and is old or has not arrived.
     stale: bool = False
+    # The namespaces that hold more of this kind than is kept. Nothing is known of them.
+    overfull: frozenset[str] = frozenset()
 
     @classmethod
     def build(cls, kind: FactKind[T], read: Mapping[ObjectKey, Any], *, listed: bool = True) -> "Facts[T]":
@@ -45,11 +47,17 @@ class Facts(Struct, Generic[T], frozen=True, eq=False, weakref=True):
 
     @property
     def complete(self) -> bool:
-        """Whether a rule may say that an object is missing."""
-        return self.listed and not self.stale
+        """Whether a rule may say that an object is missing. Of a namespaced kind, ask `seen_from` first."""
+        return self.listed and not self.stale and not self.overfull
+
+    def seen_from(self, namespace: str) -> "Facts[T]":
+        """The facts for judging an object in this namespace: stale if it is overfull, whatever the others are."""
+        if not self.overfull:
+            return self
+        return Facts(self.last_seen, self.listed, self.stale or namespace in self.overfull)
 
     def in_namespace(self, namespace: str = "") -> Mapping[str, T]:
-        return {} if self.stale else self.last_seen.get(namespace, {})
+        return {} if self.stale or namespace in self.overfull else self.last_seen.get(namespace, {})
 
     def get(self, name: str, namespace: str = "") -> T | None:
         return self.in_namespace(namespace).get(name)
@@ -63,7 +71,7 @@ class Facts(Struct, Generic[T], frozen=True, eq=False, weakref=True):
             namespace: {**self.last_seen.get(namespace, {}), **newer.last_seen.get(namespace, {})}
             for namespace in {**self.last_seen, **newer.last_seen}
         }
-        return Facts(merged, self.listed or newer.listed, self.stale or newer.stale)
+        return Facts(merged, self.listed or newer.listed, self.stale or newer.stale, self.overfull | newer.overfull)
 
 
 _UNKNOWN: Facts[Any] = Facts()

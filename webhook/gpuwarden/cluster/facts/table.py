@@ -20,9 +20,12 @@ from gpuwarden.cluster.inventory.nodes import combine, fold, node_faults, read_n
 from gpuwarden.cluster.inventory.pool import PoolSpec
 from gpuwarden.json_values import Json, JsonMap, as_list, as_map, as_text, dig
 from gpuwarden.kube.kinds import group_of
+from gpuwarden.kube.objects import controller_of, is_pod
 from gpuwarden.kube.quota import LimitRange, Quota, limit_range_faults, quota_faults, read_limit_range, read_quota
 from gpuwarden.kube.selectors import label_text
 from gpuwarden.workload.launch.launchers import LINK_SERVICES
+
+_REQUEST_FIELDS = ("name", "deviceClassName", "allocationMode", "count", "adminAccess")
 
 
 def _labels(obj: JsonMap) -> dict[str, str]:
@@ -34,6 +37,21 @@ def _has_links(service: JsonMap) -> bool:
     spec = as_map(service.get("spec"))
     headless = "None" in (spec.get("clusterIP"), *as_list(spec.get("clusterIPs")))
     return bool(as_list(spec.get("ports"))) and not headless and spec.get("type") != "ExternalName"
+
+
+def _bare_requests(requests: Json) -> Json:
+    """A claim's requests with only their names, classes and amounts. Selectors can take 10 KiB each."""
+    return [_bare_request(each, ("exactly", "firstAvailable")) for each in as_list(requests)]
+
+
+def _bare_request(request: Json, nested: tuple[str, ...] = ()) -> JsonMap:
+    fields = as_map(request)
+    kept = {key: fields[key] for key in _REQUEST_FIELDS if key in fields}
+    for key in nested:
+        if key in fields:
+            value = fields[key]
+            kept[key] = [_bare_request(each) for each in value] if type(value) is list else _bare_request(value)
+    return kept
 
 
 NODES = FactKind(
@@ -61,24 +79,29 @@ NAMESPACES = FactKind(
     read=_labels,
     shape=dict[str, str],
 )
-# Claims are not watched: one is made and deleted with every pod that uses a template.
 RESOURCE_CLAIMS: FactKind[Json] = FactKind(
     group=devices.DRA_GROUP,
     versions=devices.DRA_VERSIONS,
     kind="ResourceClaim",
     plural="resourceclaims",
     namespaced=True,
-    learnt_from=LearntFrom.MANIFESTS,
-    fields=("spec",),
+    fields=("metadata.ownerReferences", "spec.devices.requests"),
+    parts={"spec.devices.requests": _bare_requests},
     read=lambda obj: obj.get("spec"),
+    # A pod's own claim stands for a template or a limit, which is counted in its place.
+    is_fleeting=lambda obj: is_pod(controller_of(obj)),
     shape=object,
 )
-RESOURCE_CLAIM_TEMPLATES = replace(
-    RESOURCE_CLAIMS,
+RESOURCE_CLAIM_TEMPLATES: FactKind[Json] = FactKind(
+    group=devices.DRA_GROUP,
+    versions=devices.DRA_VERSIONS,
     kind="ResourceClaimTemplate",
     plural="resourceclaimtemplates",
-    fields=("spec.spec",),
+    namespaced=True,
+    fields=("spec.spec.devices.requests",),
+    parts={"spec.spec.devices.requests": _bare_requests},
     read=lambda obj: dig(obj, ("spec", "spec")),
+    shape=object,
 )
 # KServe lays an InferenceService's model over one of these.
 SERVING_RUNTIMES: FactKind[Json] = FactKind(

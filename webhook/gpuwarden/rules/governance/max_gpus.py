@@ -16,9 +16,9 @@ from gpuwarden.kube.quantity import Amount, show_number
 from gpuwarden.rules.context import Origin, RuleContext
 from gpuwarden.rules.examples import Example, pod_yaml
 from gpuwarden.rules.registry import GPU_OR_CLAIM_PODS, Objects, Options, Workloads, further_check, rule
-from gpuwarden.rules.violation import Violation
+from gpuwarden.rules.violation import Certainty, Violation
 from gpuwarden.wording import counted, listing, quote
-from gpuwarden.workload.claims import ALL_DEVICES, ClaimRequest, claimed_by, pod_claims, requests_in
+from gpuwarden.workload.claims import ALL_DEVICES, ClaimRequest, claim_references, claimed_by, pod_claims, requests_in
 from gpuwarden.workload.gpu_pod import GpuPod, Trait
 from gpuwarden.workload.gpu_workload import GpuWorkload
 
@@ -53,10 +53,12 @@ def max_gpus(pod: GpuPod, options: GpuCaps, context: RuleContext) -> Iterator[Vi
     the `scale` subresource are not seen, so a ResourceQuota is the hard stop.
 
     A ResourceClaim or its template is held to the caps when it is applied: each request to
-    `perContainer`, and their sum to `perPod`. Of `firstAvailable` the largest counts, and
-    `allocationMode: All` passes any cap. Offline and in an audit, a pod's claims add to its total.
-    The claim that the scheduler makes for a plain limit [under DRA](dra.md) is passed over, since its
-    pod was judged.
+    `perContainer`, and their sum to `perPod` and `perWorkload`. Of `firstAvailable` the largest counts,
+    and `allocationMode: All` passes any cap. The claim that the scheduler makes for a plain limit is
+    passed over, since its pod was judged.
+
+    A pod's claims add to its total and to its workload's. If the webhook
+    [does not know one yet](dra.md#claims-and-their-templates), and a cap depends on it, it warns.
     """
     claims = pod_claims(pod, context.claims, context.families) if Trait.CLAIMS in pod.traits else {}
     if options.per_container is not None:
@@ -69,6 +71,31 @@ def max_gpus(pod: GpuPod, options: GpuCaps, context: RuleContext) -> Iterator[Vi
         for violation in _over("the pod", cards, options.per_pod, "pod", pod.anchor):
             within = f" (in {listing(map(str, pod.devices_of))})" if pod.devices else ""
             yield replace(violation, problem=violation.problem + within)
+    if Trait.CLAIMS in pod.traits and context.request.from_api:
+        yield from _uncounted_claims(pod, options, context)
+
+
+def _uncounted_claims(pod: GpuPod, options: GpuCaps, context: RuleContext) -> Iterator[Violation]:
+    """Warns of claims that are not known, where holding each to the caps by itself is not enough."""
+    references, known = list(claim_references(pod)), context.claims
+    unknown = [each for each in references if each.target not in known[each.kind]]
+    adds_up = len(references) > 1 or bool(pod.devices)
+    has_copies = context.request.origin is Origin.API and not is_pod(pod.object)
+    caps = (
+        ("workload", options.per_workload, adds_up or has_copies),
+        ("pod", options.per_pod, adds_up),
+        ("container", options.per_container, adds_up),
+    )
+    at_risk = next((f"{cap} per {unit}" for unit, cap, matters in caps if cap is not None and matters), None)
+    if unknown and at_risk:
+        names = listing(list(dict.fromkeys(f"{each.kind} {quote(each.target)}" for each in unknown)), 2)
+        yield Violation(
+            f"gpuwarden has not seen {names}, so GPUs from there are not counted against the cap of {at_risk}",
+            "apply claims and their templates a few seconds before what names them",
+            (*pod.path, "resourceClaims"),
+            certainty=Certainty.POSSIBLE,
+            key="unknown claim",
+        )
 
 
 @further_check("max-gpus", Workloads())
@@ -100,7 +127,9 @@ def max_gpus_in_claim(claim: JsonMap, options: GpuCaps, context: RuleContext) ->
             f"the request {quote(each.name)}", _add({}, [each]), options.per_container, "container", each.path
         )
     if requests:
-        yield from _over("the claim", _add({}, requests), options.per_pod, "pod", requests[0].path)
+        caps = ((options.per_pod, "pod"), (options.per_workload, "workload"))
+        cap, unit = min(((cap, unit) for cap, unit in caps if cap is not None), default=(None, ""))
+        yield from _over("the claim", _add({}, requests), cap, unit, requests[0].path)
 
 
 def _counted_in_pod(request: ClaimRequest, context: RuleContext) -> bool:
