@@ -112,7 +112,8 @@ class RuleContext(Struct):
 
     def facts(self, kind: FactKind[T]) -> Facts[T]:
         self._require(kind)
-        return self._cluster.of(kind)
+        facts = self._cluster.of(kind)
+        return facts.seen_from(self.namespace) if kind.namespaced else facts
 
     @property
     def claims(self) -> Claims:
