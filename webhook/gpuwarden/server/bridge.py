@@ -25,6 +25,8 @@ Receive = Callable[[], Awaitable[Message]]
 Send = Callable[[Message], Awaitable[None]]
 
 PHASES: dict[str, Endpoint] = {"/mutate": "mutate", "/validate": "validate"}
+# In a request's state: a function to call with the size of its answer.
+ON_ANSWER = "on_answer"
 # How long to go on reading a body that is too large. Closing at once would reset the connection, and a client that
 # is still sending would never see our 413.
 _DISCARD_SECONDS = 1.5
@@ -52,6 +54,8 @@ class Bridge:
 
     async def __call__(self, scope: Message, receive: Receive, send: Send) -> None:
         reply = self._reply_to(scope, await _read_body(scope, receive))
+        if on_answer := scope.get("state", {}).get(ON_ANSWER):
+            on_answer(len(reply.body))
         with contextlib.suppress(OSError):  # the client has hung up
             await send({"type": "http.response.start", "status": reply.status, "headers": reply.headers})
             await send({"type": "http.response.body", "body": reply.body})
@@ -100,6 +104,7 @@ async def _read_body(scope: Message, receive: Receive) -> bytes | None:
     body = bytearray(message.get("body", b""))
     while message.get("more_body"):
         if len(body) > MAX_REVIEW_BYTES:
+            body.clear()
             await _discard_body(receive)
             return None
         message = await receive()

@@ -12,7 +12,8 @@ from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol
 from gpuwarden.admission.decision import Endpoint
 from gpuwarden.limits import MAX_HEADER_BYTES, MAX_REQUEST_SECONDS, MAX_REVIEW_BYTES
 from gpuwarden.replica.vitals import check_descriptors
-from gpuwarden.server.bridge import PHASES, Bridge
+from gpuwarden.server.bridge import ON_ANSWER, PHASES, Bridge
+from gpuwarden.server.budget import Budget
 
 _ROUTES = {path.encode(): phase for path, phase in PHASES.items()}
 _ANSWER = b"HTTP/1.1 200 OK\r\ncontent-type: application/json\r\ncontent-length: %d\r\n\r\n%b"
@@ -20,6 +21,9 @@ _ANSWER = b"HTTP/1.1 200 OK\r\ncontent-type: application/json\r\ncontent-length:
 IDLE_SECONDS = 120
 _COLLECT_EVERY = 16
 _CLOSED = itertools.count(1)
+MAX_WAITING_REQUESTS = 32
+_HEADER_COST = 128  # the bytes that Python needs for a header, beyond its text
+_BUDGET = Budget()
 
 
 class _ReviewConnection(HttpToolsProtocol):
@@ -31,6 +35,7 @@ class _ReviewConnection(HttpToolsProtocol):
 
     _phase: Endpoint | None = None  # set while we read a review that uvicorn has not been told of
     _review: bytearray
+    _largest_answer = 0
 
     def on_headers_complete(self) -> None:
         phase = _ROUTES.get(httptools.parse_url(self.url).path)
@@ -49,6 +54,7 @@ class _ReviewConnection(HttpToolsProtocol):
         if self._phase and self._can_answer_now() and (answer := self._answer(self._phase)):
             self._phase = None
             self._review.clear()
+            self._note_answer(len(answer))
             self.transport.write(_ANSWER % (len(answer), answer))
         else:
             self._hand_over()
@@ -61,6 +67,9 @@ class _ReviewConnection(HttpToolsProtocol):
     def connection_lost(self, exc: Exception | None) -> None:
         self._hand_over()  # a review that breaks off is counted
         super().connection_lost(exc)
+
+    def _note_answer(self, size: int) -> None:
+        self._largest_answer = max(self._largest_answer, size)
 
     def _is_ordinary_post(self) -> bool:
         parser = self.parser
@@ -92,17 +101,36 @@ class _ReviewConnection(HttpToolsProtocol):
 
 
 class BoundedConnection(_ReviewConnection):
-    """Adds two limits that uvicorn lacks: on the time that a request takes to arrive, and on its headers' size."""
+    """Adds the limits that uvicorn lacks, on every route.
+
+    They bound the time that a request takes to arrive, its headers and trailers, and the requests that wait for an
+    answer. All that the connection holds is charged to the worker's budget.
+    """
 
     cut_off_at = float("inf")  # once a second, the worker aborts each connection that is past this time
-    _head_bytes: int | None = 0  # None while a body is being read
+    _head_bytes = 0  # read since the last byte of a body: headers, a chunk's extensions, or trailers
+    _request_bytes = 0  # of the request that is arriving
+    _waiting_bytes = 0  # of whole requests, since the last time that all were answered
+    _dropped = False
 
     def connection_made(self, transport: asyncio.Transport) -> None:  # type: ignore[override]
         super().connection_made(transport)
         self.cut_off_at = time.monotonic() + IDLE_SECONDS
+        self.app_state = {ON_ANSWER: self._note_answer}
         check_descriptors()
+        self._charge()
+
+    def drop(self) -> None:
+        """Ends the connection at once, and lets go of what it holds."""
+        self._dropped = True
+        _BUDGET.release(self)
+        self.pipeline.clear()
+        if self._phase:
+            self._review.clear()
+        self.transport.abort()
 
     def connection_lost(self, exc: Exception | None) -> None:
+        self.drop()
         super().connection_lost(exc)
         # After a reset, uvicorn leaves its idle timer running, which keeps the connection's buffers for minutes.
         if self.timeout_keep_alive_task:
@@ -113,21 +141,52 @@ class BoundedConnection(_ReviewConnection):
             self.loop.call_soon(gc.collect)
 
     def data_received(self, data: bytes) -> None:
-        if self._head_bytes is not None:
-            if self._head_bytes > MAX_HEADER_BYTES:
-                self.send_400_response(f"the headers are larger than the limit of {MAX_HEADER_BYTES // 1024} KiB")
-                return
-            self._head_bytes += len(data)
+        if self._dropped:
+            return
+        if self._head_bytes > MAX_HEADER_BYTES:
+            self.send_400_response(f"the headers are larger than the limit of {MAX_HEADER_BYTES // 1024} KiB")
+            return
+        self._head_bytes += len(data)
         super().data_received(data)
+        self._charge()
 
     def on_message_begin(self) -> None:
         self.cut_off_at = time.monotonic() + MAX_REQUEST_SECONDS
         super().on_message_begin()
 
     def on_headers_complete(self) -> None:
-        self._head_bytes = None
+        if len(self.pipeline) >= MAX_WAITING_REQUESTS:
+            self.drop()
+            raise ConnectionAbortedError  # stops the parser
+        self._request_bytes, self._head_bytes = self._head_bytes, 0
         super().on_headers_complete()
 
+    def on_body(self, body: bytes) -> None:
+        self._head_bytes = 0
+        if self._request_bytes < MAX_REVIEW_BYTES or self.pipeline:  # the rest is thrown away, once its turn has come
+            self._request_bytes += len(body)
+        super().on_body(body)
+
     def on_message_complete(self) -> None:
-        self.cut_off_at, self._head_bytes = time.monotonic() + IDLE_SECONDS, 0
         super().on_message_complete()
+        if self.cycle and not self.cycle.response_complete:
+            self._waiting_bytes += self._arriving_bytes()
+        self.cut_off_at, self._head_bytes, self._request_bytes = time.monotonic() + IDLE_SECONDS, 0, 0
+        self.headers = []
+
+    def on_response_complete(self) -> None:
+        if self.cycle.response_complete:
+            self._waiting_bytes = 0
+            self.cycle.body.clear()
+            self.cycle.scope["headers"] = []
+        super().on_response_complete()
+        self._charge()
+
+    def _arriving_bytes(self) -> int:
+        return self._request_bytes + self._head_bytes + _HEADER_COST * len(self.headers or ())
+
+    def _charge(self) -> None:
+        # TLS hides whether an answer has been read, and keeps a buffer of its size, so the largest stays on the bill.
+        if not self._dropped:
+            answers = self._largest_answer + self.transport.get_write_buffer_size()
+            _BUDGET.charge(self, self._arriving_bytes() + self._waiting_bytes + answers)

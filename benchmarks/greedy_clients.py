@@ -1,0 +1,33 @@
+"""A worker's peak memory, with clients that try to make it hold as much as they can."""
+
+import contextlib
+import socket
+import ssl
+from pathlib import Path
+
+from benchmarks import servers, workload
+from benchmarks.measure import Row, family
+
+_CHUNKED = b"POST /mutate HTTP/1.1\r\nTransfer-Encoding: chunked\r\n\r\n"
+_LARGE = b"POST /mutate HTTP/1.1\r\nContent-Length: 7000001\r\n\r\n"
+# For each, the connections, what each sends first, and what it then repeats how often.
+_CLIENTS = {
+    "11 MB of pipelined requests": (1, b"", b"GET /healthz HTTP/1.1\r\n\r\n", 440_000),
+    "23 MiB of trailers": (1, _CHUNKED + b"0\r\n", b"a: b\r\n", 4_000_000),
+    "80 unfinished bodies of 7 MB": (80, _LARGE, b" ", 7_000_000),
+}
+
+
+def greedy_clients(folder):
+    for title, (count, opening, piece, times) in _CLIENTS.items():
+        with servers.gpuwarden(folder, pinned=False) as server, contextlib.ExitStack() as held:
+            context, data = ssl.create_default_context(cafile=server.ca), opening + piece * times
+            for _ in range(count):
+                plain = socket.create_connection(("127.0.0.1", server.port), timeout=10)
+                client = held.enter_context(context.wrap_socket(plain, server_hostname="127.0.0.1"))
+                with contextlib.suppress(OSError):
+                    client.sendall(data)
+            list(server.answers([workload.review(0, workload.pod(0))]))
+            status = Path(f"/proc/{family(server.process.popen.pid)[-1]}/status").read_text()
+        peak = int(status.split("VmHWM:")[1].split()[0]) / 1024
+        yield Row(f"A worker's memory with {title}, against 200 MiB", f"{peak:.0f} MiB at most", peak / 200, 1)
