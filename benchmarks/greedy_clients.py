@@ -9,12 +9,19 @@ from benchmarks import servers, workload
 from benchmarks.measure import Row, family
 
 _CHUNKED = b"POST /mutate HTTP/1.1\r\nTransfer-Encoding: chunked\r\n\r\n"
-_LARGE = b"POST /mutate HTTP/1.1\r\nContent-Length: 7000001\r\n\r\n"
+_POST = b"POST /mutate HTTP/1.1\r\nContent-Length: %d\r\n\r\n"
+# An answer repeats the review's uid.
+_ECHOED = workload.review(0, workload.pod(0)).replace('"uid":', f'"uid":"{"u" * 5_000_000}","was":', 1).encode()
 # For each, the connections, what each sends first, and what it then repeats how often.
 _CLIENTS = {
     "11 MB of pipelined requests": (1, b"", b"GET /healthz HTTP/1.1\r\n\r\n", 440_000),
     "23 MiB of trailers": (1, _CHUNKED + b"0\r\n", b"a: b\r\n", 4_000_000),
-    "80 unfinished bodies of 7 MB": (80, _LARGE, b" ", 7_000_000),
+    "80 unfinished bodies of 7 MB": (80, _POST % 7_000_001, b" ", 7_000_000),
+    "23 MiB of chunk extensions": (1, _CHUNKED + b"1;a=", b"b", 23 << 20),
+    "2 million chunks of one byte": (1, _CHUNKED, b"1\r\n \r\n", 2_000_000),
+    "900 connections, idle after 300 KB": (900, _POST % 300_000, b" ", 300_000),
+    "200 unfinished lists of 15,000 headers": (200, b"GET / HTTP/1.1\r\n", b"a:\r\n", 15_000),
+    "80 unread answers of 5 MB": (80, _POST % len(_ECHOED), _ECHOED, 1),
 }
 
 

@@ -24,7 +24,7 @@ def served(tmp_path_factory):
     [
         (1, b"GET /healthz HTTP/1.1\r\n\r\n" * 5_000),
         (1, b"POST /mutate HTTP/1.1\r\nTransfer-Encoding: chunked\r\n\r\n0\r\n" + b"a: b\r\n" * 400_000),
-        (6, post(b" " * 7_000_000)[:-1]),
+        (8, post(b" " * 7_000_000)[:-1]),
         (MAX_CONNECTIONS + 1, b""),
     ],
     ids=["pipelined", "trailers", "unfinished", "idle"],

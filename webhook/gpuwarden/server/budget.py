@@ -4,8 +4,9 @@ from typing import Protocol
 
 from gpuwarden.limits import MIB
 
-MAX_HELD_BYTES = 32 * MIB
-MAX_CONNECTIONS = 128
+MAX_HELD_BYTES = 48 * MIB
+MAX_CONNECTIONS = 512
+_FAIR_SHARE = MAX_HELD_BYTES // MAX_CONNECTIONS
 
 
 class Holder(Protocol):
@@ -15,7 +16,7 @@ class Holder(Protocol):
 class Budget:
     """Makes room by dropping a connection, never by refusing a newcomer, so whoever came first cannot shut others out.
 
-    Short of bytes, it drops the one that holds most. Short of places, it drops the one that has been silent longest.
+    It drops the one that has been silent longest. Short of bytes, it spares all that hold no more than a fair share.
     """
 
     def __init__(self) -> None:
@@ -29,7 +30,7 @@ class Budget:
         if len(self._held) > MAX_CONNECTIONS:
             self._drop(next(iter(self._held)))
         while self._total > MAX_HELD_BYTES:
-            self._drop(max(self._held, key=self._held.__getitem__))
+            self._drop(next(each for each, held in self._held.items() if held > _FAIR_SHARE))
 
     def release(self, holder: Holder) -> None:
         self._total -= self._held.pop(holder, 0)

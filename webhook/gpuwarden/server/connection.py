@@ -10,7 +10,7 @@ import httptools
 from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol
 
 from gpuwarden.admission.decision import Endpoint
-from gpuwarden.limits import MAX_HEADER_BYTES, MAX_REQUEST_SECONDS, MAX_REVIEW_BYTES
+from gpuwarden.limits import MAX_HEADER_BYTES, MAX_REQUEST_SECONDS, MAX_REVIEW_BYTES, MIB
 from gpuwarden.replica.vitals import check_descriptors
 from gpuwarden.server.bridge import ON_ANSWER, PHASES, Bridge
 from gpuwarden.server.budget import Budget
@@ -111,6 +111,7 @@ class BoundedConnection(_ReviewConnection):
     _head_bytes = 0  # read since the last byte of a body: headers, a chunk's extensions, or trailers
     _request_bytes = 0  # of the request that is arriving
     _waiting_bytes = 0  # of whole requests, since the last time that all were answered
+    _largest_read = 0
     _dropped = False
 
     def connection_made(self, transport: asyncio.Transport) -> None:  # type: ignore[override]
@@ -137,7 +138,7 @@ class BoundedConnection(_ReviewConnection):
             self.timeout_keep_alive_task.cancel()
         # Only the garbage collector can free a closed connection's buffers. It counts objects, not bytes, so left to
         # itself it would run too seldom.
-        if next(_CLOSED) % _COLLECT_EVERY == 0:
+        if next(_CLOSED) % _COLLECT_EVERY == 0 or self._largest_answer > MIB:
             self.loop.call_soon(gc.collect)
 
     def data_received(self, data: bytes) -> None:
@@ -147,6 +148,7 @@ class BoundedConnection(_ReviewConnection):
             self.send_400_response(f"the headers are larger than the limit of {MAX_HEADER_BYTES // 1024} KiB")
             return
         self._head_bytes += len(data)
+        self._largest_read = max(self._largest_read, len(data))
         super().data_received(data)
         self._charge()
 
@@ -186,7 +188,7 @@ class BoundedConnection(_ReviewConnection):
         return self._request_bytes + self._head_bytes + _HEADER_COST * len(self.headers or ())
 
     def _charge(self) -> None:
-        # TLS hides whether an answer has been read, and keeps a buffer of its size, so the largest stays on the bill.
+        # TLS hides whether an answer has been read, and its buffers, two each way, never shrink.
         if not self._dropped:
-            answers = self._largest_answer + self.transport.get_write_buffer_size()
-            _BUDGET.charge(self, self._arriving_bytes() + self._waiting_bytes + answers)
+            buffers = 2 * (self._largest_read + self._largest_answer) + self.transport.get_write_buffer_size()
+            _BUDGET.charge(self, self._arriving_bytes() + self._waiting_bytes + buffers)
