@@ -130,10 +130,11 @@ def test_3000_faulty_containers_get_a_small_answer_that_counts_the_rest():
     assert "more findings" in response["warnings"][-1]
 
 
-def test_an_object_being_deleted_is_never_refused():
+def test_an_object_being_deleted_is_refused_only_a_worse_spec():
     new = workload(pod({GPU: 0.5}))
     new["metadata"]["deletionTimestamp"] = "2030-01-01T00:00:00Z"
-    assert answer(review(new, workload(pod())))["allowed"]
+    assert answer(review(new, workload(pod({GPU: 0.5})))) == {"uid": "u-1", "allowed": True}
+    assert not answer(review(new, workload(pod())))["allowed"]
 
 
 def test_a_pod_update_is_patched_only_back_to_what_is_stored():

@@ -58,7 +58,7 @@ def _decide(phase: Endpoint, request: AdmissionRequest, loaded: Loaded, body_byt
     obj = request.typed(request.object)
     metadata = as_map(obj.get("metadata"))
     updating = request.operation == "UPDATE"
-    if not (updating or request.operation == "CREATE") or (updating and metadata.get("deletionTimestamp")):
+    if not (updating or request.operation == "CREATE"):
         return response, "allowed", ()
     if request.sub_resource not in (None, "", "ephemeralcontainers", "resize"):
         return response, "allowed", ()
@@ -69,6 +69,9 @@ def _decide(phase: Endpoint, request: AdmissionRequest, loaded: Loaded, body_byt
         return response, "allowed", ()
 
     old = request.typed(request.old_object) if updating else None
+    # A finalizer must be free to go. A new spec is still judged, as a tenant's own finalizer keeps the pods running.
+    if old is not None and metadata.get("deletionTimestamp") and obj.get("spec") == old.get("spec"):
+        return response, "allowed", ()
     namespace = request.namespace or namespace_of(obj) or "default"
     if obj.get("kind") == "ConfigMap":
         return _decide_configmap(response, obj, old, namespace)
