@@ -3,7 +3,7 @@ import sys
 import tempfile
 from pathlib import Path
 
-from benchmarks import capacity, chart, cluster, growth, house_rules, offline, webhook
+from benchmarks import capacity, chart, cluster, greedy_clients, growth, house_rules, offline, webhook
 
 BENCHMARKS = {
     each.__name__: each
@@ -11,7 +11,7 @@ BENCHMARKS = {
         *(webhook.throughput, webhook.policies, webhook.nodes, webhook.containers, webhook.memory),
         *(offline.check, offline.startup, cluster.burst, cluster.watch, cluster.audit),
         *(cluster.large_facts, cluster.changing_nodes, cluster.large_jobs),
-        *(capacity.capacity, growth.growth, house_rules.custom_rules),
+        *(capacity.capacity, growth.growth, greedy_clients.greedy_clients, house_rules.custom_rules),
     )
 }
 

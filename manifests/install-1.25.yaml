@@ -344,7 +344,7 @@ webhooks:
     clientConfig:
       service: {namespace: "gpuwarden", name: gpuwarden, port: 443, path: /mutate}
     rules:
-      - {"apiGroups":[""],"apiVersions":["v1"],"operations":["UPDATE"],"resources":["pods"]}
+      - {"apiGroups":[""],"apiVersions":["v1"],"operations":["UPDATE"],"resources":["pods","pods/resize"]}
     namespaceSelector:
       matchExpressions:
         - {key: kubernetes.io/metadata.name, operator: NotIn, values: ["calico-system","cilium","dcgm-exporter","dra-driver-nvidia-gpu","gke-managed-system","gpu-feature-discovery","gpu-operator","gpu-operator-resources","gpuwarden","habana-ai-operator","hami-system","inteldeviceplugins-system","kai-resource-reservation","kube-amd-gpu","kube-flannel","kube-system","node-feature-discovery","nvidia","nvidia-device-plugin","nvidia-dra-driver-gpu","nvidia-gpu-operator","nvidia-network-operator","tigera-operator"]}
@@ -408,6 +408,18 @@ webhooks:
       - {"apiGroups":["orchestration.aibrix.ai"],"apiVersions":["*"],"operations":["CREATE","UPDATE"],"resources":["stormservices","rolesets","podsets","rayclusterfleets","rayclusterreplicasets"]}
       - {"apiGroups":["workload.codeflare.dev"],"apiVersions":["*"],"operations":["CREATE","UPDATE"],"resources":["appwrappers"]}
       - {"apiGroups":["workloads.x-k8s.io"],"apiVersions":["*"],"operations":["CREATE","UPDATE"],"resources":["rolebasedgroups","roleinstances","roleinstancesets"]}
+    namespaceSelector:
+      matchExpressions:
+        - {key: kubernetes.io/metadata.name, operator: NotIn, values: ["calico-system","cilium","dcgm-exporter","dra-driver-nvidia-gpu","gke-managed-system","gpu-feature-discovery","gpu-operator","gpu-operator-resources","gpuwarden","habana-ai-operator","hami-system","inteldeviceplugins-system","kai-resource-reservation","kube-amd-gpu","kube-flannel","kube-system","node-feature-discovery","nvidia","nvidia-device-plugin","nvidia-dra-driver-gpu","nvidia-gpu-operator","nvidia-network-operator","tigera-operator"]}
+  - name: reapply.gpuwarden.io
+    admissionReviewVersions: [v1]
+    sideEffects: None
+    failurePolicy: Ignore
+    timeoutSeconds: 2
+    clientConfig:
+      service: {namespace: "gpuwarden", name: gpuwarden, port: 443, path: /validate}
+    rules:
+      - {"apiGroups":[""],"apiVersions":["v1"],"operations":["UPDATE"],"resources":["pods","pods/resize"]}
     namespaceSelector:
       matchExpressions:
         - {key: kubernetes.io/metadata.name, operator: NotIn, values: ["calico-system","cilium","dcgm-exporter","dra-driver-nvidia-gpu","gke-managed-system","gpu-feature-discovery","gpu-operator","gpu-operator-resources","gpuwarden","habana-ai-operator","hami-system","inteldeviceplugins-system","kai-resource-reservation","kube-amd-gpu","kube-flannel","kube-system","node-feature-discovery","nvidia","nvidia-device-plugin","nvidia-dra-driver-gpu","nvidia-gpu-operator","nvidia-network-operator","tigera-operator"]}

@@ -31,6 +31,7 @@ RefuseIn = Literal["both", "validate"]
 Outcome = Literal["allowed", "warned", "patched", "denied", "error"]
 Decision = tuple[Response, Outcome, Sequence[Finding]]
 
+_JUDGED_SUBRESOURCES = (None, "", "ephemeralcontainers", "resize")
 _DEBUG_CONTAINERS = ("spec", "ephemeralContainers")
 _EPOCH = date(1970, 1, 1).toordinal()
 
@@ -58,9 +59,7 @@ def _decide(phase: Endpoint, request: AdmissionRequest, loaded: Loaded, body_byt
     obj = request.typed(request.object)
     metadata = as_map(obj.get("metadata"))
     updating = request.operation == "UPDATE"
-    if not (updating or request.operation == "CREATE"):
-        return response, "allowed", ()
-    if request.sub_resource not in (None, "", "ephemeralcontainers", "resize"):
+    if not (updating or request.operation == "CREATE") or request.sub_resource not in _JUDGED_SUBRESOURCES:
         return response, "allowed", ()
     if request.dry_run and PROBE_ANNOTATION in as_map(metadata.get("annotations")):
         serving = f"meaning {meaning_digest(loaded.policy)}, enforcement {loaded.policy.enforcement or 'enforce'}"

@@ -17,7 +17,7 @@ def configmap_errors(configmap: JsonMap) -> str:
     if dig(configmap, ("metadata", "labels", POLICY_LABEL)) is None:
         return ""
     try:
-        compile_policy(configmap_sources(configmap), most_problems=MAX_POLICY_ERRORS)
+        compile_policy(configmap_sources(configmap), most_problems=MAX_POLICY_ERRORS, strict=True)
     except InputError as error:
         lines = [f"[policy] {clip(str(problem), 400)}" for problem in error.problems[:_MOST_ERRORS]]
         if left_out := len(error.problems) - len(lines):

@@ -68,7 +68,7 @@ expressions:
   SPEC_CHANGED: object.spec != oldObject.spec
   METADATA_CHANGED: >-
     (@ANNOTATIONS@ != (has(oldObject.metadata.annotations) ? oldObject.metadata.annotations : {})
-    || !has(oldObject.spec.nodeName) && (has(object.metadata.labels) ? object.metadata.labels : {})
+    || (has(object.metadata.labels) ? object.metadata.labels : {})
     != (has(oldObject.metadata.labels) ? oldObject.metadata.labels : {}))
 
 entries:
@@ -96,10 +96,10 @@ entries:
       - {apiGroups: [""], apiVersions: [v1], operations: [UPDATE], resources: [pods/ephemeralcontainers]}
   # Lets a bare Pod that we patched be applied again, and judges what an update adds to a pod.
   - name: reapply
-    phases: [mutate]
+    phases: [mutate, validate]
     failurePolicy: Ignore
     timeoutSeconds: 2
-    rules: [{apiGroups: [""], apiVersions: [v1], operations: [UPDATE], resources: [pods]}]
+    rules: [{apiGroups: [""], apiVersions: [v1], operations: [UPDATE], resources: [pods, pods/resize]}]
     # A rule that is switched on may want every pod, but not each change to every pod's metadata.
     condition: >-
       !has(oldObject.metadata.deletionTimestamp) && (@SPEC_CHANGED@ || @METADATA_CHANGED@)
