@@ -36,11 +36,16 @@ spec:
     ignore:
       - target:
           kind: MutatingWebhookConfiguration
-        paths: &caBundles
+        paths:
           - /webhooks/0/clientConfig/caBundle
           - /webhooks/1/clientConfig/caBundle
           - /webhooks/2/clientConfig/caBundle
           - /webhooks/3/clientConfig/caBundle
       - target:
           kind: ValidatingWebhookConfiguration
-        paths: *caBundles
+        paths:
+          - /webhooks/0/clientConfig/caBundle
+          - /webhooks/1/clientConfig/caBundle
+          - /webhooks/2/clientConfig/caBundle
+          - /webhooks/3/clientConfig/caBundle
+          - /webhooks/4/clientConfig/caBundle
