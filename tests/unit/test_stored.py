@@ -1,5 +1,6 @@
 """What people stored keeps its meaning, and all that they can store has a sample in tests/stored."""
 
+import base64
 import json
 import shutil
 from copy import deepcopy
@@ -10,15 +11,18 @@ import pytest
 
 from gpuwarden.admission.decision import Loaded, decide
 from gpuwarden.admission.envelope import read_request
+from gpuwarden.cluster.facts.files import load_cluster
 from gpuwarden.cluster.facts.snapshot import NO_CLUSTER
 from gpuwarden.cluster.facts.table import WATCHED_KINDS
 from gpuwarden.documents.problems import InputError
 from gpuwarden.documents.reader import read_documents
 from gpuwarden.documents.source import Source
+from gpuwarden.json_values import dig
+from gpuwarden.policy.loading import load_policy
 from gpuwarden.policy.schema import schema_text
 from gpuwarden.rules import RULES
 from gpuwarden.rules.registry import COMMON_KEYS
-from tests.chart import of_kind, render, webhooks
+from tests.chart import CHART, of_kind, render, webhooks
 from tests.support import GPU, ROOT, actions, compiled, judge, pod, policy_file, review, run, workload, write
 
 STORED = ROOT / "tests/stored"
@@ -82,7 +86,22 @@ def test_every_field_rule_and_option_has_a_sample():
     for rule, setting in SCHEMA["definitions"]["PolicySpec"]["properties"]["rules"]["properties"].items():
         options = setting["anyOf"][1]["properties"].keys() - COMMON_KEYS
         wanted |= {f"PolicySpec.rules.{rule}", *(f"PolicySpec.rules.{rule}.{option}" for option in options)}
-    assert wanted - sampled("*/*") == set(), "add a new folder to tests/stored, with a sample of these"
+    assert wanted - sampled("*/*") == set(), "add a file to the newest folder of tests/stored, with a sample of these"
+
+
+def keys_allowed(schema, path=()):
+    for key, inner in schema.get("properties", {}).items():
+        yield from keys_allowed(inner, (*path, key)) if "properties" in inner else [(*path, key)]
+
+
+def test_every_value_of_the_chart_has_a_sample():
+    schema = json.loads((CHART / "values.schema.json").read_text())
+    samples = [each for path in STORED.glob("*/*values*.yaml") for each in documents(path)]
+    wanted = set(keys_allowed(schema)) - {("global",)}  # Helm's own
+    missing = {path for path in wanted if all(dig(sample, path) is None for sample in samples)}
+    assert missing == set(), "add a values file to the newest folder of tests/stored, with a sample of these"
+    for sample in samples:
+        jsonschema.validate({"enforcement": "enforce"} | sample, schema)
 
 
 def test_every_watched_kind_has_a_sample():
@@ -95,9 +114,27 @@ def test_the_samples_fit_the_schema():
     assert [error.message for each in our_documents("*/*") for error in validator.iter_errors(each)] == []
 
 
+def test_every_stored_policy_and_snapshot_loads():
+    for folder in sorted(STORED.iterdir()):
+        for path in sorted(folder.glob("*.yaml")):
+            kinds = [each.get("kind") for each in documents(path)]
+            if path.name.startswith("snapshot"):
+                cluster = load_cluster(path)
+                assert any(any(cluster.of(kind).last_seen.values()) for kind in WATCHED_KINDS), path
+            elif "GPUPolicy" in kinds:
+                assert len(load_policy(path).layers) == kinds.count("GPUPolicy"), path
+
+
 @pytest.mark.parametrize(
     ("path", "cases"),
-    [("v1", 2), ("v1-house", 3), ("v1-0.2/tests.yaml", 51), ("v1-0.3/kinds.yaml", 3), ("v1-0.3/expiring.yaml", 4)],
+    [
+        ("v1", 2),
+        ("v1-house", 3),
+        ("v1-0.2/tests.yaml", 51),
+        ("v1-0.3/kinds.yaml", 3),
+        ("v1-0.3/expiring.yaml", 4),
+        ("v1-0.3/annotations.yaml", 4),
+    ],
 )
 def test_stored_cases_still_pass(path, cases):
     result = run("policy", "test", STORED / path)
@@ -231,6 +268,14 @@ def test_the_stored_values_close_workloads():
     (values,) = documents(STORED / "v1-0.3/values.yaml")
     policies = {hook["name"]: hook["failurePolicy"] for hook in webhooks(render(values))}
     assert policies["gpu-workloads.gpuwarden.io"] == "Fail"
+
+
+def test_the_stored_values_name_a_certificate():
+    (values,) = documents(STORED / "v1-0.3/values-own-certificate.yaml")
+    objects = render(values)
+    bundles = {base64.b64decode(hook["clientConfig"]["caBundle"]).decode() for hook in webhooks(objects)}
+    assert bundles == {values["certificate"]["caBundle"]}
+    assert "stored-secret" in json.dumps(of_kind(objects, "Deployment"))
 
 
 def test_the_stored_output_of_policy_values_gives_the_chart_its_policies():
