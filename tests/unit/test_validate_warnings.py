@@ -69,6 +69,21 @@ def test_a_namespace_need_not_have_a_queue_that_another_policy_replaces(warnings
     assert warnings(both, own, cluster=[*CLUSTER, queue("own", "vision")]) == []
 
 
+@pytest.mark.parametrize(
+    ("priority", "match", "fragment"),
+    [
+        (2, {}, 'no LocalQueue "training" in namespace "vision"'),
+        (0, {}, ""),
+        (2, {"namespaceSelector": {"matchLabels": {"team": "nlp"}}}, ""),
+    ],
+)
+def test_a_policy_that_selects_pods_needs_its_queue_only_where_it_wins(warnings, priority, match, fragment):
+    match = {"namespaces": ["nlp", "vision"], "podSelector": {"matchLabels": {"tier": "batch"}}, **match}
+    some = policy_file("some", priority=priority, match=match, rules={"set-defaults": {"queue": "training"}})
+    own = policy_file("own", priority=1, match={"namespaces": ["vision"]}, rules={"set-defaults": {"queue": "own"}})
+    assert says(warnings(some, own, cluster=[*CLUSTER, queue("own", "vision")]), fragment)
+
+
 SPOT = {"name": "spot", "labels": {CAPACITY: "spot", "pool": "research"}, "allocatable": {GPU: 8}}
 RESERVED = {"name": "reserved", "labels": {CAPACITY: "on-demand", "pool": "serving"}, "allocatable": {GPU: 8}}
 
@@ -160,6 +175,8 @@ def test_quiet_needs_a_fix(warnings, rule, quiet, fragment):
         ({"rules": {"set-defaults": {"nodeSelector": {"a": "b"}}}}, "write allowed-nodes: {matchLabels:"),
         ({"rules": {"allowed-nodes": {"affinity": {}}}}, "write allowed-nodes: {matchLabels:"),
         ({"rules": {"max-runtime": {"warnInteractive": False}}}, "needs the option seconds or warnInteractive"),
+        ({"rules": {"allowed-nodes": {"matchLabels": {}}}}, "needs the option matchLabels or matchExpressions"),
+        ({"rules": {"set-defaults": {"queue": "", "labels": {}}}}, "needs one of the options queue, "),
     ],
 )
 def test_a_setting_in_the_wrong_place_gets_one_error_that_says_the_right_one(tmp_path, spec, fragment):

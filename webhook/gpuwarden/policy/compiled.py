@@ -25,7 +25,7 @@ from gpuwarden.kube.selectors import matches
 from gpuwarden.lazy import lazy
 from gpuwarden.policy.files import Enforcement, ResourceSpec, instance_types_of
 from gpuwarden.policy.globs import Globs
-from gpuwarden.policy.layer import Layer
+from gpuwarden.policy.layer import Layer, in_laying_order
 from gpuwarden.policy.settings import Exemptions, Scope, Settings
 from gpuwarden.rules import RULES
 from gpuwarden.rules.registry import Rule
@@ -46,7 +46,7 @@ class Policy:
         *,
         enforcement: Enforcement | None = None,
     ) -> None:
-        self.layers = tuple(sorted(layers, key=lambda layer: (layer.spec.priority, layer.name)))
+        self.layers = in_laying_order(layers)
         self.declared_pools = declared_pools
         self.seen_pools = seen_pools  # from a saved node list that was loaded with the files
         self.enforcement = enforcement
@@ -146,10 +146,13 @@ class Policy:
         return self._scope(namespace, tuple(matching), tuple(undecided))
 
     def scopes_in(self, namespace: str, namespace_labels: Mapping[str, str] | None) -> list[Scope]:
-        """The scope of a pod with no labels, and that scope with each policy that selects pods laid over it."""
-        plain = self.scope(namespace, namespace_labels, {})
-        selective = (layer for layer in self._in_namespace(namespace)[0] if layer.pod_selector)
-        return [plain, *(self._scope(namespace, (*plain.settings.layers, layer), ()) for layer in selective)]
+        """The scope of a pod with no labels, and for each policy that selects pods, of a pod that only it selects."""
+        scopes, layers = [self.scope(namespace, namespace_labels, {})], self._in_namespace(namespace)[0]
+        for_all_pods = [each for each in scopes[0].settings.layers if not each.pod_selector]
+        for layer in layers:
+            if layer.pod_selector and layer.holds_in(namespace, namespace_labels) is not False:
+                scopes.append(self._scope(namespace, in_laying_order((*for_all_pods, layer)), ()))
+        return scopes
 
     def _find_layers(self, namespace: str) -> tuple[_Layers, Scope | None]:
         layers = tuple(layer for layer in self.layers if layer.takes_namespace(namespace))

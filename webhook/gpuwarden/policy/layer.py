@@ -26,6 +26,11 @@ def on_one_line(text: str) -> str:
     return " ".join(text.split())
 
 
+def is_set(option: object) -> bool:
+    """Whether a value gives a rule something to do. Null, false and empty ones do not; a cap of 0 does."""
+    return option is not False and option not in (None, "", (), {})
+
+
 def service_account(spec: JsonMap) -> str:
     return as_text(spec.get("serviceAccountName")) or as_text(spec.get("serviceAccount")) or "default"
 
@@ -81,7 +86,7 @@ class RuleChange(Struct, frozen=True):
 
     def gives_any(self, options: Iterable[str]) -> bool:
         """Whether it sets one of these options to something."""
-        return any(self.options.get(name) not in (None, ()) for name in options)
+        return any(is_set(self.options.get(name)) for name in options)
 
 
 class Layer(Struct, eq=False, dict=True):
@@ -127,3 +132,8 @@ class Layer(Struct, eq=False, dict=True):
         if not self._by_labels:
             return True
         return None if labels is None else matches(self._by_labels, labels)
+
+
+def in_laying_order(layers: Iterable[Layer]) -> tuple[Layer, ...]:
+    """The layers by priority and then by name, so that each overrides those before it."""
+    return tuple(sorted(layers, key=lambda layer: (layer.spec.priority, layer.name)))

@@ -234,17 +234,12 @@ class _Loader(Struct):
 
     def check_options_are_given(self) -> None:
         """Refuses a rule that is on without an option that it needs: a cap with no number would do nothing."""
-        given = {rule.id for rule, change in self.changes if change.gives_any(_unless_switched_off(rule, change))}
+        given = {rule.id for rule, change in self.changes if change.gives_any(rule.one_of)}
         for rule, change in self.changes:
             if rule.one_of and change.mode != "off" and rule.id not in given:
                 keys = list(map(camel, rule.one_of))
                 needed = f"one of the options {', '.join(keys)}" if len(keys) > 2 else f"the option {' or '.join(keys)}"
                 self.problems.append(replace(change.place, message=f"{rule.id} needs {needed}"))
-
-
-def _unless_switched_off(rule: Rule, change: RuleChange) -> list[str]:
-    """The options of which the rule needs one, without those that are given as false."""
-    return [name for name in rule.one_of if change.options.get(name) is not False]
 
 
 def _read_mode(converter: Converter, rule_id: str, modes: tuple[Mode, ...], given: Json, path: KeyPath) -> Json:

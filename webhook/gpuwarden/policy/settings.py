@@ -10,7 +10,7 @@ from msgspec.structs import replace
 from gpuwarden.cluster.facts.kind import FactKind
 from gpuwarden.kube.pod import Container
 from gpuwarden.policy.files import Enforcement
-from gpuwarden.policy.layer import Exemption, Layer
+from gpuwarden.policy.layer import Exemption, Layer, in_laying_order, is_set
 from gpuwarden.rules import RULES
 from gpuwarden.rules.context import Request, RuleContext
 from gpuwarden.rules.registry import (
@@ -120,7 +120,7 @@ def _checks_of_undecided(
     """Checks that warn of what the undecided policies would find, so that nothing passes them in silence."""
     supposed: dict[Rule, list[tuple[Layer, Setting]]] = {}
     for layer in (each for each in undecided if each.spec.enforcement != "audit"):
-        stack = sorted((*layers, layer), key=lambda each: (each.spec.priority, each.name))
+        stack = in_laying_order((*layers, layer))
         homes = {rule: home for home in stack for rule in home.custom_rules}
         named = [RULES[rule_id] for rule_id in layer.rules if rule_id in RULES]
         for rule in (*named, *(rule for rule, home in homes.items() if home is layer or rule.id in layer.rules)):
@@ -141,7 +141,7 @@ def _checks_of_undecided(
 def _speaks(setting: Setting) -> bool:
     """Whether the rule is heard by authors, and has an option that it needs."""
     needed = [getattr(setting.options, name) for name in setting.rule.one_of]
-    return setting.mode not in ("off", "audit") and (not needed or any(each not in (None, ()) for each in needed))
+    return setting.mode not in ("off", "audit") and (not needed or any(map(is_set, needed)))
 
 
 class _Supposition(Struct, frozen=True):
