@@ -51,3 +51,11 @@ def test_a_policy_can_say_that_an_image_is_a_server_for_gpus():
     obj, own = server(image="registry.example/serve:1"), {"image": "serve", "launcher": "vllm"}
     assert not findings_of(judge(obj, images=[own]), "gpu-not-requested")
     assert findings_of(judge(obj, images=[own | {"cuda": "12.8"}]), "gpu-not-requested")
+
+
+@pytest.mark.parametrize(("vendor", "resources"), [("", ["nvidia.com/gpu"]), ("amd", ["amd.com/gpu"]), ("cpu", [])])
+def test_the_policy_says_whose_gpus_a_rebuilt_server_needs(vendor, resources):
+    image = "registry.example/vllm/vllm-openai:v0.11.0"
+    obj = server(image=image)
+    findings = findings_of(judge(obj, images=[{"image": image, "vendor": vendor}]), "gpu-not-requested")
+    assert [each.remedy.split()[1] for each in findings] == resources

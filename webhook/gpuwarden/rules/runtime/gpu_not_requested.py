@@ -150,10 +150,15 @@ def _render_resource(context: RuleContext) -> str:
 
 
 def _vendor_of_build(container: Container, context: RuleContext) -> str:
-    """Whose GPUs its image is built for. Empty if that is not known."""
-    if (told := context.image_facts(container)) and (told.cuda or told.rocm):
-        return "nvidia" if told.cuda else "amd"
-    return server_image_vendor(container, context.launchers)
+    """Whose GPUs its image is built for. Empty if that is not known, or if the policy says that it needs none."""
+    told = context.image_facts(container)
+    if told and (told.cuda or told.rocm):
+        vendor = "nvidia" if told.cuda else "amd"
+    else:
+        vendor = server_image_vendor(container, context.launchers)
+    if vendor and told and told.vendor:
+        return told.vendor if told.vendor in _RESOURCE_OF_VENDOR else ""
+    return vendor
 
 
 def _is_whole(pod: GpuPod, container: Container, context: RuleContext) -> bool:
