@@ -19,3 +19,17 @@ RULE = "gpu-nodes-reserved"
 def test_a_toleration_is_refused_only_where_no_gpu_can_be_added(api_version, kind, expected):
     obj = workload(pod(tolerations=[{"key": GPU, "operator": "Exists"}]), kind) | {"apiVersion": api_version}
     assert actions(judge(obj, rules={RULE: "deny"}), RULE) == expected
+
+
+@pytest.mark.parametrize(
+    ("limits", "expected"),
+    [
+        ({"nvidia.com/GA102GL_A10": 1}, {}),
+        ({"example.com/cuda-card": 1}, {}),
+        ({"nvidia.com/GA102GL_A10": 0}, {RULE: "deny"}),
+        ({"example.com/licence": 1}, {RULE: "deny"}),
+    ],
+)
+def test_an_unknown_resource_that_may_be_a_gpu_is_let_onto_gpu_nodes(limits, expected):
+    obj = pod(limits, tolerations=[{"key": GPU, "operator": "Exists"}])
+    assert actions(judge(obj, rules={RULE: "deny"}), RULE) == expected

@@ -1,13 +1,9 @@
 """Pods without GPUs, kept off GPU nodes."""
 
-import re
 from collections.abc import Iterator
 
 from gpuwarden.cluster.facts.table import CLAIMS, NODES
 from gpuwarden.cluster.scheduling.gpu_selectors import GpuNodes
-from gpuwarden.json_values import as_list, as_map, as_text
-from gpuwarden.kube.quantity import quantity_or_none
-from gpuwarden.regex import regex
 from gpuwarden.rules.context import Origin, RuleContext
 from gpuwarden.rules.examples import Example, pod_yaml
 from gpuwarden.rules.registry import MatchCondition, Pods, StackOptions, rule
@@ -15,8 +11,8 @@ from gpuwarden.rules.violation import Violation, certain_unless
 from gpuwarden.wording import clip
 from gpuwarden.workload.claims import pod_claims
 from gpuwarden.workload.gpu_pod import GpuPod, Trait
+from gpuwarden.workload.possible_gpus import names_possible_gpu_claim, possible_gpu_resources
 
-_MAY_BE_A_GPU = regex(r"gpu|cuda", re.IGNORECASE)
 # A DaemonSet's pods all name their node. They are left out, so that no node agent waits for the webhook.
 _MAY_REACH_GPU_NODES = """request.userInfo.username != 'system:serviceaccount:kube-system:daemon-set-controller'
     && (@AIMS_AT_NODES@ || has(object.spec.tolerations) && object.spec.tolerations.exists(t, !has(t.key)))"""
@@ -71,10 +67,5 @@ def _may_get_gpu(pod: GpuPod, context: RuleContext) -> bool:
     """Whether the pod asks for a GPU, or may get one from its operator, by an unknown resource or by a claim."""
     if Trait.GPU in pod.traits or (pod.partial and not pod.is_as_written("resources")):
         return True
-    for container, name in pod.unknown_names:
-        amount = quantity_or_none(container.limits.get(name, container.requests.get(name)))
-        if amount != 0 and _MAY_BE_A_GPU.search(name):
-            return True
     known = pod_claims(pod, context.claims, context.families)
-    names = (as_text(as_map(claim).get("name")) for claim in as_list(pod.spec.get("resourceClaims")))
-    return any(name not in known or known[name] for name in names)
+    return any(possible_gpu_resources(pod)) or names_possible_gpu_claim(pod.spec.get("resourceClaims"), known)

@@ -1,6 +1,5 @@
 """Containers that would see GPUs through their image."""
 
-import re
 from collections.abc import Iterator
 
 from gpuwarden.cluster.facts.table import CLAIMS, NODES
@@ -9,8 +8,6 @@ from gpuwarden.kube.edits import Edit
 from gpuwarden.kube.locations import PodShape
 from gpuwarden.kube.objects import is_pod
 from gpuwarden.kube.pod import EPHEMERAL, Container
-from gpuwarden.kube.quantity import quantity_or_none
-from gpuwarden.regex import regex
 from gpuwarden.rules.context import Phase, RuleContext
 from gpuwarden.rules.examples import Example, pod_yaml
 from gpuwarden.rules.registry import MatchCondition, Pods, StackOptions, rule
@@ -18,9 +15,7 @@ from gpuwarden.rules.violation import Fix, FixStage, Violation
 from gpuwarden.workload.claims import pod_claims
 from gpuwarden.workload.gpu_access import VISIBLE_DEVICES, asks_hived_for_gpus, served_by_kai
 from gpuwarden.workload.gpu_pod import GpuPod, Trait
-
-# A plugin that we do not know may set the variable, and the pod's own value would win over it.
-_MAY_BE_A_GPU = regex(r"gpu|cuda|nvidia", re.IGNORECASE)
+from gpuwarden.workload.possible_gpus import names_possible_gpu_claim, possible_gpu_resources
 
 
 @rule(
@@ -76,14 +71,10 @@ def _served(pod: GpuPod, context: RuleContext) -> set[Container]:
     served = set(pod.devices_of)
     if not pinned and (kai_container := served_by_kai(pod)):
         served.add(kai_container)
-    for container, name in pod.unknown_names:
-        amount = quantity_or_none(container.limits.get(name, container.requests.get(name)))
+    # A plugin that we do not know may set the variable, and the pod's own value would win over it.
+    for container, name in possible_gpu_resources(pod):
         # Only the scheduler holds back a pod that asks for an invented resource.
-        if amount != 0 and _MAY_BE_A_GPU.search(name) and (not pinned or name in context.inventory.offering):
+        if not pinned or name in context.inventory.offering:
             served.add(container)
     known = pod_claims(pod, context.claims, context.families)
-    for container in pod.containers:
-        names = (as_text(as_map(use).get("name")) for use in as_list(container.resources.get("claims")))
-        if any(name not in known or known[name] for name in names):
-            served.add(container)
-    return served
+    return served | {each for each in pod.containers if names_possible_gpu_claim(each.resources.get("claims"), known)}
