@@ -1,14 +1,21 @@
 # Any Debian-based image with Python 3.11 or later.
-ARG BASE=python:3.13-slim
+ARG BASE=default-base
+
+# A stage, because Dependabot updates an image only where a FROM line names it.
+FROM python:3.13-slim AS default-base
 
 FROM ${BASE} AS build
 WORKDIR /source
-COPY requirements-image.lock .
+COPY requirements-build.lock requirements-image.lock ./
+# Only wheels: to build a source package, pip would fetch tools that no lock names.
 RUN python3 -m venv /tools && python3 -m venv --without-pip /opt/gpuwarden \
- && /tools/bin/pip --python /opt/gpuwarden/bin/python install --no-cache-dir --requirement requirements-image.lock
+ && /tools/bin/pip install --no-cache-dir --require-hashes --only-binary :all: --requirement requirements-build.lock \
+ && /tools/bin/pip --python /opt/gpuwarden/bin/python \
+    install --no-cache-dir --require-hashes --only-binary :all: --requirement requirements-image.lock
 COPY pyproject.toml README.md LICENSE ./
 COPY webhook webhook
-RUN /tools/bin/pip --python /opt/gpuwarden/bin/python install --no-cache-dir --no-deps .
+RUN /tools/bin/hatchling build --target wheel \
+ && /tools/bin/pip --python /opt/gpuwarden/bin/python install --no-cache-dir --no-index --no-deps dist/*.whl
 
 FROM ${BASE}
 COPY --from=build /opt/gpuwarden /opt/gpuwarden
