@@ -16,7 +16,8 @@ watchCluster: true
 
 image:
   repository: gpuwarden
-  tag: ""   # default: the chart's appVersion
+  tag: ""      # default: the chart's appVersion. A published chart then runs its own image by digest
+  digest: ""   # such as sha256:0f3c…; it wins over the tag
   pullPolicy: IfNotPresent
 imagePullSecrets: []
 

@@ -40,9 +40,25 @@ labels:
 {{- if ge (semver .Capabilities.KubeVersion.Version).Minor $minor }}true{{ end -}}
 {{- end -}}
 
+{{/*
+The image to run. A published chart names its own image, with the digest, in an annotation. As a default value, that
+digest would outlive an upgrade with --reuse-values, and would win over a tag or a build of the user's own.
+*/}}
+{{- define "gpuwarden.image" -}}
+{{- $image := .Values.image -}}
+{{- $published := index .Chart.Annotations "gpuwarden.io/image" | default "" -}}
+{{- if $image.digest -}}
+{{ $image.repository }}@{{ $image.digest }}
+{{- else if and (not $image.tag) (hasPrefix (printf "%s@" $image.repository) $published) -}}
+{{ $published }}
+{{- else -}}
+{{ $image.repository }}:{{ $image.tag | default .Chart.AppVersion }}
+{{- end -}}
+{{- end -}}
+
 {{/* What the webhook's container and the audit's have in common. */}}
 {{- define "gpuwarden.container" -}}
-image: {{ printf "%s:%s" .Values.image.repository (.Values.image.tag | default .Chart.AppVersion) | quote }}
+image: {{ include "gpuwarden.image" . | quote }}
 imagePullPolicy: {{ .Values.image.pullPolicy }}
 securityContext:
   allowPrivilegeEscalation: false
