@@ -1,14 +1,14 @@
 #!/bin/sh
-# What the demo runs inside a sandbox with policies/company. It fails if any step ends otherwise than it says.
+# What `scripts/demo company` runs inside a sandbox with policies/company. It fails if any step ends otherwise than it says.
 set -eu
 cd "$(dirname "$0")/.."
 . examples/narration.sh
 
-say "Now with a company's policy. Two teams apply the same Job, which names only its GPU, and get no warning."
+say "Under a company's policy, two teams apply the same Job, which names only its GPU, and get no warning."
 for team in research analytics; do
     told=$(run kubectl -n "$team" apply -f examples/plain-job.yaml)
     echo "$told"
-    case $told in *Warning*) echo "expected no warning" >&2 && exit 1 ;; esac
+    case $told in *Warning*) give_up "expected no warning" ;; esac
 done
 
 say "Each has its team's queue, and its pod the team's cost centre, priority and nodes."

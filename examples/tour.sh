@@ -4,45 +4,34 @@ set -eu
 cd "$(dirname "$0")/.."
 . examples/narration.sh
 
-say "A real API server and scheduler, with these nodes."
-run kubectl get nodes -o 'custom-columns=NODE:.metadata.name,MODEL:.metadata.labels.accelerator,GPUS:.status.allocatable.nvidia\.com/gpu'
-
-say "A good pod is admitted."
+say "1. It stops GPU mistakes at apply. This is a real API server and scheduler, with nodes that run nothing."
 run kubectl apply -f examples/good-pod.yaml
 
-say "Bad ones are refused, with the remedy."
-refused examples/half-a-gpu.yaml
+say "Kubernetes alone would leave this pod Pending for good."
 refused examples/misspelt.yaml
-refused examples/mgpu-job.yaml
 
-say "Pods that would be scheduled, pull their image and then crash draw a warning. The first one's LLM does not fit."
-run kubectl apply -f examples/llm-too-large.yaml
-run kubectl apply -f examples/vllm-four-ways.yaml
+say "This one would download its model and then crash."
+warned examples/llm-too-large.yaml
 
-say "So does a valid pod that no node can ever take."
-run kubectl apply -f examples/nine-gpus.yaml
+say "No node can ever take this one."
+warned examples/nine-gpus.yaml
 
-say "And a Job that its team's quota can never hold."
-run kubectl apply -f examples/cluster/research.yaml
+say "2. It finds them in your files, with no cluster."
+faulty gpuwarden check --strict examples/vllm-four-ways.yaml
+
+say "3. It says why a job is not running. Here a team applies a Job, and overlooks the warning."
+kubectl apply -f examples/cluster/research.yaml >/dev/null
 quota_is_known() {
     [ -n "$(kubectl -n research get quota gpus -o 'jsonpath={.status.hard}')" ] &&
         kubectl -n research create --dry-run=server -f examples/over-quota-job.yaml 2>&1 | grep -q quota-exceeded
 }
 await "the Job drew no warning" quota_is_known
-run kubectl -n research apply -f examples/over-quota-job.yaml
-
-say "Kubernetes alone says so only in an event. Later, anyone can ask why the Job does not run."
+warned examples/over-quota-job.yaml -n research
 why_is_known() { gpuwarden why job/over-quota -n research | grep -q "quota:"; }
 await "the quota was not given as the reason" why_is_known
-run gpuwarden why job/over-quota -n research || true
+faulty gpuwarden why job/over-quota -n research
 
-say "For a crash it finds the cause in the log. No container runs here, so this one is from a file."
-run gpuwarden why --log examples/gated-model.log || [ $? -eq 1 ]
+say "For a crash it finds the cause in the log. This log is from a file."
+faulty gpuwarden why --log examples/gated-model.log
 
-say "A Deployment from 2017 is stored as written."
-run kubectl apply -f examples/legacy-deployment.yaml
-
-say "Its pods are rewritten, and the scheduler binds them to the model that it names."
-are_bound() { [ "$(kubectl get pods -l app=legacy --field-selector spec.nodeName=p100 -o name | wc -l)" -eq 2 ]; }
-await "the pods were not bound to the P100 node" are_bound
-run kubectl get pods -l app=legacy -o 'custom-columns=POD:.metadata.name,NODE:.spec.nodeName,LIMITS:.spec.containers[0].resources.limits,VOLUMES:.spec.volumes'
+say "Two more tours: \`scripts/demo repairs\` and \`scripts/demo company\`."

@@ -55,11 +55,17 @@ def test_the_demo_runs_from_a_wheel_and_leaves_the_users_files_alone(tmp_path):
     assert [path for path in home.rglob("*") if path.is_file()] == [own]
     assert own.read_text() == "not: [a kubeconfig"
     assert all(said in result.stdout for said in ("[no-node-fits]", "[quota-exceeded]", 'quota: ResourceQuota "gpus"'))
-    shown = [
-        line for line in (ROOT / "README.md").read_text().splitlines() if line.startswith(("Error from", "Warning:"))
-    ]
+    console = (ROOT / "README.md").read_text().split("```console\n")[1].split("```")[0]
+    shown = [line for line in console.splitlines() if not line.startswith(("$", "Job research/"))]  # that has its age
     assert shown
     assert all(line in result.stdout for line in shown)
+    assert len(result.stdout.split()) < 2 * 225  # two minutes of reading
+
+
+def test_the_tour_of_repairs_ends_as_it_says():
+    result = run_process("sandbox", "--", "sh", ROOT / "examples/repairs-tour.sh")
+    assert result.returncode == 0, result.stdout + result.stderr
+    assert all(said in result.stdout for said in ("[legacy-resource]", "map[nvidia.com/gpu:1]", "[fractional-gpu]"))
 
 
 @pytest.mark.parametrize(

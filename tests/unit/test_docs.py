@@ -12,7 +12,7 @@ from gpuwarden.rules import RULES
 from scripts.rule_reference import reference
 from tests.support import ROOT, run
 
-PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md")), *ROOT.glob("[cp]*/README.md")]
+PAGES = [*sorted(ROOT.glob("*.md")), *sorted(ROOT.glob("docs/*.md")), *ROOT.glob("[cp]*/README.md")]
 
 
 def blocks(page, language):

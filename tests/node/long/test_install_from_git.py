@@ -15,4 +15,4 @@ def test_the_demo_runs_from_a_git_url(tmp_path):
     tour = subprocess.check_output(
         [tmp_path / "venv/bin/gpuwarden", "sandbox", "--", "sh", ROOT / "examples/tour.sh"], cwd=tmp_path, text=True
     )
-    assert "[fractional-gpu]" in tour
+    assert "[resource-name-typo]" in tour

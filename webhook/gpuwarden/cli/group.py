@@ -12,39 +12,42 @@ from gpuwarden.documents.problems import UserError
 from gpuwarden.version import __version__
 from gpuwarden.wording import printable, unknown
 
-_COMMANDS = (
-    "audit",
-    "certs",
-    "check",
-    "doctor",
-    "explain",
-    "export",
-    "fix",
-    "helper",
-    "inventory",
-    "llm",
-    "lsp",
-    "policy",
-    "registration",
-    "sandbox",
-    "serve",
-    "snapshot",
-    "version",
-    "why",
-)
+# The headings of --help, each with its commands in the order in which people need them.
+_COMMANDS_BY_USER = {
+    "If you write workloads": ("check", "fix", "why", "explain", "lsp"),
+    "If you write policies": ("policy", "sandbox", "inventory", "snapshot", "llm"),
+    "If you run the cluster": ("audit", "doctor", "serve", "registration", "certs", "export", "version"),
+}
+_LISTED = sorted(name for names in _COMMANDS_BY_USER.values() for name in names)
+_HIDDEN = ("helper",)  # `serve` starts it
+
+
+def _command(name: str) -> click.Command:
+    command: click.Command = getattr(import_module(f"gpuwarden.cli.{name}"), name)
+    return command
+
+
+def _summary(name: str) -> str:
+    """The first sentence of a command's help, whole."""
+    return _command(name).get_short_help_str(limit=sys.maxsize)
 
 
 class _Commands(click.Group):
     def list_commands(self, ctx: click.Context) -> list[str]:
-        return list(_COMMANDS)
+        return list(_LISTED)
 
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
-        if cmd_name not in _COMMANDS:
+        if cmd_name not in (*_LISTED, *_HIDDEN):
             if not ctx.resilient_parsing:
-                ctx.fail(printable(unknown("command", cmd_name, set(_COMMANDS) - {"helper"})))
+                ctx.fail(printable(unknown("command", cmd_name, _LISTED)))
             return None
-        command: click.Command = getattr(import_module(f"gpuwarden.cli.{cmd_name}"), cmd_name)
-        return command
+        return _command(cmd_name)
+
+    def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        width = max(map(len, _LISTED))
+        for heading, names in _COMMANDS_BY_USER.items():
+            with formatter.section(heading):
+                formatter.write_dl([(name.ljust(width), _summary(name)) for name in names])
 
     def invoke(self, ctx: click.Context) -> Any:
         try:
@@ -61,9 +64,9 @@ class _Commands(click.Group):
 @click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100})
 @click.version_option(__version__, prog_name="gpuwarden", message="%(prog)s %(version)s")
 def cli() -> None:
-    """Refuse or repair GPU pods that cannot work, at `kubectl apply` or before it.
+    """Stop GPU mistakes at `kubectl apply`, find them in your files, and say why a job is not running.
 
-    Start with `gpuwarden check PATH`. If a workload does not run, try `gpuwarden why`.
+    Start with `gpuwarden check PATH` or `gpuwarden why`. To see the webhook at work, try `gpuwarden sandbox`.
 
     Exit status: 0 all is well, 1 the command found a fault, 2 bad usage, policy or input, 130 interrupted.
     """
