@@ -19,7 +19,7 @@ from gpuwarden.workload.launch.operated_pods import OperatedPod
 
 _LONGEST_MESSAGE = 2000
 _NOBODY = Setter("", "", {})
-_MOST_RETRIES = 4
+_MOST_RETRIES = 4  # times that `blame` runs a check again, each with one policy fewer
 
 
 def action_of(setting: Setting, violation: Violation, scope: Scope) -> Action:
@@ -34,6 +34,7 @@ def action_of(setting: Setting, violation: Violation, scope: Scope) -> Action:
 def finding_in_part(
     setting: Setting, setter: Setter, violation: Violation, scope: Scope, obj: JsonMap, block: Block
 ) -> Finding:
+    """The finding for a violation in a part of a pod, such as Helm values, which may lie inside a string."""
     part, rule_id = block.part, setting.rule.id
     inner = violation.path[len(part.path) :]
     place, within = (part.path, inner) if part.is_text else (violation.path, ())
@@ -47,6 +48,7 @@ def finding_in_part(
 def finding_of(
     setting: Setting, setter: Setter, violation: Violation, action: Action, scope: Scope, place: KeyPath, key: str
 ) -> Finding:
+    """The finding for a violation. In a trial its action is the trial's, and `would` keeps the real one."""
     would, help_text = None, setting.help or setter.help
     if (trial := scope.settings.enforcement) != "enforce" and action != "audit":
         would, action = None if action == "warn" else action, trial

@@ -45,6 +45,7 @@ def at_most(limit: int, count: int, what: str) -> None:
 
 
 def check_object(obj: JsonMap, locations: Sequence[PodLocation], json_bytes: int | None = None) -> None:
+    """Raises TooLargeError if the object has too many templates or values, or too long a name or path."""
     at_most(limits.MAX_POD_TEMPLATES, len(locations), "pod templates")
     for location in locations:
         if len(location.path) > 1:
@@ -119,7 +120,7 @@ class Tally:
 
 def check_patch(obj: JsonMap, steps: Sequence[Step]) -> None:
     """Bounds the size of the patch. It is added up step by step, since steps may share one large value."""
-    # Written as a patch, a few steps grow less than this, so small ones need not be.
+    # A few steps grow at most _MOST_GROWTH times as a JSON Patch, so small ones pass without being converted.
     if len(steps) <= _FEW_STEPS and 0 < len(_as_json(steps)) * _MOST_GROWTH <= limits.FREE_PATCH_BYTES:
         return
     size, limit = 0, limits.FREE_PATCH_BYTES
@@ -171,6 +172,7 @@ def judged_part(obj: JsonMap) -> JsonMap:
 
 
 def _no_more(key: str, new: Json, old: Json, depth: int) -> bool:
+    """Whether the value under this key is unchanged, but for lower counts of pods and for being suspended."""
     if new == old or (new is True and key in ("suspend", "paused")):
         return True
     if type(new) is int and type(old) is int:

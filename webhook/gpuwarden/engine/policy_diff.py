@@ -25,6 +25,8 @@ _NEVER_IN_FULL = frozenset(RULE_OF_CEILING.values()) - NEVER_RUNS
 
 
 class Change(Struct, frozen=True):
+    """One way in which the new policy treats an object differently."""
+
     outcome: Outcome
     rule: str
     message: str
@@ -36,10 +38,12 @@ class Compared(Struct, frozen=True):
 
 
 class Comparison:
+    """Judges objects by an old and a new policy, and tells what differs."""
+
     def __init__(self, old: Policy, new: Policy) -> None:
         self.old, self.new = old, new
         self._new_obstacles = self._old_obstacles = _finder_of_obstacles(new, new)
-        # A first inventory only shows what never ran. It takes no node from anyone.
+        # If the old policy declared no pools, the new ones describe nodes that were there all along, and hold for both.
         if old.declared_pools and old.declared_pools != new.declared_pools:
             self._old_obstacles = _finder_of_obstacles(new, old)
 

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING
 from msgspec.structs import replace
 
 from gpuwarden.cluster.facts.snapshot import NO_CLUSTER, ClusterSnapshot
-from gpuwarden.cluster.facts.table import NAMESPACES, fact_kind_of
+from gpuwarden.cluster.facts.table import fact_kind_of
 from gpuwarden.engine.findings import action_of, blame, finding_in_part, finding_of, in_written_object
 from gpuwarden.engine.oversized import (
     Tally,
@@ -35,7 +35,7 @@ from gpuwarden.lazy import lazy
 from gpuwarden.limits import MAX_FINDINGS, MAX_POD_TEMPLATES, MAX_SCRIPT_STEPS, MAX_STEPS, MAX_VALUES
 from gpuwarden.policy.compiled import Policy
 from gpuwarden.policy.settings import Scope
-from gpuwarden.rules.context import Origin, Phase, Request, RuleContext, claims_in, runtimes_in
+from gpuwarden.rules.context import Origin, Phase, Request, RuleContext, claims_in, namespace_labels_in, runtimes_in
 from gpuwarden.rules.registry import DECIDING_MODES, GPU_OR_CLAIM_PODS, CheckFunction, Setter, Setting
 from gpuwarden.rules.violation import Applies, Fix, Violation
 from gpuwarden.work import Meter, OutOfSteps
@@ -109,15 +109,14 @@ class _Review:
         self.policy = policy
         self.cluster = cluster
         self.builder = policy.affinity_builder(cluster)
-        seen = cluster.of(NAMESPACES).get(request.namespace)
-        self.namespace_labels = request.namespace_labels if seen is None else seen.labels
+        self.namespace_labels = namespace_labels_in(cluster, request)
         self.verdict = Verdict(obj)
-        self.with_defaults = Draft(obj)  # no other fix is made in it
+        self.with_defaults = Draft(obj)  # the object with its team's defaults, and no other fix
         self.drafts: dict[KeyPath, Draft] = {}  # of each pod that was edited, by its path
         self.locations = pod_locations(obj, policy.workloads, most=MAX_POD_TEMPLATES + 1)
         self.readings = Readings(policy.launchers, MAX_SCRIPT_STEPS if request.from_api else math.inf)
         self.violations = 0
-        self.told: set[tuple[str, Action, KeyPath, str]] = set()  # of the pods that operators will make
+        self.told: set[tuple[str, Action, KeyPath, str]] = set()  # findings so far in pods as their operators make them
 
     def read_pods(self) -> list[GpuPod]:
         """The object's pods. Raises TooLargeError."""
@@ -140,7 +139,7 @@ class _Review:
         if len(judged) > 1 and self.with_defaults.steps and self.verdict.steps:
             # The queue that a later pod brought holds for the earlier ones too.
             judged = [(GpuPod(self.verdict.object, pod.location, self.policy.families), scope) for pod, scope in judged]
-        if request.origin is not Origin.CONTROLLER and any(scope.settings.for_workloads for _, scope in judged):
+        if request.origin is not Origin.CONTROLLER and any(scope.settings.judges_workloads for _, scope in judged):
             self._judge_workload(judged)
         bare_pod = is_pod(self.original)
         if request.duplicate_keys or not bare_pod:
@@ -202,6 +201,7 @@ class _Review:
         start = len(findings)
         while True:
             context = replace(self._context(scope), original=self.original)
+            # The first check sets the labels. It runs again for as long as they change which policies match.
             for_labels, others = scope.settings.for_defaults[:1], scope.settings.for_defaults[1:]
             before, pod = pod, self._run_on_pod(for_labels, pod, scope, context)
             if pod is before or scope.settings.enforcement != "enforce":
@@ -210,7 +210,7 @@ class _Review:
                 break
             scope = relabelled
         pod = self._run_on_pod(others, pod, scope, context)
-        # What its workload lacks has been told for an earlier pod.
+        # Each pod reports the defaults that its workload lacks, so drop those that an earlier pod has reported.
         told = {each.key for each in findings[:start]}
         findings[start:] = {each.key: each for each in findings[start:] if each.key not in told}.values()
         return pod, scope
@@ -218,6 +218,7 @@ class _Review:
     def _run_on_pod(
         self, checks: Iterable[tuple[Setting, CheckFunction]], pod: GpuPod, scope: Scope, context: RuleContext
     ) -> GpuPod:
+        """Runs the checks in order and records their findings. Gives back the pod with their fixes."""
         verdict, location, draft = self.verdict, pod.location, Draft(pod.object)
         for setting, check in checks:
             if not (violations := self._check(setting, check, pod, context)):
@@ -293,6 +294,7 @@ class _Review:
         self.verdict.findings += worst.values()
 
     def _judge_object(self, judged: list[tuple[GpuPod, Scope]]) -> None:
+        """Runs the rules about the object's own kind, such as a ResourceQuota, and about keys written twice."""
         kind, duplicates = fact_kind_of(self.original), self.request.duplicate_keys
         if not (kind or duplicates):
             return
@@ -394,11 +396,13 @@ class _Review:
             raise TooLargeError("steps to compare it with this cluster", MAX_STEPS) from None
 
     def _in_original(self, path: KeyPath) -> KeyPath:
+        """The place in the object as it was given, for a path in the fixed one."""
         edited = (self.drafts[path[:depth]] for depth in range(len(path), -1, -1) if path[:depth] in self.drafts)
         draft = next(edited, None)
         return existing_part(self.original, draft.origin(path) if draft else path)
 
     def _action_on_pod(self, setting: Setting, violation: Violation, scope: Scope, pod: GpuPod, draft: Draft) -> Action:
+        """What becomes of a violation in a pod: it is fixed where the mode and the phase allow that."""
         fix = violation.fix
         if fix is None or setting.mode in ("audit", "warn"):
             return action_of(setting, violation, scope)
@@ -431,4 +435,5 @@ def _may_be_inherited(violation: Violation, pod: GpuPod) -> bool:
 
 
 def _may_write(violation: Violation, pod: GpuPod) -> bool:
+    """Whether `gpuwarden fix` may write each edit of its fix into the file. True if it has no fix."""
     return violation.fix is None or all(pod.may_write(edit.path) for edit in violation.fix.edits)

@@ -42,7 +42,7 @@ def silence(findings: list[Finding], obj: JsonMap, locations: Sequence[PodLocati
 
 
 def _may_be_silenced(finding: Finding) -> bool:
-    """Whether it is a plain warning. A trial's stands for a denial or a fix, and those are never hidden."""
+    """Whether it is a plain warning. One that a trial made of a denial or a fix cannot be silenced."""
     return finding.action == "warn" and finding.would is None
 
 

@@ -7,6 +7,7 @@ from msgspec.structs import replace
 from gpuwarden.engine.verdict import Finding
 from gpuwarden.json_values import Json, JsonMap, KeyPath, as_map, as_text, dig
 from gpuwarden.kube.pod import Pod
+from gpuwarden.kube.pod_containers import CONTAINER_LISTS
 from gpuwarden.kube.quantity import Amount
 from gpuwarden.limits import LONGEST_NAME
 from gpuwarden.rules import RULES
@@ -14,15 +15,18 @@ from gpuwarden.rules.registry import Pods
 from gpuwarden.rules.violation import Violation
 from gpuwarden.wording import clip
 
-_CONTAINER_LISTS = (("containers",), ("initContainers",), ("ephemeralContainers",))
+_PATHS_TO_CONTAINERS = tuple((key,) for key, _ in CONTAINER_LISTS)
 
 
 def stable_key(rule_id: str, violation: Violation, obj: JsonMap, pod: Pod | None) -> str:
-    """Where the violation is, with each position in a list replaced by that item's name."""
+    """The finding's key: its rule, its place and the violation's own key.
+
+    In the place, each position in a list is replaced by that item's name, so that an update may reorder the list.
+    """
     path = violation.path
     if violation.key:
         path = violation.container.path if violation.container else pod.path if pod else ()
-    elif pod and not violation.container and path[len(pod.path) : len(pod.path) + 1] in _CONTAINER_LISTS:
+    elif pod and not violation.container and path[len(pod.path) : len(pod.path) + 1] in _PATHS_TO_CONTAINERS:
         path = pod.path  # it is about the pod, and points at a container only to have a line
     return f"{rule_id}:{_by_names(obj, path)}:{violation.key}"
 
@@ -39,6 +43,7 @@ def _by_names(value: Json, path: KeyPath) -> str:
 
 
 def _refuses_new_pods(finding: Finding) -> bool:
+    """Whether the same fault will be found in the pods that a controller makes from the object."""
     subjects = [check.subject for check in RULES[finding.rule].checks] if finding.rule in RULES else []
     return finding.about_pod and all(each.judges_made_pods for each in subjects if isinstance(each, Pods))
 

@@ -17,17 +17,16 @@ if TYPE_CHECKING:
     from gpuwarden.rules.custom.expression import CompiledExpression
 
 _CUSTOM_RULES = ("spec", "customRules")
-_Mention = tuple[Converter, KeyPath, str]
 
 
 class CustomRuleReader:
     def __init__(self) -> None:
         self._places: dict[str, str] = {}  # of faulty rules too, so that naming one is no second error
-        self._rules_named: list[_Mention] = []
+        self._rules_named: list[tuple[Converter, KeyPath, str]] = []
         self._expressions: list[tuple[Converter, KeyPath, CompiledExpression]] = []
 
     def read(self, converter: Converter, file: PolicyFile, kinds: NamedKinds) -> Iterator[Rule]:
-        """The file's custom rules. One with errors is MISSING and gives none, but its expressions are still checked."""
+        """The file's custom rules. A `file` with errors is MISSING: it gives none, but its expressions are checked."""
         specs = file.spec.custom_rules if file is not MISSING and file.spec else ()
         for at, raw in enumerate(map(as_map, as_list(dig(converter.document.value, _CUSTOM_RULES)))):
             path = (*_CUSTOM_RULES, at)

@@ -19,7 +19,7 @@ class Globs:
     __slots__ = ("_pattern", "is_plain", "plain")
 
     def __init__(self, globs: Iterable[str]) -> None:
-        self.plain = frozenset(globs)
+        self.plain = frozenset(globs)  # all as they are written, the globs too
         wild = [fnmatch.translate(glob) for glob in self.plain if is_glob(glob)]
         self.is_plain = not wild
         self._pattern = regex("|".join(wild)) if wild else None

@@ -19,7 +19,7 @@ from gpuwarden.workload.crashes.signatures import known_signatures
 
 
 def idle_settings(layers: Sequence[Layer]) -> Iterator[Problem]:
-    """Warns of each. The layers must be in the order in which they are laid."""
+    """Warns of each setting that has no effect. The layers must be in the order in which they are laid."""
     index = LayerIndex(layers)
     for layer in layers:
         yield from _quiet_without_fix(layer)

@@ -36,6 +36,8 @@ def service_account(spec: JsonMap) -> str:
 
 
 class Exemption:
+    """One entry of a policy's `exemptions`, compiled for matching."""
+
     def __init__(self, spec: ExemptionSpec, place: Problem, policy_expires: date | None = None) -> None:
         self.spec = spec
         self.last_day = min(filter(None, (spec.expires, policy_expires)), default=None)
@@ -90,6 +92,8 @@ class RuleChange(Struct, frozen=True):
 
 
 class Layer(Struct, eq=False, dict=True):
+    """One GPUPolicy: what it says of each rule, its exemptions, and where and until when it holds."""
+
     name: str
     file: str
     spec: PolicySpec

@@ -39,7 +39,7 @@ def missing_in_cluster(policy: Policy, cluster: ClusterSnapshot) -> Iterator[Pro
     for layer in policy.layers:
         for rule_id, change in layer.rules.items():
             if rule_id in RULES and change.mode != "off":
-                yield from _Search(policy, cluster, namespaces, layer, RULES[rule_id], change).warnings()
+                yield from _NamesToFind(policy, cluster, namespaces, layer, RULES[rule_id], change).warnings()
 
 
 def _known_namespaces(cluster: ClusterSnapshot) -> dict[str, _Labels | None]:
@@ -49,8 +49,8 @@ def _known_namespaces(cluster: ClusterSnapshot) -> dict[str, _Labels | None]:
     return {**dict.fromkeys(cluster.of(LOCAL_QUEUES).last_seen), **with_labels}
 
 
-class _Search(Struct, frozen=True):
-    """What one policy gives one rule, held against one cluster."""
+class _NamesToFind(Struct, frozen=True):
+    """The names in the options that one policy gives one rule, and the cluster in which to look for them."""
 
     policy: Policy
     cluster: ClusterSnapshot
@@ -86,7 +86,10 @@ class _Search(Struct, frozen=True):
             yield f"the cluster has no PriorityClass {quote(name)}; {remedy}"
 
     def _missing_queue(self, field: str) -> Iterator[str]:
-        """Each namespace that the policy names must have the queue. Of others one will do, as few may use GPUs."""
+        """Warns if a namespace that the policy names lacks the queue, or if all those that it matches do.
+
+        Of the namespaces that a glob or a selector matches, one with the queue will do, as few may use GPUs.
+        """
         name, queues = self.change.options[field], self.cluster.of(LOCAL_QUEUES)
         if not queues.complete:
             return

@@ -14,7 +14,8 @@ from gpuwarden.kube.selectors import label_text
 from gpuwarden.policy.compiled import Policy
 from gpuwarden.policy.typed_options import options_holding
 from gpuwarden.rules import RULES
-from gpuwarden.wording import near_miss, quote
+from gpuwarden.rules.custom.model_spellings import remedy_for_unknown_model
+from gpuwarden.wording import quote
 
 
 def unknown_models(sources: Iterable[Source], loaded: Sequence[tuple[Policy, ClusterSnapshot]]) -> Iterator[Problem]:
@@ -28,8 +29,7 @@ def unknown_models(sources: Iterable[Source], loaded: Sequence[tuple[Policy, Clu
         for path, name in _models_named(document):
             if label_safe(name) in on_nodes or any(catalogue.identify(name) for catalogue in catalogues):
                 continue
-            meant = near_miss(name, sorted(choices))
-            remedy = f'did you mean "{meant}"?' if meant else "if it is a real card, add it to spec.models"
+            remedy = remedy_for_unknown_model(name, choices)
             yield document.problem(path, f"{dotted(path)}: {quote(name)} is in no catalogue or inventory; {remedy}")
 
 

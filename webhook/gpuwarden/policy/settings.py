@@ -54,7 +54,8 @@ def _lay_over(rule: Rule, layers: Iterable[Layer], home: Layer | None = None) ->
             setters = setters or [Setter(layer.name, layer.help, {})]
             continue
         before, options = options, options | change.options
-        if change.mode or options == before or not sources:  # this policy alone is named in refusals
+        # A policy that sets the mode, repeats the options or is the first to set the rule is alone named in refusals.
+        if change.mode or options == before or not sources:
             setters = []
         mode = change.mode or mode
         sources.append(f"{change.place.file}:{change.place.line}")
@@ -68,7 +69,7 @@ class Settings:
     """The setting of every rule under some policies, and the checks to run on each subject."""
 
     def __init__(self, layers: Sequence[Layer], undecided: Sequence[Layer], forced: Enforcement | None) -> None:
-        """`undecided` are policies that may match, by namespace labels that are not known."""
+        """`undecided` policies may match, by namespace labels that are not known. `forced` is --enforcement."""
         self.layers = layers
         self.undecided = undecided
         changed = {rule_id for layer in layers for rule_id in layer.rules if rule_id in RULES}
@@ -87,8 +88,9 @@ class Settings:
         self._checks += _checks_of_undecided(self.rules, layers, undecided)
         self.for_defaults = tuple((each, check.run) for each, check in self._checks if each.rule.sets_defaults)
         self._checks = [(each, check) for each, check in self._checks if not each.rule.sets_defaults]
-        self.for_workloads = self._select(lambda subject: isinstance(subject, Workloads))
-        self.decides_on_workloads = any(each.mode in DECIDING_MODES for each, _ in self.for_workloads)
+        of_workloads = self._select(lambda subject: isinstance(subject, Workloads))
+        self.judges_workloads = bool(of_workloads)
+        self.decides_on_workloads = any(each.mode in DECIDING_MODES for each, _ in of_workloads)
         self._by_workload: dict[tuple[bool, bool], _Checks] = {}
         self.for_duplicate_keys = self._select(lambda subject: isinstance(subject, DuplicateKeys))
         self._by_traits: dict[tuple[frozenset[Trait], bool, bool], _Checks] = {}
@@ -101,7 +103,7 @@ class Settings:
         return checks
 
     def for_workload(self, *, has_peers: bool, has_volumes: bool) -> _Checks:
-        """Those of `for_workloads` that could find something in such a workload."""
+        """The checks that could find something in such a workload."""
         key = has_peers, has_volumes
         if (checks := self._by_workload.get(key)) is None:
             checks = self._by_workload[key] = self._select(lambda subject: _judges_workload(subject, *key))
@@ -139,7 +141,7 @@ def _checks_of_undecided(
 
 
 def _speaks(setting: Setting) -> bool:
-    """Whether the rule is heard by authors, and has an option that it needs."""
+    """Whether the rule can tell an author anything: its mode shows findings, and it lacks no option that it needs."""
     needed = [getattr(setting.options, name) for name in setting.rule.one_of]
     return setting.mode not in ("off", "audit") and (not needed or any(map(is_set, needed)))
 
@@ -152,7 +154,7 @@ class _Supposition(Struct, frozen=True):
     supposed: Sequence[tuple[Layer, Setting]]
 
     def warnings(self, subject: object, options: None, context: RuleContext) -> Iterator[Violation]:
-        """What the first of the policies to object would find, apart from what the author is told anyway."""
+        """The new violations under the first undecided policy that has any, as warnings."""
         heard = self.in_force if self.in_force and _speaks(self.in_force) else None
         told = {(each.path, each.key) for each in self.check(subject, heard.options, context)} if heard else set()
         for layer, setting in self.supposed:
@@ -185,6 +187,7 @@ def _judges_workload(subject: Subject, has_peers: bool, has_volumes: bool) -> bo
 
 
 def _touched_by(layer: Layer, all_rules: Mapping[str, Setting]) -> Iterable[str]:
+    """The ids of the rules that the policy may loosen, by a setting, an exemption, a trial or a default."""
     exempted = [rule_id for exemption in layer.exemptions for rule_id in exemption.spec.rules]
     everything = "*" in exempted or layer.spec.enforcement in ("warn", "audit")
     changed = [rule_id for rule_id, change in layer.rules.items() if not change.only_changes_messages]

@@ -93,6 +93,12 @@ class _PolicyScope(Protocol):
     def exempts(self, rule_id: str, pod: GpuPod, container: Container | None, request: Request) -> bool: ...
 
 
+def namespace_labels_in(cluster: ClusterSnapshot, request: Request) -> Mapping[str, str] | None:
+    """The labels of the request's namespace: the cluster's, or else those given with the request."""
+    seen = cluster.of(NAMESPACES).get(request.namespace)
+    return request.namespace_labels if seen is None else seen.labels
+
+
 def claims_in(cluster: ClusterSnapshot, namespace: str) -> Claims:
     return {kind.kind: cluster.of(kind).in_namespace(namespace) for kind in CLAIMS_AND_GROUPS}
 
@@ -105,6 +111,8 @@ def runtimes_in(cluster: ClusterSnapshot, namespace: str) -> KnownRuntimes:
 
 
 class RuleContext(Struct):
+    """The third argument of every check. It gives a rule only the facts that the rule declares in `reads`."""
+
     original: JsonMap  # the object before any fix but a team's defaults
     request: Request
     families: ResourceFamilies
@@ -127,8 +135,8 @@ class RuleContext(Struct):
     @property
     def namespace_labels(self) -> Mapping[str, str] | None:
         """The namespace's labels, or None while they are not known."""
-        seen = self.facts(NAMESPACES).get(self.namespace)
-        return self.request.namespace_labels if seen is None else seen.labels
+        self._require(NAMESPACES)
+        return namespace_labels_in(self._cluster, self.request)
 
     @property
     def labels_awaited(self) -> tuple[str, ...]:
@@ -149,7 +157,7 @@ class RuleContext(Struct):
 
     @property
     def is_namespace_certain(self) -> bool:
-        """False for a file that names no namespace and was given none, which may be applied to any."""
+        """Whether the object's namespace is known. A file that names none, and was given none, may go to any."""
         return self.namespace != "default" or self.request.from_api or bool(namespace_of(self.original))
 
     @property
@@ -171,10 +179,15 @@ class RuleContext(Struct):
     def settings(self) -> Mapping[str, Setting]:
         return self._supposed or self._scope.rules
 
+    @property
+    def setting(self) -> Setting:
+        """The running rule's own setting."""
+        return self.settings[self.rule.id]
+
     def supposing(self, options: Any) -> "RuleContext":
         """A context in which the running rule has these options."""
         other = copy(self)
-        other._supposed = {**self.settings, self.rule.id: replace(self.settings[self.rule.id], options=options)}
+        other._supposed = {**self.settings, self.rule.id: replace(self.setting, options=options)}
         return other
 
     @property

@@ -35,7 +35,7 @@ _CARDS_FOR_SALE = [Card(gib * 1024, "cards", per_node=8) for gib in (24, 48, 80,
 _BUILDS = (("an FP8", FP8_BUILD, 8.9), ("a 4-bit", FOUR_BIT_BUILD, 7.5))
 
 
-class Change(Struct, frozen=True):
+class Resizing(Struct, frozen=True):
     """A way to make a server's sizes and its GPUs agree."""
 
     words: str
@@ -43,18 +43,18 @@ class Change(Struct, frozen=True):
     gpus: int  # that the pod would then hold
 
 
-def change_tensor_size(fit: LlmFit, size: int) -> Change:
+def change_tensor_size(fit: LlmFit, size: int) -> Resizing:
     """The change to this tensor parallel size, and to as many GPUs as the launch then takes."""
     launch, split = fit.served.launch, fit.with_tensor_size(size)
     given, name, ask = launch.setting("tensorParallel"), launch.name_of("tensorParallel"), f"ask for {split.cards}"
     takes_all_gpus = not (given or launch.launcher.defaults_to_one_gpu)
     if takes_all_gpus or (given.number if given else 1) == size:
-        return Change(ask, split, split.cards)
+        return Resizing(ask, split, split.cards)
     words = f"set {name} to {size}" if split.cards == fit.held.count else f"{ask} with {name} {size}"
-    return Change(words, split, split.cards)
+    return Resizing(words, split, split.cards)
 
 
-def if_it_works(fit: LlmFit, change: Change, *, needs_room: bool = True) -> str | None:
+def if_it_works(fit: LlmFit, change: Resizing, *, needs_room: bool = True) -> str | None:
     """The change's words, with the card that it takes unless each known one will do. None if it would not work.
 
     Without `needs_room`, it works unless the server is then sure to fail.
@@ -73,8 +73,11 @@ def if_it_works(fit: LlmFit, change: Change, *, needs_room: bool = True) -> str 
     return f"{change.words} on a card with {size / 1024:.3g} GiB or more" if size else None
 
 
-def remedy_among(changes: Sequence[Change], fit: LlmFit, context: RuleContext) -> str:
-    """Those of these changes after which the LLM starts. Only the one that spreads it widest may leave it tight."""
+def remedy_among(changes: Sequence[Resizing], fit: LlmFit, context: RuleContext) -> str:
+    """A remedy made of the changes after which the LLM would start.
+
+    Each must leave room to spare, but for the one that spreads the LLM over the most GPUs, which need only fit.
+    """
     widest = max(split.cards for split in (fit.split or Split(), *(each.split for each in changes)))
     working = (if_it_works(fit, each, needs_room=each.split.cards < widest or each.split.data > 1) for each in changes)
     return ", or ".join(filter(None, working)) or _remedy_by_another_size(fit, context)
@@ -91,7 +94,7 @@ def remedy_for_heads(fit: LlmFit, context: RuleContext) -> str:
 
 def remedy_for_room(fit: LlmFit, load: Load, context: RuleContext) -> str:
     """The least changes after which the load has room to spare on every card that the pod can land on."""
-    search = _Search(fit, load, context)
+    search = _WaysToMakeRoom(fit, load, context)
     larger = [search.more_gpus(), search.quantized_build(), search.other_card()]
     if len({card.memory for card in fit.landing.cards}) > 1:  # choosing among its own cards is the least change
         larger.insert(0, larger.pop())
@@ -126,7 +129,7 @@ class _Way(Struct, frozen=True):
     length: int = 0  # the shorter length that it needs as well, if any
 
 
-class _Search:
+class _WaysToMakeRoom:
     """Each of its public methods gives one way to make room, or None if that would not do."""
 
     def __init__(self, fit: LlmFit, load: Load, context: RuleContext) -> None:

@@ -59,6 +59,7 @@ def is_known_model(context: RuleContext, name: str) -> bool:
 
 
 def stated_choice(pod: GpuPod, context: RuleContext) -> ModelChoice | None:
+    """The GPU models and memory that the pod names by its label or annotations, if any."""
     return read_choice(pod, partial(is_known_model, context)) if Trait.MODEL_CHOICE in pod.traits else None
 
 
@@ -69,6 +70,7 @@ def constraint_for(
 
 
 def stated_constraint(pod: GpuPod, context: RuleContext, stated: ModelChoice | None) -> ModelConstraint | None:
+    """What the pod's own choice demands of a node. None if it demands nothing."""
     if not stated:
         return None
     # A MIG resource already says how much memory each slice has.
@@ -77,6 +79,7 @@ def stated_constraint(pod: GpuPod, context: RuleContext, stated: ModelChoice | N
 
 
 def allowed_constraint(pod: GpuPod, context: RuleContext) -> ModelConstraint | None:
+    """The models to which `accelerator-allowed` holds the pod. None if it may use any."""
     setting = context.in_force(_ALLOWED, pod)
     if not setting or not (names := for_its_vendor(pod, context.catalogue, setting.options.models)):
         return None
@@ -99,7 +102,7 @@ def model_affinity(pod: GpuPod, context: RuleContext, constraint: ModelConstrain
 
 def allowed_selector(pod: GpuPod, context: RuleContext) -> NodeSelectorTerm:
     """The selector of the nodes that the pod is held to, or warned to keep to. Empty if there is none."""
-    if not _speaks(_ALLOWED_NODES, pod, context):
+    if not _is_shown(_ALLOWED_NODES, pod, context):
         return ()
     selector: NodeSelectorTerm = context.settings[_ALLOWED_NODES].options.selector_in(context.namespace)
     return selector
@@ -122,9 +125,10 @@ def usable_nodes_anywhere(pod: GpuPod, context: RuleContext) -> UsableNodes:
 
 
 def own_placements(pod: GpuPod, context: RuleContext) -> list[NodeSelectorTerm]:
-    """The pod's placements, less what our fixes write. Ours are told only by being equal to what we would write.
+    """The pod's placements as its author wrote them, without the requirements that our fixes add.
 
-    An author can write the same, so use this to word a finding, and never to let a pod pass.
+    Ours are recognised only by being equal to what we would write. An author can write the same, so use this to word
+    a finding, and never to let a pod pass.
     """
     if not (terms := pod.node_terms()):
         return pod.placements()
@@ -155,9 +159,9 @@ def own_placements(pod: GpuPod, context: RuleContext) -> list[NodeSelectorTerm]:
 
 
 def off_useless_flavors(pod: GpuPod, context: RuleContext) -> Iterator[Violation]:
-    """For a rule that has narrowed the pod's affinity: the fix by which Kueue too heeds that."""
+    """The fix that keeps a queued pod off Kueue's flavors whose nodes the running rule's affinity has ruled out."""
     flavors = context.facts(RESOURCE_FLAVORS).in_namespace().values()
-    if not (flavors and context.settings[context.rule.id].fixes and pod.has_spec) or pod.spec.get("nodeName"):
+    if not (flavors and context.setting.fixes and pod.has_spec) or pod.spec.get("nodeName"):
         return
     if not is_in_queue(pod, context.facts, context.namespace):
         return
@@ -172,12 +176,12 @@ def off_useless_flavors(pod: GpuPod, context: RuleContext) -> Iterator[Violation
 def advisable_pools(pod: GpuPod, context: RuleContext) -> Callable[[Pool], bool]:
     """A test for the pools that no rule warns the pod against, for their model, their labels or being shared."""
     constraints = []
-    if _speaks(_ALLOWED, pod, context):
+    if _is_shown(_ALLOWED, pod, context):
         constraints.append(allowed_constraint(pod, context))
-    if _speaks(_AFFINITY, pod, context) or _speaks(_CONFLICT, pod, context):
+    if _is_shown(_AFFINITY, pod, context) or _is_shown(_CONFLICT, pod, context):
         constraints.append(stated_constraint(pod, context, stated_choice(pod, context)))
     several: set[str] = set()
-    if context.inventory.shared and _speaks(_SHARED_COUNT, pod, context):
+    if context.inventory.shared and _is_shown(_SHARED_COUNT, pod, context):
         # Where a resource is shares on every node, the warning is about the amount, and not about the pool.
         offering = context.inventory.offering
         several = {device.name for device in pod.devices if device.usable > 1}
@@ -200,14 +204,14 @@ def advisable_pools(pod: GpuPod, context: RuleContext) -> Callable[[Pool], bool]
 
 def warning_of_wait(pod: GpuPod, context: RuleContext, wanted: str) -> list[Violation]:
     """Warns a pod that was narrowed to nodes that are yet to come, unless `no-node-fits` will."""
-    if _speaks(_NO_NODE_FITS, pod, context) and pod.devices and counts_by_allocatable(pod):
+    if _is_shown(_NO_NODE_FITS, pod, context) and pod.devices and counts_by_allocatable(pod):
         return []
     problem = f"no known node with {wanted} can hold the pod"
     remedy = "expect it to wait until an autoscaler adds one"
     return [Violation(problem, remedy, pod.anchor, certainty=Certainty.POSSIBLE, key="waits")]
 
 
-def _speaks(rule_id: str, pod: GpuPod, context: RuleContext) -> bool:
+def _is_shown(rule_id: str, pod: GpuPod, context: RuleContext) -> bool:
     """Whether the pod's author is told what this rule finds."""
     setting = context.in_force(rule_id, pod)
     return setting is not None and setting.mode != "audit"

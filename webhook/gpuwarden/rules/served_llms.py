@@ -10,7 +10,7 @@ from gpuwarden.workload.gpu_pod import GpuPod
 
 
 def served_llms(pod: GpuPod, context: RuleContext) -> Iterator[LlmFit]:
-    """The known LLMs that the pod serves, except where the flags that decide may be lost, or in a patch's base."""
+    """The known LLMs that the pod serves. Left out are miswritten commands and patches, where flags may be missing."""
     if context.request.is_patch:
         return iter(())
     fits = llm_fits(pod, context.gpus_in(pod), context.readings, context.llms, context.builder, model_label(context))

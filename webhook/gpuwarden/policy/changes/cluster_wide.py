@@ -53,7 +53,7 @@ def _sole_cause(field: str, old: Policy, new: Policy) -> str | None:
 
 
 def _of_limits(old: Policy, new: Policy) -> Iterator[SettingChange]:
-    """The strictest limit in any file is the one that holds."""
+    """The changes to the limits on exemptions. On each side, the strictest limit in any file is the one that holds."""
     sides = [list(filter(None, (layer.spec.exemption_limits for layer in side.layers))) for side in (old, new)]
     required, requires = (any(each.require_namespaces for each in side) for side in sides)
     if required != requires:

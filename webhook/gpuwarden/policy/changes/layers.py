@@ -13,7 +13,7 @@ LAYER_KEYS = ("match", "priority", "expires", "help")
 
 
 def layer_changes(old: Policy, new: Policy, effects: Sequence[SettingChange]) -> Iterator[SettingChange]:
-    """`effects` are all the other changes, which tell whether one of these loosens."""
+    """The changes to each policy's own keys. `effects` are all other changes, which tell whether these loosen."""
     before, after = ({layer.name: layer for layer in side.layers} for side in (old, new))
     verdicts = defaultdict(set)
     for effect in effects:

@@ -93,7 +93,7 @@ class LayerIndex:
 
 
 def _keys_of_layer(layer: Layer) -> list[Hashable]:
-    """Keys of which each place that the layer holds in has one."""
+    """The keys to index the layer under. Each place where it holds has at least one of them."""
     globs = _namespaces_of(layer)
     needs = (need for need in (*layer.namespace_selector, *layer.pod_selector) if need.operator == "In")
     if any(map(is_glob, globs)) and (need := next(needs, None)):
@@ -102,7 +102,7 @@ def _keys_of_layer(layer: Layer) -> list[Hashable]:
 
 
 def _key_of_glob(glob: str) -> Hashable:
-    """The longer of its plain beginning and its plain end."""
+    """The key to index a glob under: the text before its first wildcard, or after its last if that is longer."""
     parts = WILDCARD.split(glob)
     return ("start", parts[0]) if len(parts[0]) >= len(parts[-1]) else ("end", parts[-1])
 

@@ -16,7 +16,7 @@ from gpuwarden.policy.settings import Settings
 from gpuwarden.rules.loosening import if_narrowed, never, perhaps
 from gpuwarden.rules.registry import COMMON_KEYS, Setting
 
-# Of modes and of enforcement. A fix admits no more faults than a denial does.
+# How strict each mode and each enforcement is. A fix admits no more faults than a denial does.
 _STRICTNESS = {"off": 0, "audit": 1, "warn": 2, "fix": 3, "deny": 3, "enforce": 3}
 _OF_CUSTOM_RULE: dict[str, Loosens] = {
     "expression": perhaps,
@@ -28,6 +28,8 @@ _OF_CUSTOM_RULE: dict[str, Loosens] = {
 
 
 class RuleComparison:
+    """Compares the rules' settings under two policies, in each place that their layers tell apart."""
+
     def __init__(self, old: Policy, new: Policy, today: date) -> None:
         sides = [
             [each for each in side.layers if _sets_rules(each) and not each.has_lapsed(today)] for side in (old, new)
@@ -107,7 +109,7 @@ def _cause(change: SettingChange, rule_id: str, changed: Sequence[Layer]) -> str
 
 
 def _of_rule(old: Setting | None, new: Setting | None) -> Iterator[SettingChange]:
-    """None is a custom rule that one side lacks in this place, which is as good as off."""
+    """The changes to one rule's setting. A side is None if it lacks this custom rule, which counts as off."""
     was, now = (each.mode if each else "off" for each in (old, new))
     if was != now:
         yield SettingChange("mode", was, now, _is_laxer(was, now))

@@ -170,7 +170,7 @@ class _KueueAdmission:
         return self._demand.requests(self._sets)
 
     def violation(self) -> Violation | None:
-        """The first obstacle. Those that we can see for ourselves come before those that rest on a supposition."""
+        """The first thing that keeps the pod sets out, if any. Sure obstacles are tried before doubtful ones."""
         if (local := self._local) is None:
             return self._no_local_queue() if self._queue.is_named else None
         cluster_queues = self._context.facts(CLUSTER_QUEUES)

@@ -311,7 +311,7 @@ def _why_together(workload: GpuWorkload) -> _Together | None:
 def _over_extended_charges(
     workload: GpuWorkload, sets: Sequence[ChargedSet], quotas: Mapping[str, Quota], context: RuleContext
 ) -> Iterator[Violation]:
-    """Finds what only later versions charge. We do not know the cluster's, so none of it is certain."""
+    """Finds a quota exceeded by what Kubernetes charges from 1.35. The cluster's version is unknown, so this warns."""
     classes = context.facts(DEVICE_CLASSES).in_namespace()
     extended = [with_extended_charges(each, classes) for each in sets]
     if extended == sets or any(_has_oversized_claim(each, quotas) for each in sets):

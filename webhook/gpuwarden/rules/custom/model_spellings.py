@@ -17,6 +17,12 @@ class _Models(Enum):
 _Value = _Models | frozenset[str] | None
 
 
+def remedy_for_unknown_model(name: str, known: Iterable[str]) -> str:
+    """What to tell a policy's author who names a GPU model that is none of these."""
+    meant = near_miss(name, sorted(known))
+    return f'did you mean "{meant}"?' if meant else "if it is a real card, add it to spec.models"
+
+
 class ModelSpellings:
     """The literals that an expression compares with `models`, and how else it uses that list."""
 
@@ -44,8 +50,7 @@ class ModelSpellings:
             if clash := self._clash(model, self._needed(model, literals)):
                 yield clash
         for literal in sorted(unused):
-            meant = near_miss(literal, sorted(catalogue.names()))
-            remedy = f'did you mean "{meant}"?' if meant else "if it is a real card, add it to spec.models"
+            remedy = remedy_for_unknown_model(literal, catalogue.names())
             yield f"{quote(literal)} names no GPU model, so it is never in `models`; {remedy}"
 
     def _meaning(self, model: Model, catalogue: Catalogue) -> list[str]:
@@ -83,7 +88,7 @@ class ModelSpellings:
                 values = [self._visit(member, scope) for member in members]
                 literals = [each for each in values if isinstance(each, frozenset)]
                 if is_map or len(literals) < len(values):
-                    self._give_away(values)
+                    self._note_other_use(values)
                     return None
                 return frozenset().union(*literals)
             case Loop():
@@ -91,7 +96,7 @@ class ModelSpellings:
                 self._reads_items |= over is _Models.LIST
                 inner = {**scope, node.variable: _Models.ITEM if isinstance(over, _Models) else over}
                 inner[node.accumulator] = None
-                self._give_away([self._visit(each, inner) for each in (node.start, node.step, node.result)])
+                self._note_other_use([self._visit(each, inner) for each in (node.start, node.step, node.result)])
                 return None
         return self._call(node, [self._visit(argument, scope) for argument in node.arguments])
 
@@ -107,9 +112,9 @@ class ModelSpellings:
         elif call.function == "_[_]" and values[0] is _Models.LIST:
             return _Models.ITEM
         elif call.function != "size" or values[0] is _Models.ITEM:
-            self._give_away(values)
+            self._note_other_use(values)
         return None
 
-    def _give_away(self, values: Iterable[_Value]) -> None:
-        """Notes that these values go where they are not followed."""
+    def _note_other_use(self, values: Iterable[_Value]) -> None:
+        """Notes that the expression uses these values in a way that is not tracked, so it may read names as text."""
         self._reads_text |= any(isinstance(each, _Models) for each in values)

@@ -1,4 +1,4 @@
-"""A team's own rule: a CEL expression that must be true of each workload, or of each GPU pod."""
+"""A custom rule: a team's CEL expression that must be true of each workload, or of each GPU pod."""
 
 import hashlib
 import json
@@ -16,6 +16,7 @@ from gpuwarden.json_values import Json, JsonMap, KeyPath, as_map, dig, without_n
 from gpuwarden.kube.container import APP, Container
 from gpuwarden.kube.default_labels import with_default_labels
 from gpuwarden.kube.objects import NAME_LABEL
+from gpuwarden.kube.pod_containers import CONTAINER_LISTS
 from gpuwarden.kube.quantity import Amount
 from gpuwarden.kube.selectors import NodeSelectorTerm
 from gpuwarden.rules.context import RuleContext
@@ -33,8 +34,7 @@ _LABELS_UNKNOWN = "the namespace's labels are unknown"
 EXPRESSION_FAILED = "the expression failed"  # what follows may quote the object, so the log leaves it out
 # A longer message would push the note that follows it out of a refusal.
 _LONGEST_BEFORE_A_NOTE = 150
-_CONTAINER_LISTS = ("containers", "initContainers", "ephemeralContainers")
-# Each costs an evaluation. The containers of a pod with more count as one breach.
+# Each container that is tried alone costs an evaluation. A pod with more than this gets one violation for them all.
 _MOST_CONTAINERS_TRIED = 16
 
 
@@ -103,7 +103,7 @@ class _Judge(Struct, frozen=True):
 
     def _containers_digest(self, values: JsonMap) -> str:
         spec = as_map(dig(self.expression.part_read(values), ("pod", "spec")))
-        text = json.dumps([spec.get(key) or [] for key in _CONTAINER_LISTS], sort_keys=True, default=str)
+        text = json.dumps([spec.get(key) or [] for key, _ in CONTAINER_LISTS], sort_keys=True, default=str)
         return hashlib.sha256(text.encode()).hexdigest()
 
     def _values(self, workload: GpuWorkload, context: RuleContext) -> JsonMap:
@@ -130,7 +130,7 @@ class _Judge(Struct, frozen=True):
 def _with_only(values: JsonMap, container: Container | None) -> JsonMap:
     """The values, had the pod only this container, or none."""
     written = values["pod"]["spec"]
-    spec = written | {key: [] for key in _CONTAINER_LISTS if key in written}
+    spec = written | {key: [] for key, _ in CONTAINER_LISTS if key in written}
     if container:
         key, at = container.path[-2:]
         spec[key] = [written[key][at]]

@@ -180,9 +180,10 @@ def _time_to_live(workload: GpuWorkload, pod: GpuPod, default: int | None, conte
 
 
 def _value_to_set(pod: GpuPod, path: KeyPath, default: str | int, context: RuleContext) -> object:
-    """The default for a new workload, or for one that only makes jobs. One that may be running gains nothing.
+    """The value to write at `path`, or None to write nothing.
 
-    It gets back what we gave it, if an update such as `kubectl replace` drops that.
+    A new workload gets the default, and so does one that only makes jobs, such as a CronJob. Any other may be running,
+    so it only gets back what we once gave it, if an update such as `kubectl replace` drops that.
     """
     if (stored := context.request.old) is None or pod.row.periodic:
         return default
@@ -191,5 +192,6 @@ def _value_to_set(pod: GpuPod, path: KeyPath, default: str | int, context: RuleC
 
 
 def _held_back(reason: str, option: str, pod: GpuPod) -> Violation:
+    """Tells the platform team of a default that was not set, since it would have kept the workload from running."""
     problem = f"the default {option} was not set, as {reason}"
     return Violation(problem, "add it to the cluster, or change the policy", pod.anchor, key=option, for_platform=True)

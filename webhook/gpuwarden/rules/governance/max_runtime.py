@@ -168,9 +168,10 @@ def set_deadline(pod: GpuPod, options: RuntimeCap, context: RuleContext) -> Iter
 
 
 def _left_to_fix(pod: GpuPod, context: RuleContext) -> bool:
+    """Whether `set_deadline` will give this pod a deadline, so that the lack of one is no reason to refuse it."""
     # A deadline counts from the pod's start, so adding one in an update could end the pod at once.
     started = is_pod(pod.object) and dig(pod.object, ("status", "startTime"))
-    return context.settings[context.rule.id].fixes and may_take_deadline(pod, context.kinds) and not started
+    return context.setting.fixes and may_take_deadline(pod, context.kinds) and not started
 
 
 def _problem(subject: str, seconds: int, cap: int) -> str:

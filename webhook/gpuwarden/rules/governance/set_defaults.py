@@ -133,7 +133,7 @@ def set_labels(pod: GpuPod, options: Defaults, context: RuleContext) -> Iterator
     for key, value in wrong.items():
         if key not in selected:
             yield _wrong_label(pod, key, value, context)
-    if wrong.keys() - selected and pod.shape is not PodShape.POD and context.settings[context.rule.id].fixes:
+    if wrong.keys() - selected and pod.shape is not PodShape.POD and context.setting.fixes:
         yield from _note_for_pods(pod, sorted(wrong.keys() - selected), context)
 
 
@@ -162,7 +162,11 @@ def _wrong_label(pod: GpuPod, key: str, value: str, context: RuleContext) -> Vio
 
 
 def _may_relabel(pod: GpuPod, key: str, value: str, context: RuleContext) -> bool:
-    """Whether a Pod stays in its owner's selector with this value of the label."""
+    """Whether a Pod stays in its owner's selector with this value of the label.
+
+    A template has its selector beside it, but a Pod does not show one. So this goes by what else the Pod shows, and
+    last by the annotation that `_note_for_pods` left in its template.
+    """
     request, path = context.request, pod.label_path(key)
     if request.old is not None and dig(request.old, path) == value:
         return True

@@ -114,7 +114,7 @@ def admin_access(claim: JsonMap, options: StackOptions, context: RuleContext) ->
 
 def _is_guard(context: RuleContext) -> bool:
     """Whether the rule distrusts the pod's author, as it does in `deny` and `audit` mode."""
-    return context.settings[context.rule.id].mode != "warn"
+    return context.setting.mode != "warn"
 
 
 def _ask_for_exemption(context: RuleContext) -> str:

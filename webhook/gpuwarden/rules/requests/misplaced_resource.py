@@ -38,7 +38,7 @@ _WITHOUT = {
 }
 _DEEPEST = 4
 _DEEPEST_TEMPLATE = 9  # from a CronJob's spec to a container's limits
-# The other places are unknown fields, which the API server drops.
+# Only an annotation can bring a pod without GPUs here: the API server drops an entry in any other wrong place.
 _RESOURCE_AS_ANNOTATION = MatchCondition(
     pod=["@ANNOTATIONS@.exists(k, @READS_AS_REQUEST@ && k.matches('^(@RESOURCES@)$'))"]
 )

@@ -164,6 +164,11 @@ def _has_image(container: Container, build: Build) -> str:
     return f"{container} has an image for {_PLATFORMS[build.vendor][0]}{version}"
 
 
+def _asks(device: DeviceRequest) -> str:
+    """The words "asks for 1 nvidia.com/gpu", without the container's name before them."""
+    return device.saying().removeprefix(f"{device.container} ")
+
+
 def _cannot_use(vendors: set[str], pod: GpuPod, container: Container, build: Build) -> bool:
     """Whether a build for none of these vendors is known to be of no use with their devices."""
     if (build.retagged and pod.partial) or (build.vulkan and build.vulkan.may_be_on(container)):
@@ -175,14 +180,13 @@ def _cannot_use(vendors: set[str], pod: GpuPod, container: Container, build: Bui
 
 def _other_vendor(pod: GpuPod, device: DeviceRequest, build: Build) -> Violation:
     container = device.container
-    asks = device.saying().removeprefix(f"{container} ")
     vendor = device.family.vendor
     image = build.instead.get(vendor) or f"an image for {_PLATFORMS[vendor][0] if vendor in _PLATFORMS else 'that GPU'}"
     otherwise = "drop the request" if build.vendor == CPU else f"ask for {_PLATFORMS[build.vendor][1]}"
     on_cpu = build.vendor == CPU or build.falls_back
     may_bring_own = build.base or (on_cpu and container.argv.has_command)
     return Violation(
-        f"{_has_image(container, build)}, but {asks}" + ", which it would leave idle" * on_cpu,
+        f"{_has_image(container, build)}, but {_asks(device)}" + ", which it would leave idle" * on_cpu,
         f"use {image}, or {otherwise}",
         (*container.path, "image"),
         container,
@@ -193,9 +197,8 @@ def _other_vendor(pod: GpuPod, device: DeviceRequest, build: Build) -> Violation
 
 def _only_by_vulkan(device: DeviceRequest, build: Build, variable: str) -> Violation:
     container = device.container
-    asks = device.saying().removeprefix(f"{container} ")
     return Violation(
-        f"{_has_image(container, build)}, but {asks}, which it can use only if Vulkan runs on that card",
+        f"{_has_image(container, build)}, but {_asks(device)}, which it can use only if Vulkan runs on that card",
         f"use {build.instead['amd']}, or set {variable}=1 if you mean to use Vulkan",
         (*container.path, "image"),
         container,

@@ -1,7 +1,7 @@
 """A server or a launcher whose sizes disagree with the GPUs of its container, or of its group of pods."""
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 
 from msgspec.structs import replace
 
@@ -13,7 +13,7 @@ from gpuwarden.lazy import lazy
 from gpuwarden.rules.context import RuleContext
 from gpuwarden.rules.examples import Example, pod_yaml
 from gpuwarden.rules.governance.max_gpus import most_gpus_allowed
-from gpuwarden.rules.llm_remedies import Change, remedy_among
+from gpuwarden.rules.llm_remedies import Resizing, remedy_among
 from gpuwarden.rules.node_choice import model_label
 from gpuwarden.rules.registry import DEVICES, LAUNCHING_PODS, Options, Workloads, further_check, rule
 from gpuwarden.rules.served_llms import served_llms
@@ -55,7 +55,7 @@ def launcher_gpu_count(pod: GpuPod, options: Options, context: RuleContext) -> I
     | SGLang | `--tp-size`, `--pp-size` and `--dp-size`, over `--nnodes`, plus `--base-gpu-id` | 1.0.1 |
     | TGI | `--num-shard` or `NUM_SHARD`; two or more with `--sharded true` | its launcher's source, no one release |
     | NIM | `NIM_TENSOR_PARALLEL_SIZE` and `NIM_PIPELINE_PARALLEL_SIZE`, or a profile's name | profiles: docs of 1.1.0 |
-    | TensorRT-LLM | `--tp_size`, `--pp_size` and `--cp_size` of `trtllm-serve` | its source at 000f4ba36f |
+    | TensorRT-LLM | `--tp_size`, `--pp_size` and `--cp_size` of `trtllm-serve` | its source, no one release |
     | LMDeploy | at least `--tp`, over `--nnodes`. It may wait for Ray to find more, so this only warns | 0.16.0 |
     | torchrun | `--nproc-per-node` or `PET_NPROC_PER_NODE` | 2.14.1 |
     | accelerate | `--num_processes`, over `--num_machines` | 1.16.0 |
@@ -132,12 +132,19 @@ def _servers_above(held: int, group: LaunchGroup, context: RuleContext) -> Itera
 
 
 def _too_large(uses: Sequence[GpuUse | None], held: int, launches: Sequence[Launch]) -> GpuUse | None:
-    short = [use for use in uses if use and use.gpus > held]
-    is_every_way = len(short) == len(launches)  # otherwise a script may choose the branch that fits
-    return next((use for use in short if is_every_way or not use.launch.conditional), None)
+    """The first launch that takes more GPUs than are held, and that the container's script cannot avoid."""
+    short = {use.launch: use for use in uses if use and use.gpus > held}
+    return next((short[launch] for launch in unavoidable(short, launches)), None)
+
+
+def unavoidable(faulty: Collection[Launch], launches: Sequence[Launch]) -> Iterator[Launch]:
+    """The faulty ones among a container's launches that count. One in a branch counts only if all are faulty."""
+    has_sound_one = len(faulty) < len(launches)
+    return (launch for launch in faulty if not (launch.conditional and has_sound_one))
 
 
 def _may_run(pod: GpuPod, container: Container, use: GpuUse, context: RuleContext) -> bool:
+    """Whether the launch may work although it seems to have too few GPUs."""
     launch = use.launch
     if not launch.launcher.fails_with_too_few_gpus or launch.conditional or pod.partial:
         return True
@@ -176,7 +183,10 @@ def _group_too_small(
     counts: Sequence[tuple[int, int]],
     context: RuleContext,
 ) -> Violation:
-    """`counts` has the pods of each of the group's sets, and the GPUs of one. The last set is the workers."""
+    """Reports a server that takes more GPUs than its whole group holds.
+
+    For each of the group's pod sets, `counts` has its pods and the GPUs of one. The last set is the workers.
+    """
     named, held = _telling_factors(use), sum(pods * gpus for pods, gpus in counts)
     more = f"ask for {use.gpus} in all"
     if worker_gpus := counts[-1][1]:
@@ -196,6 +206,7 @@ def _group_too_small(
 
 
 def _telling_factors(use: GpuUse) -> list[LaunchSize]:
+    """The sizes that a message names: those above 1, or else the first."""
     return [factor for factor in use.factors if factor.number > 1] or list(use.factors[:1])
 
 
@@ -232,7 +243,7 @@ class _Remedies:
         return not has_no_node and gpus <= most_gpus_allowed(pod, context)
 
     def words(self, use: GpuUse, change_gpus: str | None, cards: int, *, name_the_flag: bool = False) -> str:
-        """Those that would work of: change the GPUs to suit the sizes, or the sizes to suit the `cards` held."""
+        """The remedy: change the GPUs to suit the sizes, or the sizes to suit the `cards` held, where each works."""
         fit, target = self._llms.get(use.launch), cards * (use.nodes.number if use.nodes else 1)
         change_sizes = _resize(use, target, name_the_flag=name_the_flag or bool(use.nodes or use.first_gpu))
         settings = [factor.setting for factor in _telling_factors(use)] or ["tensorParallel"]
@@ -243,13 +254,13 @@ class _Remedies:
             change_sizes = drop if use.gpus - use.first_gpu.number <= cards else f"{drop} and {change_sizes}"
         if fit is None or fit.split is None or use.first_gpu:
             return ", or ".join(filter(None, (change_gpus, change_sizes)))
-        changes = [Change(change_gpus, fit.split, use.gpus if fit.is_in_one_pod else 1)] if change_gpus else []
-        resized = Change(change_sizes, _split_of(settings, target), cards if fit.is_in_one_pod else 1)
+        changes = [Resizing(change_gpus, fit.split, use.gpus if fit.is_in_one_pod else 1)] if change_gpus else []
+        resized = Resizing(change_sizes, _split_of(settings, target), cards if fit.is_in_one_pod else 1)
         return remedy_among([*changes, resized], fit, self._context)
 
 
 def _split_of(settings: Sequence[str], product: int) -> Split:
-    """The LLM's spread once these sizes have this product. Of several, the one that any number of heads allows."""
+    """The LLM's spread once these sizes have this product. Mixed sizes count as a pipeline, which suits any LLM."""
     if settings == ["tensorParallel"]:
         return Split(tensor=product)
     return Split(data=product) if all(each.startswith("data") for each in settings) else Split(pipeline=product)

@@ -1,6 +1,7 @@
 """A launcher that waits for more nodes than its workload has pods."""
 
 from collections.abc import Iterator
+from itertools import islice
 
 from msgspec import Struct
 
@@ -8,6 +9,7 @@ from gpuwarden.kube.container import Container
 from gpuwarden.rules.context import RuleContext
 from gpuwarden.rules.examples import Example, job_yaml, pod_yaml
 from gpuwarden.rules.registry import Options, Workloads, rule
+from gpuwarden.rules.runtime.launcher_gpu_count import unavoidable
 from gpuwarden.rules.violation import Failure, Symptom, Violation, certain_unless
 from gpuwarden.wording import counted
 from gpuwarden.workload.gpu_pod import GpuPod
@@ -83,9 +85,9 @@ def _waiting_in(pod: GpuPod, group: LaunchGroup, context: RuleContext) -> Iterat
     for container in pod.containers:
         launches = context.launches(container)
         told = ((launch, fewest_nodes(launch)) for launch in launches[:MOST_LAUNCHES])
-        found = [_Waiting(pod, container, each, nodes) for each, nodes in told if nodes and nodes.number > group.pods]
-        is_every_way = len(found) == len(launches)  # otherwise a script may choose the branch that fits
-        yield from [each for each in found if is_every_way or not each.launch.conditional][:_MOST_BRANCHES]
+        too_many = {launch: nodes for launch, nodes in told if nodes and nodes.number > group.pods}
+        for launch in islice(unavoidable(too_many, launches), _MOST_BRANCHES):
+            yield _Waiting(pod, container, launch, too_many[launch])
 
 
 def _too_few_pods(workload: GpuWorkload, group: LaunchGroup, waiting: _Waiting) -> Violation:

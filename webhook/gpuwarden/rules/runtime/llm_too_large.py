@@ -63,17 +63,22 @@ def llm_too_large(pod: GpuPod, options: Options, context: RuleContext) -> Iterat
             if fit.landing.complete and len(too_small) == len(fit.landing.cards):
                 yield _on_every_card(fit, load, context)
             # A pod that must first ask for more GPUs may then no longer fit those cards' nodes.
-            elif not (fit.is_in_one_pod and load.split.cards > fit.held.count):
+            elif not _lacks_gpus(fit, load):
                 yield from _on_some_cards(fit, load, too_small, context)
         yield from _download(fit, context)
 
 
 @further_check("llm-too-large", LAUNCHING_PODS)
 def llm_too_large_in_queue(pod: GpuPod, options: Options, context: RuleContext) -> Iterator[Violation]:
-    for fit in served_llms(pod, context) if context.settings[context.rule.id].fixes else ():
+    for fit in served_llms(pod, context) if context.setting.fixes else ():
         if fit.load and any(card.memory < least_card(fit.load) for card in fit.sizes.elsewhere(lambda _: True)):
             yield from off_useless_flavors(pod, context)
             return
+
+
+def _lacks_gpus(fit: LlmFit, load: Load) -> bool:
+    """Whether the container holds fewer GPUs than its sizes call for."""
+    return fit.is_in_one_pod and load.split.cards > fit.held.count
 
 
 def _too_small(fit: LlmFit, load: Load) -> list[Card]:
@@ -103,7 +108,7 @@ def _on_some_cards(fit: LlmFit, load: Load, too_small: Sequence[Card], context: 
         remedy = f"keep the pod to {ample} or larger cards, by node affinity"
     else:
         remedy = remedy_for_room(fit, load, context)
-    if larger and fit.landing.from_pools and context.settings[context.rule.id].fixes and pod.has_spec:
+    if larger and fit.landing.from_pools and context.setting.fixes and pod.has_spec:
         memory = math.ceil(least_card(load) / 1024) * 1024
         constraint = ModelConstraint((), min(memory, larger[0].memory), fit.sizes.resource, model_label(context))
         narrowing = model_affinity(pod, context, constraint).narrowing()
@@ -134,9 +139,9 @@ def _cards(load: Load, card: Card) -> str:
 
 
 def _on(fit: LlmFit, load: Load, card: Card) -> str:
-    """The words for where one copy of the LLM runs. A container may hold fewer GPUs than its sizes call for."""
-    lacks_gpus = fit.is_in_one_pod and load.split.cards > fit.held.count
-    return f"even on the {_cards(load, card)} that its sizes call for" if lacks_gpus else f"on {_cards(load, card)}"
+    """The words for where one copy of the LLM runs."""
+    cards = _cards(load, card)
+    return f"even on the {cards} that its sizes call for" if _lacks_gpus(fit, load) else f"on {cards}"
 
 
 def _allowed(load: Load, card: Card) -> str:

@@ -4,7 +4,6 @@ import math
 from collections.abc import Iterator
 
 from gpuwarden.json_values import JsonMap, as_map, as_text
-from gpuwarden.kube.pod import APP, SIDECAR
 from gpuwarden.kube.probes import probe_target, probed_port
 from gpuwarden.rules.context import RuleContext
 from gpuwarden.rules.examples import Example, server_yaml
@@ -48,10 +47,10 @@ def probe_kills_loading(pod: GpuPod, options: Options, context: RuleContext) -> 
     Checked against the kubelet's prober, vLLM's guide to Kubernetes, the start-up code of SGLang (late 2024) and
     `trtllm-serve`, logs of TGI from 2024, and the API reference of NIM 2.1.6.
     """
-    for container in pod.containers:
-        kind = "startup" if container.raw.get("startupProbe") else "liveness"  # the second waits for the first
+    for container in pod.running():
+        kind = "startup" if container.raw.get("startupProbe") else "liveness"  # liveness waits for startup
         probe = as_map(container.raw.get(f"{kind}Probe"))
-        if not probe or container.role not in (APP, SIDECAR) or not (timing := _timing(probe)):
+        if not probe or not (timing := _timing(probe)):
             continue
         delay, failures, period = timing
         allowed = delay + failures * period

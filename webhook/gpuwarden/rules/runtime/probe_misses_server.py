@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from msgspec.structs import replace
 
 from gpuwarden.json_values import as_map
-from gpuwarden.kube.container import APP, SIDECAR, Container
+from gpuwarden.kube.container import Container
 from gpuwarden.kube.probes import PROBE_KINDS, PROXY_PORTS, asks_for_proxy, declares_port, probe_target, probed_port
 from gpuwarden.rules.context import RuleContext
 from gpuwarden.rules.examples import Example, server_yaml
@@ -53,7 +53,7 @@ def probe_misses_server(pod: GpuPod, options: Options, context: RuleContext) -> 
     """
     if pod.spec.get("hostNetwork") or asks_for_proxy(pod.labels, pod.annotations):
         return
-    running = [container for container in pod.containers if container.role in (APP, SIDECAR)]
+    running = pod.running()
     for container in running:
         targets = {kind: probe_target(container.raw, kind) for kind in PROBE_KINDS}
         kinds = [kind for kind, target in targets.items() if target and not target.get("host")]

@@ -46,9 +46,7 @@ def runtime_class(pod: GpuPod, options: RuntimeOptions, context: RuleContext) ->
         remedy += " in a podSpecPatch"
     if chosen:
         problem = f"the pod has the RuntimeClass {quote(chosen)}, which is not the one for GPU pods here"
-        yield Violation(
-            problem, remedy, path, certainty=certain_unless(context.settings["runtime-class"].mode == "fix")
-        )
+        yield Violation(problem, remedy, path, certainty=certain_unless(context.setting.mode == "fix"))
     else:
         edits = [Edit("set", path, options.name)]
         yield Violation("the pod has no RuntimeClass, so would see no GPU", remedy, pod.anchor, fix=Fix(edits))

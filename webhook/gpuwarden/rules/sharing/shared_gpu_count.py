@@ -30,7 +30,7 @@ def shared_gpu_count(pod: GpuPod, options: Options, context: RuleContext) -> Ite
     replicas and comes from an inventory file. A node list is not enough: it lacks pools at zero.
     """
     inventory = context.inventory
-    if context.settings[context.rule.id].mode == "warn" and inventory.shared and inventory.has_declared:
+    if context.setting.mode == "warn" and inventory.shared and inventory.has_declared:
         must_finish()  # a declared pool can make the finding fatal
     pools = NodeFit(pod, inventory).landing_pools() if inventory.shared else []
     for device in pod.devices:
