@@ -25,8 +25,8 @@ _WORDS: dict[str, Json] = {
     **dict.fromkeys(("", "~", "null", "Null", "NULL"), None),
 }
 _NUMBER_STARTS = frozenset("+-.0123456789")
-# An unquoted scalar that starts with anything else is text. Most do, and need no call of `_read_plain`.
-_SPECIAL_STARTS = _NUMBER_STARTS | {word[:1] for word in (*_WORDS, "<<")}
+# Any other unquoted scalar is text, unless it starts like a number. Most are, and need no call of `_read_plain`.
+_SPECIAL_WORDS = frozenset((*_WORDS, "<<"))
 _INTEGER = regex(r"[-+]?(?:0[xX][0-9a-fA-F]+|0[bB][01]+|0[oO][0-7]+|(0[0-7]+)|[1-9][0-9]*|0)")
 _FLOAT = regex(r"[-+]?(?:\.[0-9]+|[0-9]+(?:\.[0-9]*)?)(?:[eE][-+]?[0-9]+)?")
 _NOT_JSON = regex(r"[-+]?\.(?:inf|Inf|INF)|\.(?:nan|NaN|NAN)")
@@ -60,7 +60,7 @@ def build_value(events: Iterable[Any]) -> tuple[Json, list[Shadowed]]:  # noqa: 
                 value = event.value
                 if event.tag:
                     value = _read_tagged(event.tag, value)
-                elif not event.style and value[:1] in _SPECIAL_STARTS:
+                elif not event.style and (value in _SPECIAL_WORDS or value[0] in _NUMBER_STARTS):
                     is_merge = value == "<<" and key is None and type(parent) is dict
                     value = _MERGE if is_merge else _read_plain(value)
                 if event.anchor:
