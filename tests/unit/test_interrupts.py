@@ -12,7 +12,7 @@ from tests.support import GPU, pod
 
 # Runs the command line, and presses Ctrl-C at the moment that the first argument describes.
 PROGRAM = """
-import os, signal, sys
+import os, signal, sys, time
 signal.signal(signal.SIGINT, signal.default_int_handler)
 def press(*_):
     os.killpg(0, signal.SIGINT)
@@ -27,8 +27,14 @@ main()
 
 def interrupted(moment, *arguments):
     command = [sys.executable, "-c", PROGRAM, moment, *map(str, arguments)]
-    result = subprocess.run(command, capture_output=True, text=True, start_new_session=True, timeout=60, check=False)
-    return result.returncode, result.stderr
+    pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
+    with subprocess.Popen(command, text=True, start_new_session=True, **pipes) as process:
+        try:
+            _, errors = process.communicate(timeout=60)  # it also waits for every process that the command forked
+        except subprocess.TimeoutExpired:
+            os.killpg(process.pid, signal.SIGKILL)
+            raise
+    return process.returncode, errors
 
 
 @pytest.mark.parametrize("module", ["click", "msgspec", "gpuwarden.cli.options"])
@@ -48,8 +54,12 @@ def test_while_a_command_waits_for_input(tmp_path, command):
 
 @pytest.mark.parametrize(
     "moment",
-    ["os.register_at_fork(after_in_child=press)", "on('open', 'pod-120.json')"],
-    ids=["as the pool starts", "as it works"],
+    [
+        "os.register_at_fork(after_in_child=press)",
+        "on('open', 'pod-120.json')",
+        "os.register_at_fork(after_in_parent=press, after_in_child=lambda: time.sleep(1)); on('os.kill', '')",
+    ],
+    ids=["as the pool starts", "as it works", "and again as the pool is ended"],
 )
 def test_in_the_process_pool(tmp_path, moment):
     for number in range(320):

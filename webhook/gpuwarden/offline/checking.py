@@ -221,12 +221,30 @@ def check_all(checker: Checker, targets: Sequence[Target]) -> Iterator[Result]:
         # The processes inherit the mask, so Ctrl-C reaches only us, and only once we are able to end them.
         mask = signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGINT])
         try:
-            pool = stack.enter_context(multiprocessing.get_context("fork").Pool(processes))
+            pool = stack.enter_context(multiprocessing.get_context("fork").Pool(processes, _end_with_parent))
         except OSError:  # a sandbox without shared memory
             pool = None
         finally:
             signal.pthread_sigmask(signal.SIG_SETMASK, mask)
         yield from pool.imap(_check, targets, chunksize=25) if pool else map(checker.check, targets)
+
+
+def _end_with_parent() -> None:
+    """Make a process of the pool end silently when its parent does.
+
+    A second Ctrl-C ends the parent at once. If it holds the lock of the pool's queue then, the rest would wait forever.
+    """
+    import multiprocessing
+    import signal
+    import threading
+
+    def wait_for_parent() -> None:
+        if parent := multiprocessing.parent_process():
+            parent.join()
+            os._exit(1)
+
+    signal.signal(signal.SIGPIPE, signal.SIG_DFL)  # no traceback for a result that nobody is left to read
+    threading.Thread(target=wait_for_parent, daemon=True).start()
 
 
 def _check(target: Target) -> Result:
