@@ -3,14 +3,13 @@
 import copy
 import shutil
 import subprocess
-import threading
-from functools import partial, reduce
-from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
+from functools import reduce
 from operator import getitem
 from pathlib import Path
 
 import pytest
 
+from tests.render.file_server import serving
 from tests.render.gitops_repository import Checked, application, chart, helm_release, path_with_renderers, project
 from tests.support import pod, run, write
 
@@ -34,19 +33,11 @@ def _repository(tmp_path, monkeypatch):
 @pytest.fixture
 def charts_served(tmp_path):
     """The address of a chart repository that holds `model`, and the paths asked of it."""
-    folder, asked = tmp_path / "served", []
-
-    class Handler(SimpleHTTPRequestHandler):
-        def log_message(self, *_):
-            asked.append(self.path)
-
-    subprocess.run(["helm", "package", "charts/model", "-d", folder], check=True, capture_output=True)
-    subprocess.run(["helm", "repo", "index", folder], check=True)
-    shutil.rmtree("charts")
-    with ThreadingHTTPServer(("127.0.0.1", 0), partial(Handler, directory=folder)) as server:
-        threading.Thread(target=server.serve_forever, daemon=True).start()
-        yield f"http://127.0.0.1:{server.server_port}", asked
-        server.shutdown()
+    with serving(tmp_path / "served") as server:
+        subprocess.run(["helm", "package", "charts/model", "-d", server.folder], check=True, capture_output=True)
+        subprocess.run(["helm", "repo", "index", server.folder], check=True)
+        shutil.rmtree("charts")
+        yield server.url, server.asked
 
 
 def put(name, *documents):
@@ -194,6 +185,28 @@ def test_a_remote_base_or_dependency_is_unjudged_and_not_fetched(charts_served):
     assert (checked.status, asked) == (0, [])
     assert (checked.summary["unrenderedCharts"], checked.summary["unrenderedOverlays"]) == (1, 1)
     assert "hidden" not in checked.notes
+
+
+def test_a_note_names_only_the_addresses_that_would_be_fetched(charts_served):
+    url, asked = charts_served
+    chart("common", more="type: library")
+    listed = {"common": "file://../common", "model": url, "cache": "@team"}
+    dependencies = [{"name": name, "version": "1.0.0", "repository": at} for name, at in listed.items()]
+    chart("umbrella", more=f"dependencies: {dependencies}")
+    notes = Checked("--render", ".").notes
+    assert (f"{url}/model" in notes, " team/cache" in notes, "common" in notes, asked) == (True, True, False, [])
+
+
+def test_a_failure_that_only_mentions_the_flag_is_an_error():
+    put("charts/model/templates/pod.yaml", '{{ fail "this needs --allow-remote-access" }}')
+    checked = Checked("--render", ".")
+    assert (checked.status, checked.summary["errors"], checked.notes) == (2, 1, "")
+
+
+def test_a_library_alone_is_neither_unjudged_nor_an_error():
+    chart("common", more="type: library")
+    checked = Checked("--render", "common")
+    assert (checked.status, checked.summary.get("unrenderedCharts")) == (0, None)
 
 
 @pytest.mark.parametrize(

@@ -4,9 +4,6 @@ import json
 import os
 import shutil
 import subprocess
-import threading
-from functools import partial
-from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 
 import pytest
@@ -19,6 +16,7 @@ from gpuwarden.offline.render.helm import Chart, InlineValues, Release
 from gpuwarden.offline.render.programs import Programs, RenderError
 from gpuwarden.offline.render.recipe import Fault
 from tests.live import helm_folder
+from tests.render.file_server import serving
 from tests.support import run, run_process
 
 POD = """\
@@ -66,19 +64,10 @@ def major(request, tmp_path, monkeypatch):
 @pytest.fixture
 def server(tmp_path):
     """A chart repository that holds the chart `remote`, and lists the paths that it was `asked` for."""
-    folder, asked = tmp_path / "served", []
-
-    class Handler(SimpleHTTPRequestHandler):
-        def log_request(self, *_):
-            asked.append(self.path)
-
-    with ThreadingHTTPServer(("127.0.0.1", 0), partial(Handler, directory=folder)) as served:
-        served.url, served.asked = f"http://127.0.0.1:{served.server_port}", asked
-        helm("package", chart(tmp_path / "remote"), "--destination", folder)
-        helm("repo", "index", folder, "--url", served.url)
-        threading.Thread(target=served.serve_forever, args=(0.01,), daemon=True).start()
+    with serving(tmp_path / "served") as served:
+        helm("package", chart(tmp_path / "remote"), "--destination", served.folder)
+        helm("repo", "index", served.folder, "--url", served.url)
         yield served
-        served.shutdown()
 
 
 def helm(*arguments):

@@ -1,21 +1,20 @@
 """Overlays, rendered by the real kustomize and kubectl."""
 
-import functools
 import json
 import os
 import shutil
 import subprocess
-import threading
-from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 
 import pytest
 
 from gpuwarden.install.sandbox import programs
-from gpuwarden.offline.kustomize import included_by, is_component, remote_bases
+from gpuwarden.offline.kustomize import included_by, is_component
 from gpuwarden.offline.render.kustomize import Overlay
 from gpuwarden.offline.render.programs import Programs, RenderError
+from gpuwarden.offline.render.remotes import refused_addresses
 from tests.live import KUBERNETES, helm_folder, tool
+from tests.render.file_server import serving
 from tests.support import run
 
 BASE = """\
@@ -109,18 +108,8 @@ def repository(request, tmp_path, monkeypatch):
 
 @pytest.fixture
 def server(tmp_path):
-    """A folder that is served on loopback, with its `url`, and the paths that were `asked` for."""
-
-    class Handler(SimpleHTTPRequestHandler):
-        def log_message(self, *_):
-            http.asked.append(self.path)
-
-    with ThreadingHTTPServer(("127.0.0.1", 0), functools.partial(Handler, directory=tmp_path / "served")) as http:
-        http.asked, http.folder, http.url = [], tmp_path / "served", f"http://127.0.0.1:{http.server_port}"
-        http.folder.mkdir()
-        threading.Thread(target=http.serve_forever, args=(0.01,), daemon=True).start()
-        yield http
-        http.shutdown()
+    with serving(tmp_path / "served") as served:
+        yield served
 
 
 MISTAKES = {
@@ -238,7 +227,7 @@ def test_no_function_runs(tmp_path):
 def test_a_remote_file_is_fetched_only_if_allowed(server):
     (server.folder / "llm.yaml").write_text(TYPO)
     write({"base": f"resources: ['{server.url}/llm.yaml']"})
-    assert remote_bases(Path("prod")) == [f"{server.url}/llm.yaml"]
+    assert refused_addresses(Overlay("prod"), Programs()) == [f"{server.url}/llm.yaml"]
     assert f"--allow-remote {server.url}/llm.yaml" in check().output
     assert server.asked == []
     assert [file for file, _ in places("--allow-remote", f"{server.url}/*")] == ["prod/kustomization.yaml"]

@@ -5,14 +5,14 @@ from typing import TYPE_CHECKING, Unpack
 
 import click
 
-from gpuwarden.cli.inputs import ManifestOptions, manifest_options, read_inputs
+from gpuwarden.cli.inputs import manifest_options, read_inputs
 from gpuwarden.cli.options import format_option, kubeconfig_options
 from gpuwarden.cli.rendering import RenderOptions, names_a_render, render_all, render_options
 from gpuwarden.cli.terminal import wants_colour, with_progress
 from gpuwarden.offline.checking import check_all, tallied
 from gpuwarden.offline.targets import Target, others_folder
 from gpuwarden.offline.unrendered import count_unrendered
-from gpuwarden.report.results import Result
+from gpuwarden.report.results import Result, Summary
 from gpuwarden.report.text import TextReport
 from gpuwarden.wording import listing, printable
 
@@ -20,7 +20,7 @@ if TYPE_CHECKING:
     from gpuwarden.client.api import Api
 
 
-class _Options(ManifestOptions, RenderOptions):
+class _Options(RenderOptions):
     live: bool
     kubeconfig: str | None
     context: str | None
@@ -45,14 +45,14 @@ def check(form: str, strict: bool, show_skipped: bool, **given: Unpack[_Options]
     rendered, targets = render_all(given, inputs)
     checker.learn(targets)
     has_searched = given["render"] or inputs.project.spec.render
-    summary = count_unrendered(targets, by_parts=not (rendered or has_searched))
-    summary.searches = int(has_searched)
+    renderable = count_unrendered(targets, by_parts=not (rendered or has_searched))
+    summary = Summary(searches=1) if has_searched else renderable  # a search counts what it leaves unjudged
+    # A search may find only what is never rendered alone, such as a library chart. The path is right all the same.
+    may_be_empty = given["skip_other_files"] or rendered or (has_searched and renderable.unrendered)
     checked = with_progress(check_all(checker, targets), len(targets), "Checking")
     others: dict[str, None] = {}
     checked = _noting_others_code(checked, targets, others)
-    results = tallied(
-        chain(rendered, checked), summary, inputs.paths, need_objects=not (given["skip_other_files"] or rendered)
-    )
+    results = tallied(chain(rendered, checked), summary, inputs.paths, need_objects=not may_be_empty)
     if form == "text":
         report = TextReport(colour=wants_colour(), show_skipped=show_skipped)(results, summary)
     else:

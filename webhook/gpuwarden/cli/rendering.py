@@ -1,7 +1,5 @@
 """The flags by which `check` renders charts and overlays. The renderers are imported only if there is one to run."""
 
-from typing import TypedDict
-
 import click
 
 from gpuwarden.cli.inputs import Inputs, ManifestOptions
@@ -11,8 +9,8 @@ from gpuwarden.report.results import Result
 from gpuwarden.wording import printable
 
 
-class RenderOptions(TypedDict):
-    """The values of `render_options`."""
+class RenderOptions(ManifestOptions):
+    """The values of `manifest_options` and `render_options`."""
 
     chart: str | None
     values: tuple[str, ...]
@@ -20,10 +18,6 @@ class RenderOptions(TypedDict):
     render: bool
     remote_globs: tuple[str, ...]
     render_timeout: int
-
-
-class _CheckOptions(ManifestOptions, RenderOptions):
-    """The values of all the flags that bear on what is rendered."""
 
 
 def render_options(command: F) -> F:
@@ -58,14 +52,14 @@ def names_a_render(options: RenderOptions) -> bool:
     return bool(options["chart"] or options["overlays"])
 
 
-def render_all(options: _CheckOptions, inputs: Inputs) -> tuple[list[Result], list[Target]]:
+def render_all(options: RenderOptions, inputs: Inputs) -> tuple[list[Result], list[Target]]:
     """The results of all that is to be rendered, and the files that are left to be judged as they are."""
     project, checker, targets = inputs.project, inputs.checker, inputs.targets
     if options["values"] and not options["chart"]:
         raise click.UsageError("--values needs --chart")
     if not (names_a_render(options) or options["render"] or project.spec.renders_something):
         return [], list(targets)
-    from gpuwarden.offline.render.choosing import Request, render_and_check
+    from gpuwarden.offline.render.choosing import RenderRequest, render_and_check
     from gpuwarden.offline.render.helm import Chart, Release
     from gpuwarden.offline.render.kustomize import Overlay
     from gpuwarden.offline.render.programs import Programs
@@ -74,7 +68,7 @@ def render_all(options: _CheckOptions, inputs: Inputs) -> tuple[list[Result], li
     named: list[Recipe] = [Overlay(folder) for folder in options["overlays"]]
     if chart := options["chart"]:
         named.insert(0, Release(Chart(chart, is_named_by_user=True), options["values"], namespace=checker.namespace))
-    request = Request(
+    request = RenderRequest(
         project,
         targets,
         inputs.exclusions,

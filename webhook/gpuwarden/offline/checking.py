@@ -23,11 +23,11 @@ from gpuwarden.documents.problems import InputError, Problem
 from gpuwarden.documents.source import Source
 from gpuwarden.engine import Origin, Phase, Request, Verdict, evaluate
 from gpuwarden.json_values import JsonMap
-from gpuwarden.kube.manifests import Manifest
+from gpuwarden.kube.manifests import Manifest, is_helm_template
 from gpuwarden.kube.objects import ObjectReference, name_of, namespace_of
 from gpuwarden.kube.sorting import NO_OBJECT, Skipped, why_not_a_manifest
-from gpuwarden.offline.kustomize import Patches
-from gpuwarden.offline.manifests import NO_OBJECT_ADVICE, read_manifests, sort_manifests
+from gpuwarden.offline.kustomize import PatchFiles
+from gpuwarden.offline.manifests import read_manifests, sort_manifests
 from gpuwarden.offline.neighbours import Neighbours
 from gpuwarden.offline.places import place_of
 from gpuwarden.offline.project import Project
@@ -53,7 +53,7 @@ class Checker(Struct):
     namespace_labels: Mapping[str, str] | None = None
     today: date = field(default_factory=utc_today)
     cluster: ClusterSnapshot = NO_CLUSTER
-    _patches: Patches = field(default_factory=Patches)
+    _patches: PatchFiles = field(default_factory=PatchFiles)
     _neighbours: Neighbours = field(default_factory=Neighbours)
 
     @classmethod
@@ -94,6 +94,7 @@ class Checker(Struct):
         return {kind for kind in self.policy.facts_read if LearntFrom.MANIFESTS in kind.learnt_from}
 
     def judge(self, manifest: Manifest, phase: Phase = Phase.MUTATE, *, found_in_folder: bool = False) -> Verdict:
+        """The verdict on one object, less the findings that every overlay which applies its file may mend."""
         request = Request(
             namespace_of(manifest.value) or self.namespace,
             self.today,
@@ -114,11 +115,14 @@ class Checker(Struct):
 
     def check(self, target: Target) -> Result:
         try:
-            result = self.check_source(target.read(), named=target.named)
+            source = target.read()
+            result = self.check_source(source, named=target.named)
         except InputError as error:
             return unreadable(target, error)
-        if target.data is not None and not result.summary.objects:
-            return _of_empty_stream(target, result)
+        if target.data is not None and not result.summary.objects and _holds_nothing(source, named=target.named):
+            # An empty pipe is an error whatever the flags, since that is what a failed `helm template` leaves.
+            result = Result(target.name, summary=Summary(files=1))
+            result.fail(Problem(target.name, None, f"{NO_OBJECT}; did the command that writes it fail?"))
         return result
 
     def check_source(self, source: Source, *, named: bool) -> Result:
@@ -196,14 +200,11 @@ def unreadable(target: Target, error: InputError) -> Result:
     return result
 
 
-def _of_empty_stream(target: Target, result: Result) -> Result:
-    """A pipe with no object is an error whatever the flags, since that is what a failed `helm template` leaves."""
-    has_other_fault = result.errors and not any(NO_OBJECT_ADVICE in each.message for each in result.errors)
-    if has_other_fault or result.skip_reason not in (None, NO_OBJECT):
-        return result
-    failed = Result(target.name, summary=Summary(files=1))
-    failed.fail(Problem(target.name, None, "holds no Kubernetes object; did the command that writes it fail?"))
-    return failed
+def _holds_nothing(source: Source, *, named: bool) -> bool:
+    """Whether a text has no object, and no broken object, syntax error or template that would explain why."""
+    if named:
+        return not is_helm_template(source) and not any(read_manifests(source, strict=False))
+    return not any(sort_manifests(source))
 
 
 def check_all(checker: Checker, targets: Sequence[Target]) -> Iterator[Result]:

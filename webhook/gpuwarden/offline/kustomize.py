@@ -1,7 +1,7 @@
-"""Reads kustomizations: what each one uses, and which files are patches and so hold only a part of an object."""
+"""Reads kustomizations: what each one uses, which patches it applies, and which of them are top overlays."""
 
 import os
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import Literal
 
@@ -41,6 +41,18 @@ class Use(Struct, frozen=True):
         return real(self.folder / self.name)
 
 
+class Patch(Struct, frozen=True):
+    """A patch that a kustomization applies, by listing it or through a transformer."""
+
+    folder: Path  # of that kustomization
+    written: str  # the name of its file, or its own text
+    is_inline: bool
+    target: JsonMap  # empty if the patch itself names its object
+
+    def documents(self) -> list[Json]:
+        return _documents_in(Source(str(self.folder), self.written) if self.is_inline else self.folder / self.written)
+
+
 class HelmChart(Struct, frozen=True):
     """A chart that a kustomization inflates."""
 
@@ -62,6 +74,15 @@ class HelmChart(Struct, frozen=True):
         return real(self.folder / self.home / versioned / self["name"])
 
     @property
+    def has_valid_path(self) -> bool:
+        return bool(self["name"]) and _is_a_path(self.home + self["name"] + self["version"])
+
+    @property
+    def must_be_pulled(self) -> bool:
+        """Whether it is in a repository, and does not lie unpacked in its home already."""
+        return bool(self["repo"]) and not (self.has_valid_path and os.path.isdir(self.path))  # noqa: PTH112
+
+    @property
     def values_files(self) -> list[Use]:
         entries = (self["valuesFile"], self["values"], *_listed_under(self.settings, "additionalvaluesfiles"))
         return [Use("other", self.folder, as_text(each)) for each in entries]
@@ -70,11 +91,14 @@ class HelmChart(Struct, frozen=True):
 class Contents:
     """All that a folder's kustomization uses, at any depth, in the order in which kustomize applies it."""
 
-    def __init__(self, folder: Path) -> None:
+    def __init__(self, folder: Path, *, with_resources: bool = True) -> None:
+        """Without `with_resources`, it leaves out the kustomization's resources, bases and components."""
         self.uses: list[Use] = []
+        self.patches: list[Patch] = []
         self.charts: list[HelmChart] = []
         self._seen: set[tuple[Role, Path]] = set()
-        self._users: dict[Path, Path] = {}
+        self._users: dict[Path, Path] = {}  # for a folder of plugins' settings, the kustomization that runs them
+        self._with_resources = with_resources
         # A stack of iterators, since a chain of bases can be longer than Python lets calls nest.
         pending = [self._in_folder(real(folder), "resource")]
         while pending:
@@ -98,17 +122,18 @@ class Contents:
         self._seen.add((role, folder))
         if role == "plugin" and named_in:
             self._users[folder] = self._user_of_plugins(named_in)
-        fields = _kustomization(folder)
-        for entry in _listed_under(fields, "resources", "bases"):
-            yield Use(role, folder, as_text(entry))
+        fields = kustomization_fields(folder)
+        follows_resources = self._with_resources or role == "plugin"
+        if follows_resources:
+            yield from (Use(role, folder, as_text(entry)) for entry in _listed_under(fields, "resources", "bases"))
         for generator in _listed_under(fields, "configmapgenerator", "secretgenerator"):
             yield from _data_files(folder, _fields(generator))
         for chart in _listed_under(fields, "helmcharts", "helmchartinflationgenerator"):
             yield from self._in_chart(folder, _fields(fields.get("helmglobals")) | _fields(chart))
-        for entry in _listed_under(fields, "components"):
-            yield Use(role, folder, as_text(entry))
+        if follows_resources:
+            yield from (Use(role, folder, as_text(entry)) for entry in _listed_under(fields, "components"))
         for entry in _listed_under(fields, *_PATCH_LISTS):
-            yield from _patch_file(folder, as_text(entry) or as_text(_fields(entry).get("path")))
+            yield from self._in_patch_entry(folder, {"path": entry} if isinstance(entry, str) else _fields(entry))
         yield Use("kustomization", folder, file.name)
         for text in map(as_text, _listed_under(fields, "generators", "transformers", "validators")):
             if _is_inline(text):
@@ -126,11 +151,22 @@ class Contents:
     def _in_plugin(self, folder: Path, settings: JsonMap) -> Iterator[Use]:
         if settings.get("kind") == "HelmChartInflationGenerator":
             yield from self._in_chart(folder, settings)
-        for entry in (settings.get("path"), *_listed_under(settings, "paths")):
-            yield from _patch_file(folder, as_text(entry))
+        yield from self._in_patch_entry(folder, settings, is_known=settings.get("kind") in _PATCH_TRANSFORMERS)
         yield from _data_files(folder, settings)
         for entry in (settings.get("targetfilepath"), *_listed_under(settings, "replacements")):
             yield Use("other", folder, as_text(entry) or as_text(_fields(entry).get("path")))
+
+    def _in_patch_entry(self, folder: Path, entry: JsonMap, *, is_known: bool = True) -> Iterator[Use]:
+        """The files that an entry or a plugin names. Its patches are noted too, if it `is_known` to hold patches."""
+        target = _fields(entry.get("target"))
+        paths = map(as_text, (entry.get("path"), *_listed_under(entry, "paths")))
+        patches = [Patch(folder, path, _is_inline(path), target) for path in paths if path]
+        patches += [
+            Patch(folder, text, True, target) for key in ("patch", "jsonop") if (text := as_text(entry.get(key)))
+        ]
+        if is_known:
+            self.patches += [each for each in patches if each.is_inline or _is_a_path(each.written)]
+        yield from (Use("patch", folder, each.written) for each in patches if not each.is_inline)
 
     def _in_chart(self, folder: Path, settings: JsonMap) -> Iterator[Use]:
         self.charts.append(chart := HelmChart(folder, settings))
@@ -139,9 +175,7 @@ class Contents:
 
     def local_paths(self, uses: Iterable[Use]) -> set[Path]:
         """The resolved paths of those uses that are local, and the folder of each chart that is inflated."""
-        charts = {
-            each.path for each in self.charts if each["name"] and _is_a_path(each.home + each["name"] + each["version"])
-        }
+        charts = {each.path for each in self.charts if each.has_valid_path}
         return charts | {use.path for use in uses if use.role != "chart" and not use.is_remote}
 
 
@@ -162,13 +196,27 @@ def built_from(folder: Path) -> set[Path]:
     return contents.local_paths(uses) - {real(folder)}
 
 
-def remote_bases(folder: Path) -> list[str]:
-    """The addresses of the bases and files that a folder's kustomization, or a local one that it uses, would fetch."""
-    return list(dict.fromkeys(use.name for use in Contents(folder).uses if use.is_remote))
+def own_patches(folder: Path) -> list[Patch]:
+    """The patches of a folder's kustomization, without those of the kustomizations that it includes."""
+    if not kustomization_in(folder):
+        return []
+    return [each for each in Contents(folder, with_resources=False).patches if each.folder == real(folder)]
+
+
+def top_overlays(included: Mapping[Path, Collection[Path]]) -> list[Path]:
+    """The kustomizations that no other includes, given the folder of each with what it includes.
+
+    Those that include each other are kept, so that kustomize gets to report their cycle.
+    """
+    users: dict[Path, list[Path]] = {}
+    for folder, paths in included.items():
+        for path in paths:
+            users.setdefault(path, []).append(folder)
+    return [each for each, paths in included.items() if all(user in paths for user in users.get(each, ()))]
 
 
 def is_component(folder: Path) -> bool:
-    return _kustomization(folder).get("kind") == "Component"
+    return kustomization_fields(folder).get("kind") == "Component"
 
 
 def kustomization_in(folder: Path) -> Path | None:
@@ -187,11 +235,6 @@ def _is_inline(entry: str) -> bool:
     return "\n" in entry or entry.startswith("{")
 
 
-def _patch_file(folder: Path, entry: str) -> Iterator[Use]:
-    if not _is_inline(entry):
-        yield Use("patch", folder, entry)
-
-
 def _data_files(folder: Path, generator: JsonMap) -> Iterator[Use]:
     for entry in _listed_under(generator, "files"):
         yield Use("data", folder, as_text(entry).split("=", 1)[-1])  # it may be key=path
@@ -199,8 +242,11 @@ def _data_files(folder: Path, generator: JsonMap) -> Iterator[Use]:
         yield Use("data", folder, as_text(entry))
 
 
-class Patches:
-    """The files that a kustomization in their own folder, or in one above, lists as patches. Ask with `in`."""
+class PatchFiles:
+    """The files that a kustomization in their own folder, or in one above, lists as patches.
+
+    Such a file holds only a part of an object. Ask with `in`.
+    """
 
     def __init__(self) -> None:
         self._by_folder: dict[Path, frozenset[str]] = {}
@@ -212,47 +258,21 @@ class Patches:
     def _known_in(self, folder: Path) -> frozenset[str]:
         if folder not in self._by_folder:
             above = self._known_in(folder.parent) if folder.parent != folder else frozenset()
-            listed = {os.path.normpath(folder / name) for name in _listed(folder)}
+            listed = {os.path.normpath(folder / each.written) for each in own_patches(folder) if not each.is_inline}
             self._by_folder[folder] = above | listed if listed else above
         return self._by_folder[folder]
 
 
-def _listed(folder: Path) -> Iterator[str]:
-    """The paths of the patches that a folder's kustomization lists, itself or through a transformer.
-
-    Each path is relative to that folder, wherever the transformer is written.
-    """
-    fields = _kustomization(folder)
-    for key in _PATCH_LISTS:
-        for entry in as_list(fields.get(key)):
-            yield as_text(entry) or as_text(_fields(entry).get("path"))
-    for transformer in _objects(folder, as_list(fields.get("transformers"))):
-        if transformer.get("kind") in _PATCH_TRANSFORMERS:
-            yield from map(as_text, [transformer.get("path"), *as_list(transformer.get("paths"))])
-
-
-def _objects(folder: Path, entries: list[Json]) -> Iterator[JsonMap]:
-    """The objects of a kustomization's entries. Each is YAML text, a file, or a folder with its own kustomization."""
-    pending, seen = [(folder, as_text(entry)) for entry in entries], set()
-    while pending:
-        base, entry = pending.pop()
-        if "\n" in entry:
-            yield from _read(Source(str(base), entry))
-        elif "\0" not in entry and (path := os.path.realpath(base / entry)) not in seen:
-            seen.add(path)
-            yield from _read(Path(path))
-            pending += [(Path(path), as_text(each)) for each in as_list(_kustomization(Path(path)).get("resources"))]
-
-
-def _kustomization(folder: Path) -> JsonMap:
+def kustomization_fields(folder: Path) -> JsonMap:
+    """The fields of a folder's kustomization, with keys in lower case. Empty if it has none."""
     return next((fields for name in KUSTOMIZATION_NAMES for fields in _read(folder / name) if fields), {})
 
 
 def _read(file: Path | Source) -> list[JsonMap]:
-    return list(map(_fields, documents_in(file)))
+    return list(map(_fields, _documents_in(file)))
 
 
-def documents_in(file: Path | Source) -> list[Json]:
+def _documents_in(file: Path | Source) -> list[Json]:
     """The values of a file's documents. Empty if it is absent or cannot be read."""
     try:
         if isinstance(file, Path):

@@ -14,7 +14,7 @@ from gpuwarden.kube.sorting import Skipped, sort_documents, was_meant_as_object
 from gpuwarden.regex import regex
 
 _HELM_ADVICE = "is an unrendered Helm template; run `gpuwarden check --chart CHART`, which calls `helm template`"
-NO_OBJECT_ADVICE = "name manifests only, or pass --skip-other-files"
+_NO_OBJECT_ADVICE = "name manifests only, or pass --skip-other-files"
 _NAMED_VALUES = regex(r"(?<![a-z])(?:values|overrides)(?![a-z])", re.IGNORECASE)
 # From the values that `helm create` writes, which most charts keep.
 _USUAL_KEYS = frozenset(("replicaCount", "nameOverride", "fullnameOverride"))
@@ -34,10 +34,10 @@ def read_manifests(source: Source, *, strict: bool) -> Iterator[Manifest | Probl
         elif values := _as_helm_values(document):
             yield values
         else:
-            yield from objects_in(document, named=strict, advice=NO_OBJECT_ADVICE)
+            yield from objects_in(document, named=strict, advice=_NO_OBJECT_ADVICE)
     if empty and strict:
         yield Problem(
-            source.name, None, f"holds no Kubernetes object: it is empty, or only comments; {NO_OBJECT_ADVICE}"
+            source.name, None, f"holds no Kubernetes object: it is empty, or only comments; {_NO_OBJECT_ADVICE}"
         )
 
 

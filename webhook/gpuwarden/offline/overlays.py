@@ -1,22 +1,19 @@
 """What the kustomizations among the inputs do to the files that they include, told without rendering them."""
 
-import os
 from collections.abc import Iterable, Iterator
 from itertools import pairwise
 from pathlib import Path
 
 from msgspec import Struct
 
-from gpuwarden.documents.source import Source
 from gpuwarden.engine import Finding
 from gpuwarden.json_values import Json, JsonMap, KeyPath, as_list, as_map, as_text
 from gpuwarden.kube.objects import name_of
 from gpuwarden.lazy import lazy
-from gpuwarden.offline.kustomize import Contents, documents_in
+from gpuwarden.offline.kustomize import Contents, kustomization_fields, own_patches, top_overlays
 from gpuwarden.offline.paths import real
 from gpuwarden.rules.registry import DEVICES, REGISTRY
 
-_PATCH_LISTS = ("patches", "patchesStrategicMerge", "patchesJson6902")
 _PATTERN_MARKS = frozenset("*+?|[(^$\\")
 
 
@@ -30,13 +27,13 @@ class Written(Struct, frozen=True):
 class Kustomization:
     """One folder's kustomization."""
 
-    def __init__(self, file: Path) -> None:
-        self.folder = file.parent
-        self._fields = next((as_map(each) for each in documents_in(file)), {})
-        self.namespace = as_text(self._fields.get("namespace"))
-        self.renames = bool(self._fields.get("namePrefix") or self._fields.get("nameSuffix"))
-        uses = [use for use in Contents(self.folder).uses if not use.is_remote]
-        self.parts = [use for use in uses if use.role == "kustomization"]  # itself too
+    def __init__(self, folder: Path) -> None:
+        self._folder = folder
+        fields = kustomization_fields(folder)
+        self.namespace = as_text(fields.get("namespace"))
+        self.renames = bool(fields.get("nameprefix") or fields.get("namesuffix"))
+        uses = [use for use in Contents(folder).uses if not use.is_remote]
+        self.parts = [use.folder for use in uses if use.role == "kustomization"]  # its own folder too
         self.included = {use.path for use in uses}
 
     def fields_patched_in(self, obj: JsonMap) -> Iterator[Written]:
@@ -49,12 +46,10 @@ class Kustomization:
     def _patches(self) -> list[tuple[JsonMap, set[Written]]]:
         """Each patch's target, and the fields that it writes."""
         found = []
-        for entry in (each for key in _PATCH_LISTS for each in as_list(self._fields.get(key))):
-            given = as_text(entry) or as_text(as_map(entry).get("path")) or as_text(as_map(entry).get("patch"))
-            is_file = given.isprintable() and os.path.isfile(self.folder / given)  # noqa: PTH113 - it never raises
-            for patch in documents_in(self.folder / given if is_file else Source(str(self.folder), given)):
-                own = {"kind": as_map(patch).get("kind", ""), "name": name_of(as_map(patch))}
-                found.append((as_map(as_map(entry).get("target")) or own, _fields_written(patch)))
+        for patch in own_patches(self._folder):
+            for document in patch.documents():
+                named = {"kind": as_map(document).get("kind", ""), "name": name_of(as_map(document))}
+                found.append((patch.target or named, _fields_written(document)))
         return found
 
 
@@ -72,7 +67,7 @@ class UnrenderedOverlay:
         return any(each.namespace not in ("", namespace) and file in each.included for each in self._parts)
 
     def may_mend(self, finding: Finding, obj: JsonMap) -> bool:
-        """Whether it writes a field of the rule's `mended_by`, other than in another container than the finding's."""
+        """Whether a patch writes a field of the rule's `mended_by`. One in another container does not count."""
         rule = REGISTRY.get(finding.rule)
         if rule is None or not rule.mended_by:
             return False
@@ -86,13 +81,12 @@ class UnrenderedOverlay:
 
 def overlays_by_file(kustomization_files: Iterable[str]) -> dict[Path, list[UnrenderedOverlay]]:
     """For the resolved path of each file that these kustomizations use, the overlays that apply it."""
-    files = dict.fromkeys(real(each) for each in kustomization_files)
-    known = {file.parent: Kustomization(file) for file in files}
-    included = {path for each in known.values() for path in each.included if path != each.folder}
+    folders = dict.fromkeys(real(Path(each).parent) for each in kustomization_files)
+    known = {folder: Kustomization(folder) for folder in folders}
     found: dict[Path, list[UnrenderedOverlay]] = {}
-    for top in [each for each in known.values() if each.folder not in included]:
-        parts = [known.get(use.folder) or Kustomization(use.path) for use in top.parts]
-        overlay = UnrenderedOverlay(parts)
+    for folder in top_overlays({folder: each.included for folder, each in known.items()}):
+        top = known[folder]
+        overlay = UnrenderedOverlay([known.get(part) or Kustomization(part) for part in top.parts])
         for path in top.included:
             found.setdefault(path, []).append(overlay)
     return found

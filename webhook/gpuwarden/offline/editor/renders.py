@@ -88,13 +88,13 @@ def saved_text(name: str) -> str:
 
 
 def _render(file: Path, settings: EditorSettings) -> tuple[dict[str, Report], list[str]]:
-    from gpuwarden.offline.render.choosing import Request, render_and_check
+    from gpuwarden.offline.render.choosing import RenderRequest, render_and_check
     from gpuwarden.offline.render.programs import Programs
 
     texts = {file.resolve(): saved_text(str(file))}  # read first, since it may be saved again during the render
     project = settings.project
     exclusions = Exclusions(project)
-    request = Request(project, find_targets([str(file)], skip_others=True, exclusions=exclusions), exclusions)
+    request = RenderRequest(project, find_targets([str(file)], skip_others=True, exclusions=exclusions), exclusions)
     outcome = render_and_check(request, settings.checker(), Programs(remote_globs=project.spec.allow_remote))
     reports = {each.recipe.title: Report(Path(each.recipe.declared_at.file).resolve(), []) for each in outcome.rendered}
     count_lines = cache(lambda text: len(LINE_BREAK.split(text)))

@@ -1,4 +1,4 @@
-"""Judges what recipes render. Each render is a world of its own, since no two need be applied together."""
+"""Judges what recipes render. No render's objects count as facts for another, since no two need be applied together."""
 
 import os
 from collections import Counter
@@ -25,36 +25,48 @@ class Rendered(Struct, frozen=True):
 
     recipe: Recipe
     result: Result
-    failed: bool  # it could not be rendered
+    error: RenderError | InputError | None = None  # why it could not be rendered
+
+    @property
+    def failed(self) -> bool:
+        return self.error is not None
+
+
+def render_pool() -> ThreadPoolExecutor:
+    """Threads in which to run several renders at once."""
+    return ThreadPoolExecutor(min(os.cpu_count() or 1, _MOST_AT_ONCE))
 
 
 def check_rendered(checker: Checker, recipes: Sequence[Recipe], programs: Programs) -> list[Rendered]:
     """Each recipe's result, in order. A fault that several share is told once, by the first."""
-    with ThreadPoolExecutor(min(os.cpu_count() or 1, _MOST_AT_ONCE)) as pool:
+    with render_pool() as pool:
         renders = pool.map(lambda recipe: _render(recipe, programs), recipes)
         found = [_judged(checker, recipe, each, programs) for recipe, each in zip(recipes, renders, strict=True)]
     _tell_once(found)
     return found
 
 
-def _render(recipe: Recipe, programs: Programs) -> Source | Sequence[Problem]:
+def _render(recipe: Recipe, programs: Programs) -> Source | RenderError | InputError:
     try:
         return recipe.render(programs)
-    except RenderError as error:
-        return [_problem(recipe, f"cannot be rendered: {error}")]
-    except InputError as error:
-        return error.problems
+    except (RenderError, InputError) as error:
+        return error
 
 
 def _problem(recipe: Recipe, words: str) -> Problem:
     return Problem(recipe.declared_at.file, recipe.declared_at.line or None, f"{recipe.title} {words}")
 
 
-def _judged(checker: Checker, recipe: Recipe, render: Source | Sequence[Problem], programs: Programs) -> Rendered:
+def _judged(
+    checker: Checker, recipe: Recipe, render: Source | RenderError | InputError, programs: Programs
+) -> Rendered:
     result = Result(recipe.title)
-    if not isinstance(render, Source):
-        result.fail(*render)
-        return Rendered(recipe, result, failed=True)
+    if isinstance(render, RenderError):
+        result.fail(_problem(recipe, f"cannot be rendered: {render}"))
+        return Rendered(recipe, result, render)
+    if isinstance(render, InputError):
+        result.fail(*render.problems)
+        return Rendered(recipe, result, render)
     result.summary.renders = 1
     manifests = list(_objects(render, recipe, result))
     alone = checker.for_render(recipe.namespace, [each.value for each in manifests])
@@ -65,7 +77,7 @@ def _judged(checker: Checker, recipe: Recipe, render: Source | Sequence[Problem]
         faults += [Fault(each, manifest) for each in findings]
     for fault, place in zip(faults, recipe.places(faults, programs) if faults else (), strict=True):
         result.entries.append(Entry(fault.finding, alone.reference_to(fault.manifest), place, (recipe.title,)))
-    return Rendered(recipe, result, failed=False)
+    return Rendered(recipe, result)
 
 
 def _objects(render: Source, recipe: Recipe, result: Result) -> Iterator[Manifest]:

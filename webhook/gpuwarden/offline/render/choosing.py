@@ -2,7 +2,6 @@
 
 import os
 from collections.abc import Collection, Iterable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 from msgspec import Struct
@@ -15,7 +14,7 @@ from gpuwarden.offline.kustomize import KUSTOMIZATION_NAMES, built_from
 from gpuwarden.offline.manifests import sort_manifests
 from gpuwarden.offline.paths import real, shown
 from gpuwarden.offline.project import Project
-from gpuwarden.offline.render.checking import Rendered, check_rendered
+from gpuwarden.offline.render.checking import Rendered, check_rendered, render_pool
 from gpuwarden.offline.render.declared_release import (
     DeclaredRelease,
     MisdeclaredRelease,
@@ -27,7 +26,7 @@ from gpuwarden.offline.render.gitops import Checkout
 from gpuwarden.offline.render.helm import Chart, Release
 from gpuwarden.offline.render.kustomize import Overlay
 from gpuwarden.offline.render.listed import listed_overlays, listed_releases
-from gpuwarden.offline.render.programs import Programs
+from gpuwarden.offline.render.programs import FetchRefusedError, Programs
 from gpuwarden.offline.render.recipe import Recipe
 from gpuwarden.offline.render.releases import Releases, declares_releases, file_of
 from gpuwarden.offline.render.remotes import refused_addresses
@@ -40,7 +39,7 @@ from gpuwarden.report.results import Result, Summary
 _CHART_PARTS = (CHART_FILE, "Chart.lock", "values.yaml", "values.schema.json", "templates", "charts")
 
 
-class Request(Struct, frozen=True):
+class RenderRequest(Struct, frozen=True):
     project: Project
     targets: Sequence[Target]  # the files to check
     exclusions: Exclusions
@@ -49,14 +48,14 @@ class Request(Struct, frozen=True):
     around: str | None = None  # a folder to search too, for what the targets affect
 
 
-class Outcome(Struct, frozen=True):
+class RenderOutcome(Struct, frozen=True):
     results: list[Result]
     left: list[Target]  # to be judged as they are
     notes: list[str]  # why some went unjudged
     rendered: list[Rendered]
 
 
-def render_and_check(request: Request, checker: Checker, programs: Programs) -> Outcome:
+def render_and_check(request: RenderRequest, checker: Checker, programs: Programs) -> RenderOutcome:
     """Raises InputError if the project file lists a path that does not exist."""
     if problems := request.project.missing_render_paths():
         raise InputError(*problems)
@@ -64,7 +63,9 @@ def render_and_check(request: Request, checker: Checker, programs: Programs) -> 
 
 
 class _Run:
-    def __init__(self, request: Request, checker: Checker, programs: Programs) -> None:
+    """One run. Overlays are rendered first, since their objects may declare releases, and are judged last."""
+
+    def __init__(self, request: RenderRequest, checker: Checker, programs: Programs) -> None:
         self._request, self._checker, self._programs = request, checker, programs
         project = request.project
         self._files = {real(each.name) for each in request.targets if each.data is None}
@@ -81,7 +82,7 @@ class _Run:
         self._partly_judged: list[Manifest] = []  # each declares a release that is not rendered
         self._unrendered: list[Recipe] = []  # each failed, or would have had to fetch something
 
-    def outcome(self) -> Outcome:
+    def outcome(self) -> RenderOutcome:
         overlays = self._rendered_overlays()
         declared = [*self._written_releases(), *(each for overlay in overlays for each in self._releases_in(overlay))]
         releases = [each for each in self._asked_for if isinstance(each, Release)]
@@ -95,10 +96,6 @@ class _Run:
 
         left = list(self._left(rendered, judged))
         results = [each.result for each in rendered]
-        if self._finds:
-            # The caller counts the charts and overlays among the files that are left, but we know which went unjudged.
-            results += [self._checker.check(each) for each in left if _marks_a_recipe(each)]
-            left = [each for each in left if not _marks_a_recipe(each)]
         notes = notes_on(self._unjudged)
         if self._survey.charts:
             notes += notes_on_unused(self._unused(left))
@@ -106,7 +103,7 @@ class _Run:
             count = sum(each.is_overlay for each in self._unjudged)
             summary = Summary(unrendered_charts=len(self._unjudged) - count, unrendered_overlays=count)
             results.append(Result("charts and overlays", summary=summary))
-        return Outcome(results, left, notes, rendered)
+        return RenderOutcome(results, left, notes, rendered)
 
     def _affects(self, inputs: Iterable[Path]) -> bool:
         return self._touches_project or not self._touched.isdisjoint(inputs)
@@ -128,7 +125,7 @@ class _Run:
             top = Checkout(folder).top if self._survey.has_flux else None
             is_free = top is not None and all(each.is_relative_to(top) for each in inputs)
             chosen.append(Overlay(shown(folder), namespace=namespace, loads_any_file=is_free))
-        with ThreadPoolExecutor(os.cpu_count()) as pool:
+        with render_pool() as pool:
             return list(pool.map(lambda each: RenderedOverlay(each, self._programs), chosen))
 
     def _affects_overlay(self, inputs: Collection[Path]) -> bool:
@@ -140,7 +137,7 @@ class _Run:
         )
 
     def _written_releases(self) -> Iterator[Recipe]:
-        """Those outside overlays. The others count only as their overlay renders them, since a patch may mend them."""
+        """The releases that are declared outside any overlay. A patch may mend the others: see `_releases_in`."""
         overlaid = {path for inputs in self._survey.overlays.values() for path in inputs}
         for file, holders in self._releases.by_file.items():
             for holder in holders:
@@ -151,6 +148,7 @@ class _Run:
                         yield from self._if_wanted(release, holder, [file])
 
     def _releases_in(self, overlay: RenderedOverlay) -> Iterator[Recipe]:
+        """The releases that are declared among an overlay's rendered objects."""
         touched = [path for path in _files_of(overlay.inputs()) if path in self._touched]
         titles = {path: set(map(title_of, self._releases.by_file.get(path, ()))) for path in touched}
         holders = list(filter(declares_releases, overlay.objects if self._finds else ()))
@@ -181,7 +179,7 @@ class _Run:
         self._partly_judged.append(holder)
 
     def _found_charts(self) -> Iterator[Release]:
-        """Each with its defaults, unless something gives it the values that it is really installed with."""
+        """The charts to render with their default values: those for which no release or overlay gives others."""
         inflated = {path for inputs in self._survey.overlays.values() for path in _files_of(inputs)}
         for folder in self._survey.charts:
             release = Release(Chart(shown(folder)))
@@ -191,23 +189,25 @@ class _Run:
                 yield release
 
     def _checked(self, recipes: Sequence[Recipe]) -> Iterator[Rendered]:
-        """Their results, less those that failed through no fault of their authors', which go unjudged."""
+        """Renders and judges the recipes. One whose failure has an excuse is noted as unjudged, and gives no result."""
         for each in check_rendered(self._checker, recipes, self._programs):
             self._unrendered += [each.recipe] if each.failed else []
-            if each.failed and (excuse := self._excuse(each)):
+            if each.failed and (excuse := self._excuse_for(each)):
                 self._unjudged.append(excuse)
                 self._partly_judged += [each.recipe.holder] if isinstance(each.recipe, DeclaredRelease) else []
             else:
                 yield each
 
-    def _excuse(self, failure: Rendered) -> Unjudged | None:
+    def _excuse_for(self, failure: Rendered) -> Unjudged | None:
+        """Why a failed render is no error of its author's. None if it is one, or if the user asked for that render."""
         recipe = _inner(failure.recipe)
         if recipe in self._asked_for or isinstance(recipe, MisdeclaredRelease):
             return None
         # Only a render shows whether a dependency that values can switch off is needed.
-        if "--allow-remote" in (words := failure.result.errors[0].message):
+        if isinstance(failure.error, FetchRefusedError):
             addresses = refused_addresses(recipe, self._programs)
-            return Unjudged(recipe.title, "" if addresses else words, addresses, isinstance(recipe, Overlay))
+            reason = "" if addresses else failure.result.errors[0].message
+            return Unjudged(recipe.title, reason, addresses, isinstance(recipe, Overlay))
         if isinstance(failure.recipe, DeclaredRelease) and "${" in str(failure.recipe.holder.value):
             return Unjudged(recipe.title, "it fails to render while its ${...} variables are not substituted")
         return None
@@ -222,6 +222,7 @@ class _Run:
         return [each for each in used if id(each) not in partly]
 
     def _left(self, rendered: Sequence[Rendered], judged: Sequence[Manifest]) -> Iterator[Target]:
+        """The targets that no render has covered. Objects that were `judged` in a chart are blanked out of theirs."""
         consumed = {path for each in rendered if not each.failed for path in _consumed_by(each.recipe)}
         # A chart's failure is told once. Its files were not named as manifests, so it is no fault that they are none.
         failed = [_inner(each.recipe) for each in rendered if each.failed]
@@ -251,10 +252,10 @@ class _Run:
         """The files that are no chart's own, and that no render was to use."""
         meant = {path for each in self._unrendered for path in _consumed_by(each)}
         files = ((each, real(each.name)) for each in left if each.data is None)
-        return [each for each, file in files if file not in meant and not _is_a_chart_s_defaults(file)]
+        return [each for each, file in files if file not in meant and not _is_default_values_file(file)]
 
 
-def _is_a_chart_s_defaults(file: Path) -> bool:
+def _is_default_values_file(file: Path) -> bool:
     return file.name == "values.yaml" and os.path.isfile(file.with_name(CHART_FILE))  # noqa: PTH113 - it never raises
 
 
@@ -272,6 +273,7 @@ def _inner(recipe: Recipe) -> Recipe:
 
 
 def _consumed_by(recipe: Recipe) -> Iterator[Path]:
+    """The files and folders whose content a recipe's render covers, so that they need not be judged alone."""
     release = _inner(recipe)
     paths = []
     if isinstance(release, Overlay):
@@ -281,7 +283,3 @@ def _consumed_by(recipe: Recipe) -> Iterator[Path]:
     for path in paths:
         is_chart = os.path.isfile(path / CHART_FILE)  # noqa: PTH113 - it never raises
         yield from [path / part for part in _CHART_PARTS] if is_chart else [path]
-
-
-def _marks_a_recipe(target: Target) -> bool:
-    return Path(target.name).name in (CHART_FILE, *KUSTOMIZATION_NAMES)

@@ -14,7 +14,7 @@ from msgspec import Struct
 
 from gpuwarden.offline.render.helm_files import Dependency, dependencies_of
 from gpuwarden.offline.render.helm_program import Scratch, run_helm
-from gpuwarden.offline.render.programs import Programs, RenderError
+from gpuwarden.offline.render.programs import FetchRefusedError, Programs, RenderError
 from gpuwarden.regex import regex
 from gpuwarden.workload.crashes.redaction import redact
 
@@ -31,6 +31,14 @@ class Chart(Struct, frozen=True):
     version: str = ""
     is_named_by_user: bool = False  # on the command line or in the project file, so it may be fetched
 
+    @property
+    def address(self) -> str:
+        return f"{self.repository.rstrip('/')}/{self.name}" if self.repository else self.name
+
+    def may_be_fetched(self, programs: Programs) -> bool:
+        """Whether the user has named it, or has allowed its address or its whole repository."""
+        return self.is_named_by_user or any(map(programs.may_fetch, filter(None, (self.address, self.repository))))
+
 
 def local_path(chart: Chart) -> Path | None:
     """The chart's folder or archive, which may not exist. None for a remote chart."""
@@ -41,17 +49,16 @@ def local_path(chart: Chart) -> Path | None:
     return None if may_be_remote and not path.exists() else path
 
 
-def _address(chart: Chart) -> str:
-    return f"{chart.repository.rstrip('/')}/{chart.name}" if chart.repository else chart.name
-
-
-def _may_fetch(chart: Chart, programs: Programs) -> bool:
-    addresses = filter(None, (_address(chart), chart.repository))
-    return chart.is_named_by_user or any(map(programs.may_fetch, addresses))
+def remote_chart(dependency: Dependency, *, is_named_by_user: bool = False) -> Chart:
+    """Where a dependency is fetched from. `@repo` and `alias:repo` name a repository that was added to helm."""
+    name, repository = dependency.name, dependency.repository
+    if repository.startswith(("@", "alias:")):
+        name, repository = f"{repository.removeprefix('@').removeprefix('alias:')}/{name}", ""
+    return Chart(name, repository, dependency.version, is_named_by_user)
 
 
 def _how_to_allow(chart: Chart) -> str:
-    return f"--allow-remote {shlex.quote(redact(_address(chart)))} allows fetching it"
+    return f"--allow-remote {shlex.quote(redact(chart.address))} allows fetching it"
 
 
 class _Download:
@@ -79,7 +86,7 @@ class _Download:
         if chart.repository and not chart.repository.startswith("oci://"):
             flags += [f"--repo={chart.repository}", "--", chart.name]
         else:
-            flags += ["--", _address(chart)]
+            flags += ["--", chart.address]
         run_helm(programs, ["pull", *flags], self._scratch)
         if archive := next(folder.iterdir(), None):
             return archive
@@ -108,8 +115,8 @@ class ReadyChart:
         if local is None:
             may_be_a_folder = not self._chart.repository and "://" not in self._chart.name
             absent = "no such folder exists; as a repository's chart, " if may_be_a_folder else ""
-            if not _may_fetch(self._chart, self._programs):
-                raise RenderError(f"{absent}it is remote, and {_how_to_allow(self._chart)}")
+            if not self._chart.may_be_fetched(self._programs):
+                raise FetchRefusedError(f"{absent}it is remote, and {_how_to_allow(self._chart)}")
             try:
                 self.path = self._pulled(self._chart)
             except RenderError as error:
@@ -136,7 +143,7 @@ class ReadyChart:
 
     def _pulled(self, chart: Chart) -> Path:
         with _downloads_lock:
-            download = _downloads.setdefault((_address(chart), chart.version), _Download())
+            download = _downloads.setdefault((chart.address, chart.version), _Download())
         self._held.append(download)
         return download.archive(chart, self._programs)
 
@@ -153,7 +160,9 @@ class ReadyChart:
             if each.folder and (each.folder / "Chart.yaml").is_file():
                 self._complete(each.folder, place, above | {original.resolve()})
             elif each.folder or not each.repository:
-                raise self._missing(original, f"{each.name} is not at {each.folder or original / 'charts'}")
+                raise RenderError(
+                    self._lacking(original, f"{each.name} is not at {each.folder or original / 'charts'}")
+                )
             elif each.is_optional:
                 self._stand_in(each, original, place)
             else:
@@ -169,21 +178,18 @@ class ReadyChart:
         self._stand_ins.append((dependency, parent, place))
 
     def _fetch(self, dependency: Dependency, parent: Path, place: Path) -> None:
-        name, repository = dependency.name, dependency.repository
-        if repository.startswith(("@", "alias:")):
-            name, repository = f"{repository.removeprefix('@').removeprefix('alias:')}/{name}", ""
-        chart = Chart(name, repository, dependency.version, self._chart.is_named_by_user)
-        if not _may_fetch(chart, self._programs):
-            raise self._missing(parent, f"{dependency.name} is remote, and {_how_to_allow(chart)}")
+        chart = remote_chart(dependency, is_named_by_user=self._chart.is_named_by_user)
+        if not chart.may_be_fetched(self._programs):
+            raise FetchRefusedError(self._lacking(parent, f"{dependency.name} is remote, and {_how_to_allow(chart)}"))
         shutil.copyfile(self._pulled(chart), place.with_suffix(".tgz"))
 
-    def _missing(self, parent: Path, advice: str) -> RenderError:
+    def _lacking(self, parent: Path, advice: str) -> str:
         """What helm says of a chart that lacks a dependency, and what to do."""
         try:
             run_helm(self._programs, ["template", "--", str(parent.absolute())], self._scratch)
         except RenderError as error:
-            return RenderError(f"{error}; {advice}")
-        return RenderError(advice)
+            return f"{error}; {advice}"
+        return advice
 
 
 def copy_chart(original: Path, copy: Path) -> None:

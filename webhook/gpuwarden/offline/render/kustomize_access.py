@@ -12,7 +12,8 @@ from gpuwarden.documents.reader import read_all
 from gpuwarden.documents.source import Source
 from gpuwarden.offline.kustomize import Contents, HelmChart, Use
 from gpuwarden.offline.paths import shown
-from gpuwarden.offline.render.programs import Programs, RenderError
+from gpuwarden.offline.render.helm_charts import Chart
+from gpuwarden.offline.render.programs import FetchRefusedError, Programs, RenderError
 from gpuwarden.regex import regex
 
 _MOST_REPOSITORIES = 50
@@ -60,7 +61,8 @@ def check_access(contents: Contents, programs: Programs) -> None:
 def _check_local(contents: Contents, programs: Programs) -> None:
     for use in contents.uses:
         if use.is_remote:
-            _require(use.name, programs)
+            if not programs.may_fetch(use.name):
+                raise _refusal(use.name)
             if use.role == "plugin":
                 raise RenderError(f"the transformer or generator {without_login(use.name)} is remote; copy it here")
         elif use.role in ("kustomization", "plugin") and os.path.isfile(use.path):  # noqa: PTH113 - it never raises
@@ -81,19 +83,15 @@ def _check_chart(chart: HelmChart, programs: Programs) -> None:
         raise RenderError("helmGlobals.configHome would let Helm write there and load plugins; remove it")
     if Path(chart.home).is_absolute() or Path(chart.home).parts.count("..") >= len(chart.folder.parts):
         raise RenderError("chartHome must be a relative path, since charts are unpacked in a temporary copy")
-    unpacked = chart.folder / chart.home / (f"{name}-{version}" if version else "") / name
-    if chart["repo"] and not os.path.isdir(unpacked):  # noqa: PTH112 - it never raises
-        address = f"{chart['repo'].rstrip('/')}/{name}"
-        if not programs.may_fetch(chart["repo"]):
-            _require(address, programs)
+    if chart.must_be_pulled and not (remote := Chart(name, chart["repo"])).may_be_fetched(programs):
+        raise _refusal(remote.address)
 
 
-def _require(address: str, programs: Programs) -> None:
-    if not programs.may_fetch(address):
-        glob = _CREDENTIALS.sub("*@", address.partition("?")[0]) + "*" * ("?" in address)
-        raise RenderError(
-            f"it would fetch {without_login(address)}; allow that with --allow-remote {shlex.quote(glob)}"
-        )
+def _refusal(address: str) -> FetchRefusedError:
+    glob = _CREDENTIALS.sub("*@", address.partition("?")[0]) + "*" * ("?" in address)
+    return FetchRefusedError(
+        f"it would fetch {without_login(address)}; allow that with --allow-remote {shlex.quote(glob)}"
+    )
 
 
 def without_login(address: str) -> str:

@@ -25,6 +25,10 @@ class RenderError(Exception):
     """A program is missing, has failed or has passed a limit. The text is fit to show, and holds no secret."""
 
 
+class FetchRefusedError(RenderError):
+    """A render would have to fetch an address that the user has not allowed."""
+
+
 class Programs(Struct, frozen=True):
     """The conditions under which programs render."""
 
@@ -81,8 +85,9 @@ class Programs(Struct, frozen=True):
                         key.data.extend(chunk)
                     else:
                         selector.unregister(key.fileobj)
-                if len(output) > MAX_FILE_BYTES or len(complaint) > _MOST_STDERR_BYTES:
-                    raise RenderError(f"{name} printed more than the limit of {MAX_FILE_BYTES // MIB} MiB")
+                for printed, limit in ((output, MAX_FILE_BYTES), (complaint, _MOST_STDERR_BYTES)):
+                    if len(printed) > limit:
+                        raise RenderError(f"{name} printed more than the limit of {limit // MIB} MiB")
         try:
             process.wait(max(deadline - time.monotonic(), 0))
         except subprocess.TimeoutExpired:

@@ -4,6 +4,8 @@ from collections.abc import Callable, Iterator
 from functools import partial
 from pathlib import Path
 
+from msgspec import Struct
+
 from gpuwarden.json_values import as_map, as_text, dig
 from gpuwarden.kube.manifests import Manifest
 from gpuwarden.kube.objects import namespace_of
@@ -25,7 +27,17 @@ def file_of(manifest: Manifest) -> Path:
     return real(manifest.document.source.name)
 
 
+class _AppliedFolder(Struct, frozen=True):
+    """A folder that an Application or a Flux Kustomization names."""
+
+    folder: Path
+    namespace: str | None
+    is_as_written: bool  # its source may be this repository, and the object adds no patch
+
+
 class Releases:
+    """What the objects of Flux and Argo CD in a survey declare: releases, and folders to apply."""
+
     def __init__(self, survey: Survey, exclusions: Exclusions) -> None:
         self._survey, self._exclusions = survey, exclusions
         self._repositories: dict[Path, Survey] = {}
@@ -43,33 +55,34 @@ class Releases:
     def destinations(self) -> dict[Path, set[str]]:
         """The namespaces to which Applications and Flux's Kustomizations apply each folder."""
         found: dict[Path, set[str]] = {}
-        for each in self._survey.gitops_objects:
-            if argo.is_application(each):
-                paths, namespace = [(*at, "path") for at in argo.source_paths(each)], argo.destination_of(each)
-            elif flux.is_flux_kustomization(each):
-                paths, namespace = [("spec", "path")], as_text(spec_of(each).get("targetNamespace"))
-            else:
-                continue
-            for path in filter(None, (as_text(dig(each.value, at)) for at in paths)):
-                if namespace and "$" not in namespace and (folder := Checkout(file_of(each).parent).find(path)):
-                    found.setdefault(folder, set()).add(namespace)
+        for each in self._applied:
+            if each.namespace and "$" not in each.namespace:
+                found.setdefault(each.folder, set()).add(each.namespace)
         return found
 
     @lazy
     def applied_folders(self) -> set[Path]:
         """The folders of this repository that Applications and Flux's Kustomizations apply, with no patch of theirs."""
-        found: set[Path | None] = set()
-        for each in self._survey.gitops_objects:
-            checkout = Checkout(file_of(each).parent)
-            if argo.is_application(each):
-                sources = [as_map(dig(each.value, at)) for at in argo.source_paths(each)]
-                paths = [it.get("path") for it in sources if argo.applies_as_written(it, checkout)]
-            elif flux.is_flux_kustomization(each) and self._applies_as_written(each, checkout):
-                paths = [spec_of(each).get("path")]
-            else:
-                continue
-            found.update(map(checkout.find, filter(None, map(as_text, paths))))
-        return {real(each) for each in found if each}
+        return {each.folder for each in self._applied if each.is_as_written}
+
+    @lazy
+    def _applied(self) -> list[_AppliedFolder]:
+        return [each for manifest in self._survey.gitops_objects for each in self._applied_by(manifest)]
+
+    def _applied_by(self, manifest: Manifest) -> Iterator[_AppliedFolder]:
+        checkout = Checkout(file_of(manifest).parent)
+        if argo.is_application(manifest):
+            namespace = argo.destination_of(manifest)
+            specs = (as_map(dig(manifest.value, at)) for at in argo.source_paths(manifest))
+            sources = [(each, argo.applies_as_written(each, checkout)) for each in specs]
+        elif flux.is_flux_kustomization(manifest):
+            namespace = as_text(spec_of(manifest).get("targetNamespace"))
+            sources = [(spec_of(manifest), self._applies_as_written(manifest, checkout))]
+        else:
+            return
+        for source, is_as_written in sources:
+            if (path := as_text(source.get("path"))) and (folder := checkout.find(path)):
+                yield _AppliedFolder(real(folder), namespace, is_as_written)
 
     def _applies_as_written(self, kustomization: Manifest, checkout: Checkout) -> bool:
         spec = spec_of(kustomization)

@@ -10,7 +10,7 @@ from gpuwarden.json_values import JsonMap
 from gpuwarden.kube.manifests import Manifest
 from gpuwarden.kube.objects import name_of, namespace_of
 from gpuwarden.lazy import lazy
-from gpuwarden.offline.kustomize import included_by, is_component, kustomization_in
+from gpuwarden.offline.kustomize import included_by, is_component, kustomization_in, top_overlays
 from gpuwarden.offline.manifests import sort_manifests
 from gpuwarden.offline.paths import real
 from gpuwarden.offline.render.helm_files import metadata_of
@@ -44,18 +44,12 @@ class Survey:
     @lazy
     def overlays(self) -> dict[Path, Collection[Path]]:
         """The kustomizations that no other includes."""
-        used = self.kustomizations
-        users: dict[Path, list[Path]] = {}
-        for folder, paths in used.items():
-            for path in paths:
-                users.setdefault(path, []).append(folder)
-        # Overlays that include each other are kept, so that kustomize reports their cycle.
-        return {each: paths for each, paths in used.items() if all(user in paths for user in users.get(each, ()))}
+        return {each: self.kustomizations[each] for each in top_overlays(self.kustomizations)}
 
     @lazy
     def gitops_objects(self) -> list[Manifest]:
         """The objects in each file that has one of Flux's or Argo CD's."""
-        return list(self._objects_near(_GITOPS_GROUPS))
+        return list(self._objects_in_files_with(_GITOPS_GROUPS))
 
     @lazy
     def has_flux(self) -> bool:
@@ -63,7 +57,7 @@ class Survey:
 
     @lazy
     def config_maps(self) -> "Index":
-        return Index(list(self._objects_near(("ConfigMap",))))
+        return Index(list(self._objects_in_files_with(("ConfigMap",))))
 
     @lazy
     def sources(self) -> "Index":
@@ -75,7 +69,7 @@ class Survey:
             return file in self._files
         return not self._exclusions.covers(str(file))  # a walk yields no file without a suffix
 
-    def _objects_near(self, words: Sequence[str]) -> Iterator[Manifest]:
+    def _objects_in_files_with(self, words: Sequence[str]) -> Iterator[Manifest]:
         """The objects of the files that have one of the words. Parsing is costly, so the others are passed over."""
         for file, target in self._files.items():
             with suppress(InputError):  # it is reported when the file is judged
