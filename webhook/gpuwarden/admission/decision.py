@@ -45,6 +45,7 @@ class Loaded(Struct, frozen=True):
 
 
 def decide(phase: Endpoint, request: AdmissionRequest, loaded: Loaded, body_bytes: int | None = None) -> Decision:
+    """The response to a request. It never raises: after a fault of ours, the object is admitted with a warning."""
     try:
         return _decide(phase, request, loaded, body_bytes)
     except Exception as error:  # a fault of ours must not refuse a pod
@@ -153,6 +154,7 @@ def _keep_to_debug_containers(verdict: Verdict) -> None:
 
 
 def _fill(response: Response, verdict: Verdict, *, is_fixed_here: bool) -> Outcome:
+    """Writes the findings into the response, as its refusal, its warnings and its audit annotations."""
     by_action: dict[str, list[Finding]] = {}
     for finding in verdict.findings:
         by_action.setdefault(finding.action, []).append(finding)

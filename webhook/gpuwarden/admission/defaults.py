@@ -26,6 +26,7 @@ class Defaulted(Struct, frozen=True):
 
 
 def workload_with_defaults(obj: JsonMap, request: Request, policy: Policy, cluster: ClusterSnapshot) -> Defaulted:
+    """The workload with the defaults that belong to it, and not to its pods."""
     findings = [each for each in defaults_for(obj, request, policy, cluster) if each.fixes_workload]
     return _edited(obj, (edit for each in findings for edit in each.edits), findings)
 

@@ -24,7 +24,7 @@ def as_warning(finding: Finding) -> Finding:
 
 
 class QueuedWorkload:
-    """One request's object, where Kueue weighs its templates as they are stored."""
+    """A workload under review whose stored templates Kueue reads, so that fixing its pods would come too late."""
 
     def __init__(self, obj: JsonMap, request: Request, policy: Policy, cluster: ClusterSnapshot) -> None:
         self._object, self._stored = obj, request.old
@@ -72,18 +72,23 @@ class QueuedWorkload:
         return bool(draft.steps) and self._evaluate(draft.object).allowed
 
     def _patch(self, verdict: Verdict) -> list[JsonMap]:
-        """All the fixes, if Kueue must see any. A renamed legacy GPU would leave its pods' other fixes undone."""
+        """The patch that writes our fixes into the templates, and notes in an annotation where it did.
+
+        It holds no fix unless Kueue must see one, and then all that may be written: with only a legacy GPU renamed, its
+        pods' other fixes would be left undone.
+        """
         obj, is_needed = self._object, any(map(_must_be_seen, verdict.findings))
         steps = [
             step for step in verdict.steps if is_needed and not _replaces_label(step) and self._may_write(step.path)
         ]
-        if not (patch := as_json_patch(steps)):
-            return as_json_patch(steps_to_note(obj, [], self._stored))
-        patched = verdict.object if len(steps) == len(verdict.steps) else jsonpatch.apply_patch(obj, patch)
-        places = changed_places(obj, patched, self._templates.values())
+        places: list[KeyPath] = []
+        if patch := as_json_patch(steps):
+            patched = verdict.object if len(steps) == len(verdict.steps) else jsonpatch.apply_patch(obj, patch)
+            places = changed_places(obj, patched, self._templates.values())
         return [*patch, *as_json_patch(steps_to_note(obj, places, self._stored))]
 
     def _may_write(self, path: KeyPath) -> bool:
+        """Whether a fix may change this field: the kind must allow it, and on an update the stored object too."""
         holders = (self._templates.get(path[:depth]) for depth in range(len(path)))
         if (template := next(filter(None, holders), None)) and not template.may_write(path):
             return False
@@ -117,4 +122,5 @@ def _replaces_label(step: Step) -> bool:
 
 
 def _must_be_seen(finding: Finding) -> bool:
+    """Whether it is a fix that bears on the flavor or the quota that Kueue gives."""
     return finding.action == "fix" and any(map(kueue.is_weighed, finding.edits))

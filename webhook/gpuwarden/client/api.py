@@ -56,6 +56,7 @@ class Api:
         return self.call("GET", path, **query).body
 
     def find(self, path: str) -> JsonMap | None:
+        """As `get`, but None if there is no such object."""
         try:
             return self.get(path)
         except ApiError as error:
@@ -147,6 +148,7 @@ class Api:
         stream: bool = False,
         patient: bool = True,
     ) -> Any:
+        """Sends a request and returns its response, or raises ApiError. If `patient`, it retries as kubectl does."""
         try:
             headers = self._access.headers()
         except AccessError as error:

@@ -60,7 +60,7 @@ def clean_token(text: str, origin: str) -> str:
 
 
 def read_token_file(path: str, origin: str) -> Credential:
-    """An error leaves out the path, where people paste the token itself."""
+    """The token in a file, to be read again soon. An error leaves out the path, where people paste the token itself."""
     try:
         text = Source.read(path).text
     except InputError as error:

@@ -30,6 +30,7 @@ class LogReader:
         self._seconds_spent = 0.0
 
     def tail(self, namespace: str, pod: str, container: str, *, previous: bool, within: int = 0) -> str | None:
+        """The end of a container's log, or None if it cannot be read. `within` keeps to so many last seconds."""
         key = namespace, pod, container, previous, within
         if key in self._tails or namespace in self._forbidden_in:
             return self._tails.get(key)

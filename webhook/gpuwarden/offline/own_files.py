@@ -3,7 +3,6 @@
 `policy validate` asks about files on disk, and the language server about one that is being edited.
 """
 
-import os
 import re
 from collections.abc import Sequence
 from pathlib import Path
@@ -18,6 +17,7 @@ from gpuwarden.documents.reader import Document, read_documents
 from gpuwarden.documents.source import Source
 from gpuwarden.json_values import as_map, as_text
 from gpuwarden.kube.manifests import is_helm_template
+from gpuwarden.offline.paths import real
 from gpuwarden.offline.policy_tests import read_suites
 from gpuwarden.offline.project import FILE_NAMES, RulePaths, is_meant_as_project, only_project, read_projects
 from gpuwarden.policy.compiled import Policy
@@ -83,7 +83,7 @@ def validate_files(
         *dict.fromkeys(warning for each, _ in loaded for warning in idle_settings(each.layers)),
         *dict.fromkeys(warning for each, facts in loaded for warning in missing_in_cluster(each, facts)),
     ]
-    layers = {(os.path.realpath(layer.file), layer.name): layer for each, _ in loaded for layer in each.layers}.values()
+    layers = {(real(layer.file), layer.name): layer for each, _ in loaded for layer in each.layers}.values()
     expiring = [layer for layer in layers if layer.spec.expires]
     exemptions = [each for layer in layers for each in layer.exemptions if each.last_day != layer.spec.expires]
     return Validated(warnings, expiring, exemptions, len(compiled.layers), len(pools), len(suites), len(projects))
@@ -94,7 +94,7 @@ def _with_named_files(
 ) -> list[Source]:
     """The files that were given, and the policies that their project files name; each once."""
     named = read_sources({layer.file: None for each, _ in of_projects for layer in each.layers})
-    return list({os.path.realpath(each.name): each for each in (*named, *sources) if isinstance(each, Source)}.values())
+    return list({real(each.name): each for each in (*named, *sources) if isinstance(each, Source)}.values())
 
 
 def own_file_problems(source: Source, paths: RulePaths, *, is_saved: bool) -> list[Problem]:
@@ -126,8 +126,8 @@ def own_file_problems(source: Source, paths: RulePaths, *, is_saved: bool) -> li
 
 
 def _is_among(name: str, paths: RulePaths) -> bool:
-    file = Path(os.path.realpath(name))
-    named = (Path(os.path.realpath(each)) for each in paths.policies)
+    file = real(name)
+    named = map(real, paths.policies)
     return any(each == file or (each in file.parents and is_document(name)) for each in named)
 
 
@@ -139,8 +139,8 @@ def _is_ours(document: Document) -> bool:
 
 def _errors_with(source: Source, others: list[Source | Problem]) -> list[Problem]:
     """A text's errors when loaded with others. It replaces its file and comes last, so a clash is reported in it."""
-    real = os.path.realpath(source.name)
-    sources = [each for each in others if isinstance(each, Source) and os.path.realpath(each.name) != real]
+    own = real(source.name)
+    sources = [each for each in others if isinstance(each, Source) and real(each.name) != own]
     try:
         compile_policy([*sources, source], strict=True)
     except InputError as error:

@@ -25,9 +25,24 @@ _read_text = lru_cache(maxsize=1)(read_text)  # one string's findings come toget
 def place_of(finding: Finding, document: Document, outline: TextNode, path: KeyPath) -> FilePlace:
     """Where a finding stands, given its path in the document and an outline that holds that path."""
     node = find(outline, path).node
-    if finding.at or "command" in path[-2:] or "args" in path[-2:]:
+    if finding.at or is_in_command_line(path):
         return place_in_command_line(document, node, finding.at)
     return _place_of_value(document, _node_within(document, node, finding.within))
+
+
+def is_in_command_line(path: KeyPath) -> bool:
+    """Whether a path leads to a container's command or args, or to one of their items."""
+    return "command" in path[-2:] or "args" in path[-2:]
+
+
+def place_of_key(document: Document, path: KeyPath) -> FilePlace:
+    """The place of the key at a path. The excerpt holds only the key."""
+    node, source = document.node(path), document.source
+    key = node.key or node
+    start, end = document.start + key.start, document.start + (key.end if node.key else key.start)
+    return FilePlace(
+        source.name, *source.position(start), *source.position(end), ("", source.text[start:end], ""), None
+    )
 
 
 def _place_of_value(document: Document, node: TextNode) -> FilePlace:

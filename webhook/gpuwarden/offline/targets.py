@@ -17,6 +17,7 @@ from gpuwarden.documents.folders import walk
 from gpuwarden.documents.problems import InputError, Problem, UserError
 from gpuwarden.documents.source import LINE_BREAK, Source, read_bytes
 from gpuwarden.limits import MAX_FILE_BYTES
+from gpuwarden.offline.paths import real, repository_top
 from gpuwarden.offline.project import NO_PROJECT, Project
 
 if TYPE_CHECKING:
@@ -101,7 +102,7 @@ class Exclusions:
     def _gitignores_for(self, folder: Path) -> "list[Patterns]":
         """The .gitignore files over a folder, from the top of its repository, or else from the project's folder."""
         if folder not in self._gitignores:
-            top = next((each for each in (folder, *folder.parents) if os.path.lexists(each / ".git")), None)
+            top = repository_top(folder)
             below = (top or self._project_folder) in folder.parents
             found = list(self._gitignores_for(folder.parent)) if below else []
             file = folder / ".gitignore"
@@ -162,7 +163,7 @@ def _excludes(in_force: "Iterable[Patterns]", path: Path, *, is_folder: bool) ->
 def _absolute(name: str) -> Path:
     """An absolute path. Links inside the working folder keep their names, which is how patterns know them."""
     path = Path(os.path.abspath(name))  # noqa: PTH100
-    return path if path.is_relative_to(Path.cwd()) else Path(os.path.realpath(path))
+    return path if path.is_relative_to(Path.cwd()) else real(path)
 
 
 def _anchored(glob: str, base: Path) -> str:
@@ -174,9 +175,9 @@ def _anchored(glob: str, base: Path) -> str:
 
 def _others_folder_below(top: str, file: str) -> str | None:
     # A fix is written through links, so what counts is where the file really lies.
-    real_top, real = Path(os.path.realpath(top)), Path(os.path.realpath(file))
-    shared = len(os.path.commonprefix([real_top.parts, real.parts]))  # noqa: RUF071 - these are whole names
-    folders = [Path(*real.parts[:depth]) for depth in range(shared + 1, len(real.parts))]
+    real_top, real_file = real(top), real(file)
+    shared = len(os.path.commonprefix([real_top.parts, real_file.parts]))  # noqa: RUF071 - these are whole names
+    folders = [Path(*real_file.parts[:depth]) for depth in range(shared + 1, len(real_file.parts))]
     if shared < len(real_top.parts):  # vendor/ may itself be a link to somewhere outside
         folders += [real_top / each for each in Path(os.path.relpath(file, top)).parents[:-1]]
     found = next(filter(_is_others, folders), None)

@@ -83,6 +83,7 @@ class Summary(Struct):
     editable: int = 0  # the fixable objects that lie in a file which `fix` can edit
 
     def count(self, findings: list[Finding], *, is_editable: bool = True) -> None:
+        """Counts one object, with these findings."""
         actions = {finding.action for finding in findings if not finding.is_quiet_fix}
         self.objects += 1
         self.denied += "deny" in actions
@@ -97,7 +98,7 @@ class Summary(Struct):
         return " and ".join(counted(number, noun) for noun, number in counts if number)
 
     def to_json(self) -> JsonMap:
-        """The counts about rendering are given only where there is one."""
+        """The totals for a JSON report. Those about rendering are left out where they are 0."""
         names = ("files", "objects", "denied", "warned", "fixable", "skipped", "errors")
         of_rendering = {
             "renders": self.renders,

@@ -23,7 +23,7 @@ def _reason(failure: LogFailure) -> Reason:
 
 
 def _cautions(log: str) -> list[Reason]:
-    """A fall back to the CPU is no failure here, since a log does not tell whether its program was given a GPU."""
+    """A caution if the program fell back to the CPU. It is no failure, as a log does not tell whether it had a GPU."""
     if not (found := find_cpu_fallback(log)):
         return []
     remedy = f"if it was given a GPU, {found.row.remedy}"

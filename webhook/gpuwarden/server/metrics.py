@@ -9,6 +9,7 @@ from typing import Any, get_args
 
 import msgspec
 
+from gpuwarden.admission.decision import Outcome
 from gpuwarden.cluster.facts.table import WATCHED_KINDS
 from gpuwarden.engine import Finding
 from gpuwarden.kube.well_known import CONFIGURATION_KINDS
@@ -44,7 +45,7 @@ class Metrics:
         for reason in get_args(DropReason):
             self.row.add(f"connections_dropped {reason}", 0)
         for phase in CONFIGURATION_KINDS:
-            for outcome in ("allowed", "warned", "patched", "denied", "error", "invalid"):
+            for outcome in (*get_args(Outcome), "invalid"):
                 self.row.add(f"reviews {phase} {outcome}", 0)
 
     def review(self, phase: str, outcome: str, findings: Sequence[Finding], seconds: float) -> None:

@@ -31,7 +31,7 @@ T = TypeVar("T")
 _RETRY_POLLS = 5
 
 
-class Credentials(Struct, frozen=True):
+class ServingCertificate(Struct, frozen=True):
     context: ssl.SSLContext
     begins: datetime
     expires: datetime
@@ -111,7 +111,7 @@ class Reloader:
         # The files of --policy, --nodes and --cluster change together, under one digest.
         self.policy = WatchedFiles(self._paths(), lambda: self._load(self._wanted))
         self._has_had_good_version = False
-        self.tls: WatchedFiles[Credentials] | None = None
+        self.tls: WatchedFiles[ServingCertificate] | None = None
         self._live = [LiveFacts(inputs.state, kind) for kind in WATCHED_KINDS if inputs.watch_cluster]
         self._poll_live()
         self._put_in_force()
@@ -127,13 +127,13 @@ class Reloader:
         """Whether each watched kind is fresh, or has been found to be forbidden or not installed."""
         return self.inputs.watch_cluster and all(each.settled for each in self._live)
 
-    def load_tls(self) -> WatchedFiles[Credentials]:
+    def load_tls(self) -> WatchedFiles[ServingCertificate]:
         if self.tls is None:
-            self.tls = WatchedFiles([self.inputs.tls_cert, self.inputs.tls_key], self._load_credentials)
+            self.tls = WatchedFiles([self.inputs.tls_cert, self.inputs.tls_key], self._load_certificate)
         return self.tls
 
-    def _load_credentials(self) -> Credentials:
-        new = _read_credentials(self.inputs.tls_cert, self.inputs.tls_key)
+    def _load_certificate(self) -> ServingCertificate:
+        new = _read_certificate(self.inputs.tls_cert, self.inputs.tls_key)
         if (fault := new.fault) and self.tls and not self.tls.value.fault:
             raise InputError(Problem(str(self.inputs.tls_cert), None, fault))
         return new
@@ -214,7 +214,7 @@ def describe_failure(error: Exception) -> list[str]:
     return [str(problem) for problem in error.problems[:20]] if isinstance(error, InputError) else [repr(error)]
 
 
-def _read_credentials(cert: Path, key: Path) -> Credentials:
+def _read_certificate(cert: Path, key: Path) -> ServingCertificate:
     from cryptography import x509
 
     try:
@@ -229,4 +229,4 @@ def _read_credentials(cert: Path, key: Path) -> Credentials:
         raise InputError(Problem(str(key), None, f"is not the unencrypted PEM key of {cert}")) from None
     except OSError as error:
         raise InputError(Problem(str(key), None, f"cannot be read: {error.strerror}")) from None
-    return Credentials(context, leaf.not_valid_before_utc, leaf.not_valid_after_utc)
+    return ServingCertificate(context, leaf.not_valid_before_utc, leaf.not_valid_after_utc)

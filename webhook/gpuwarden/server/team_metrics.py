@@ -88,11 +88,12 @@ def _was_counted_when_applied(request: AdmissionRequest, obj: JsonMap, loaded: L
 
 
 def _workload_name(obj: JsonMap) -> str:
-    """What every try has in common. A controller names what it makes by adding to its owner's name."""
+    """The shortest of the object's names, which all tries share: a controller only adds to its owner's name."""
     return min(sorted(filter(None, known_names(obj))), key=len, default="")
 
 
 def _labels(room: FirstComers, namespace: str, rule: str, action: str) -> str:
+    """The namespace and rule of a series, or OVER_THE_BOUND for both if they are malformed or there is no room."""
     labels = f"{namespace} {rule}"
     if _NAMESPACE_AND_RULE.fullmatch(labels) and room.admits((labels, action)):
         return labels

@@ -26,7 +26,7 @@ class Found(Struct, frozen=True):
     item: Entry | Problem
 
 
-class Report(Struct, frozen=True):
+class RecipeFindings(Struct, frozen=True):
     """What one chart or overlay gave."""
 
     declared_in: Path
@@ -37,7 +37,7 @@ class Renders:
     def __init__(self, show: Callable[[Iterable[Path]], None], log: Callable[[str], None]) -> None:
         """`show` is given the files whose findings have changed."""
         self._show, self._log = show, log
-        self._reports: dict[tuple[Path, str], Report] = {}  # by the project's folder and the recipe's title
+        self._reports: dict[tuple[Path, str], RecipeFindings] = {}  # by the project's folder and the recipe's title
         self._saved: dict[Path, EditorSettings] = {}
         self._worker = ThreadPoolExecutor(1)
         self._task: asyncio.Task[None] | None = None
@@ -66,7 +66,7 @@ class Renders:
                 self._log(note)
             self._keep(reports, file.resolve(), settings)
 
-    def _keep(self, reports: dict[str, Report], saved: Path, settings: EditorSettings) -> None:
+    def _keep(self, reports: dict[str, RecipeFindings], saved: Path, settings: EditorSettings) -> None:
         project = settings.project
         folder = project.folder.resolve()
         is_project = bool(project.document and Path(project.document.source.name).resolve() == saved)
@@ -87,7 +87,7 @@ def saved_text(name: str) -> str:
         return ""
 
 
-def _render(file: Path, settings: EditorSettings) -> tuple[dict[str, Report], list[str]]:
+def _render(file: Path, settings: EditorSettings) -> tuple[dict[str, RecipeFindings], list[str]]:
     from gpuwarden.offline.render.choosing import RenderRequest, render_and_check
     from gpuwarden.offline.render.programs import Programs
 
@@ -96,7 +96,9 @@ def _render(file: Path, settings: EditorSettings) -> tuple[dict[str, Report], li
     exclusions = Exclusions(project)
     request = RenderRequest(project, find_targets([str(file)], skip_others=True, exclusions=exclusions), exclusions)
     outcome = render_and_check(request, settings.checker(), Programs(remote_globs=project.spec.allow_remote))
-    reports = {each.recipe.title: Report(Path(each.recipe.declared_at.file).resolve(), []) for each in outcome.rendered}
+    reports = {
+        each.recipe.title: RecipeFindings(Path(each.recipe.declared_at.file).resolve(), []) for each in outcome.rendered
+    }
     count_lines = cache(lambda text: len(LINE_BREAK.split(text)))
 
     def keep(title: str, item: Entry | Problem, name: str, last_line: int) -> None:

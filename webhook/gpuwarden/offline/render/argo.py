@@ -9,11 +9,11 @@ from gpuwarden.offline.paths import shown
 from gpuwarden.offline.render.gitops import (
     Checkout,
     Declared,
-    Setting,
+    Parameter,
     UnjudgedError,
     is_kind,
     not_found,
-    setting,
+    parse_parameter,
     spec_of,
     values_at,
     version_text,
@@ -40,7 +40,7 @@ def applies_as_written(source: JsonMap, checkout: Checkout) -> bool:
     """Whether a source may be in this repository, and has no patch or plugin of its own."""
     options = as_map(source.get("kustomize"))
     is_changed = options.get("patches") or options.get("components") or source.get("plugin") is not None
-    return not is_changed and checkout.is_at(as_text(source.get("repoURL")))
+    return not is_changed and checkout.may_be_at(as_text(source.get("repoURL")))
 
 
 def declared_by_source(application: Manifest, at: KeyPath, checkout: Checkout) -> Declared | None:
@@ -50,7 +50,7 @@ def declared_by_source(application: Manifest, at: KeyPath, checkout: Checkout) -
     helm, version = as_map(source.get("helm")), version_text(source.get("targetRevision"))
     if any(source.get(key) is not None for key in ("plugin", "kustomize", "directory")) and not name:
         return None
-    folder = checkout.chart_at(path) if path and not name and checkout.is_at(url) else None
+    folder = checkout.chart_at(path) if path and not name and checkout.may_be_at(url) else None
     if folder:
         chart = Chart(shown(folder))
     elif url.startswith("oci://") and (name or helm):
@@ -58,7 +58,7 @@ def declared_by_source(application: Manifest, at: KeyPath, checkout: Checkout) -
         chart = Chart(url if is_whole else f"{url.rstrip('/')}/{name}", version=version)
     elif name:
         chart = Chart(name, url, version) if "://" in url else Chart(f"oci://{url.rstrip('/')}/{name}", "", version)
-    elif helm and path and checkout.is_at(url):
+    elif helm and path and checkout.may_be_at(url):
         raise not_found("chart", application, (*at, "path"), is_sure=_surely_lacks(source, path, checkout))
     elif helm:
         raise UnjudgedError("the chart is in another git repository")
@@ -84,7 +84,7 @@ def _value_files(application: Manifest, at: KeyPath, chart_path: str | None, che
     own = as_map(dig(application.value, at))
     helm = as_map(own.get("helm"))
     sources = [as_map(dig(application.value, each)) for each in source_paths(application)]
-    ours = {f"${each.get('ref')}": each for each in sources if checkout.is_at(as_text(each.get("repoURL")))}
+    ours = {f"${each.get('ref')}": each for each in sources if checkout.may_be_at(as_text(each.get("repoURL")))}
     for index, name in enumerate(map(as_text, as_list(helm.get("valueFiles")))):
         first, _, rest = name.partition("/")
         if first in ours:
@@ -106,13 +106,13 @@ def _value_files(application: Manifest, at: KeyPath, chart_path: str | None, che
             raise not_found("values file", application, (*at, "helm", "valueFiles", index), is_sure=is_sure)
 
 
-def _written_values(application: Manifest, at: KeyPath) -> Iterator[InlineValues | Setting]:
+def _written_values(application: Manifest, at: KeyPath) -> Iterator[InlineValues | Parameter]:
     """`valuesObject` takes the place of `values`, and `parameters` win over both."""
     helm = as_map(dig(application.value, at))
     yield from values_at(application, (*at, "values" if helm.get("valuesObject") is None else "valuesObject"))
     for index, parameter in enumerate(map(as_map, as_list(helm.get("parameters")))):
         value, path = parameter.get("value"), (*at, "parameters", index, "value")
         text = "" if value is None else str(value)
-        yield setting(
+        yield parse_parameter(
             as_text(parameter.get("name")), text, application, path, is_string=bool(parameter.get("forceString"))
         )

@@ -20,7 +20,7 @@ from gpuwarden.offline.render.declared_release import (
     MisdeclaredRelease,
     RenderedOverlay,
     title_of,
-    without,
+    without_objects,
 )
 from gpuwarden.offline.render.gitops import Checkout
 from gpuwarden.offline.render.helm import Chart, Release
@@ -241,7 +241,7 @@ class _Run:
             elif not tried.isdisjoint((file, *file.parents)):
                 yield replace(target, named=False)
             elif objects := judged_in.get(file):
-                rest = without(objects[0].document.source, objects)
+                rest = without_objects(objects[0].document.source, objects)
                 if found := list(sort_manifests(rest)):
                     has_objects = any(isinstance(each, Manifest) for each in found)
                     yield replace(target, data=rest.text.encode(errors="replace")) if has_objects else target

@@ -15,9 +15,9 @@ from gpuwarden.kube.manifests import Manifest
 from gpuwarden.kube.objects import name_of
 from gpuwarden.lazy import lazy
 from gpuwarden.offline.manifests import read_manifests
-from gpuwarden.offline.paths import shown
-from gpuwarden.offline.places import place_of
-from gpuwarden.offline.render.gitops import Declared, MissingPathError, Setting
+from gpuwarden.offline.paths import real, shown
+from gpuwarden.offline.places import place_of, place_of_key
+from gpuwarden.offline.render.gitops import Declared, MissingPathError, Parameter
 from gpuwarden.offline.render.helm import InlineValues, Release
 from gpuwarden.offline.render.programs import Programs, RenderError
 from gpuwarden.offline.render.recipe import Fault, Recipe
@@ -52,13 +52,13 @@ class RenderedOverlay(Recipe):
     def render(self, programs: Programs) -> Source:
         if not isinstance(self.output, Source):
             raise self.output
-        return without(self.output, self.judged_elsewhere)
+        return without_objects(self.output, self.judged_elsewhere)
 
     def places(self, faults: Sequence[Fault], programs: Programs) -> Sequence[FilePlace]:
         return self.overlay.places(faults, programs)
 
 
-def without(source: Source, objects: Iterable[Manifest]) -> Source:
+def without_objects(source: Source, objects: Iterable[Manifest]) -> Source:
     """The text with these objects' documents made blank, so that the others keep their places."""
     pieces, end = [], 0
     for start, stop in sorted({(each.document.start, each.document.end) for each in objects if not each.prefix}):
@@ -70,6 +70,8 @@ def without(source: Source, objects: Iterable[Manifest]) -> Source:
 
 
 class DeclaredRelease(Recipe):
+    """A release that a HelmRelease or an Application declares."""
+
     def __init__(
         self, declared: Declared, holder: Manifest, written: Sequence[Manifest], overlay: RenderedOverlay | None
     ) -> None:
@@ -78,10 +80,10 @@ class DeclaredRelease(Recipe):
         self.title = title_of(holder) + (f" of {overlay.title}" if overlay else "")
         self.namespace = declared.namespace or (overlay.namespace if overlay else None)
         self.declared_at = self._where_declared()
-        self._settings = [each for each in declared.values if isinstance(each, Setting)]
+        self._parameters = [each for each in declared.values if isinstance(each, Parameter)]
         self.release = Release(
             declared.chart,
-            [each.values if isinstance(each, Setting) else self._as_written(each) for each in declared.values],
+            [each.values if isinstance(each, Parameter) else self._as_written(each) for each in declared.values],
             name=declared.name,
             namespace=self.namespace,
             declared_at=self.declared_at,
@@ -90,7 +92,7 @@ class DeclaredRelease(Recipe):
 
     def inputs(self) -> Collection[Path]:
         files = [each.document.source.name for each in self.declared.read_from] + [self.declared_at.file]
-        return [*self.release.inputs(), *(Path(each).resolve() for each in files)]
+        return [*self.release.inputs(), *(real(each) for each in files)]
 
     def render(self, programs: Programs) -> Source:
         return self.release.render(programs)
@@ -112,7 +114,7 @@ class DeclaredRelease(Recipe):
         return place_of_key(holder.document, (*holder.prefix, "kind"))
 
     def _as_written(self, values: str | InlineValues) -> str | InlineValues:
-        """Values in an overlay's output, as the one object or file that holds the very same."""
+        """Traces values in an overlay's output to the one object or file that holds the same, if there is one."""
         if isinstance(values, str) or not (document := values.document) or not self._is_rendered(document):
             return values
         held = dig(document.value, values.path)
@@ -130,7 +132,7 @@ class DeclaredRelease(Recipe):
         return self.overlay is not None and document.source is self.overlay.output
 
     def _in_a_file(self, place: FilePlace, fault: Fault, programs: Programs) -> FilePlace:
-        """A place in a setting or in the overlay's output, moved to the file in which the author wrote that."""
+        """A place in a parameter or in the overlay's output, moved to the file in which the author wrote that."""
         if not (origin := self._origin(place)):
             return place
         manifest, path = origin
@@ -143,7 +145,8 @@ class DeclaredRelease(Recipe):
         return replace(moved, chart_source=place.chart_source)
 
     def _origin(self, place: FilePlace) -> tuple[Manifest, KeyPath] | None:
-        for each in reversed(self._settings):
+        """The object and the path that a place stands for, if it lies in a parameter or in the overlay's output."""
+        for each in reversed(self._parameters):
             if each.values.document and each.values.document.source.name == place.file:
                 return each.manifest, each.path
         for manifest in (self.holder, *self.declared.read_from):
@@ -174,7 +177,7 @@ class MisdeclaredRelease(Recipe):
         self.declared_at = place_of_key(manifest.document, (*manifest.prefix, *at))
 
     def inputs(self) -> Collection[Path]:
-        return [Path(self.declared_at.file).resolve()]
+        return [real(self.declared_at.file)]
 
     def render(self, programs: Programs) -> Source:
         raise RenderError(self._words)
@@ -185,16 +188,6 @@ class MisdeclaredRelease(Recipe):
 
 def title_of(manifest: Manifest) -> str:
     return f"{manifest.value['kind']} {name_of(manifest.value)}"
-
-
-def place_of_key(document: Document, path: KeyPath) -> FilePlace:
-    """The place of the key at a path. The excerpt holds only the key."""
-    node, source = document.node(path), document.source
-    key = node.key or node
-    start, end = document.start + key.start, document.start + (key.end if node.key else key.start)
-    return FilePlace(
-        source.name, *source.position(start), *source.position(end), ("", source.text[start:end], ""), None
-    )
 
 
 def _path_at(document: Document, offset: int) -> KeyPath:

@@ -11,11 +11,11 @@ from gpuwarden.offline.paths import shown
 from gpuwarden.offline.render.gitops import (
     Checkout,
     Declared,
-    Setting,
+    Parameter,
     UnjudgedError,
     is_kind,
     not_found,
-    setting,
+    parse_parameter,
     spec_of,
     values_at,
     version_text,
@@ -52,7 +52,7 @@ def patches_values(kustomization: Manifest, release: Manifest) -> bool:
 
 def may_be_this_repository(name: str, source: Manifest | None, checkout: Checkout) -> bool:
     """Whether the GitRepository of a name may be this one. `source` is its object, if that is known."""
-    return name == _OWN_REPOSITORY or not source or checkout.is_at(as_text(spec_of(source).get("url")))
+    return name == _OWN_REPOSITORY or not source or checkout.may_be_at(as_text(spec_of(source).get("url")))
 
 
 def declared_by_release(release: Manifest, lookup: Lookup, checkout: Checkout) -> Declared:
@@ -144,9 +144,9 @@ class _ReleaseReader:
             return False
         return self._checkout.surely_lacks(path, as_text(spec.get("url")), str(ref.get("branch") or ""))
 
-    def _values(self) -> Iterator[InlineValues | Setting]:
+    def _values(self) -> Iterator[InlineValues | Parameter]:
         """In Flux's order: `valuesFrom`, then `values`, and last whatever has a `targetPath`."""
-        settings = []
+        parameters = []
         for reference in map(as_map, as_list(self._spec.get("valuesFrom"))):
             holder = self._referred(reference) if reference.get("kind") == "ConfigMap" else None
             path = ("data", as_text(reference.get("valuesKey")) or "values.yaml")
@@ -154,8 +154,10 @@ class _ReleaseReader:
                 raise UnjudgedError("some values come from a Secret, or from a ConfigMap that is not in the files")
             if key := as_text(reference.get("targetPath")):
                 is_quoted = len(text) > 1 and text[0] == text[-1] and text[0] in "'\""
-                settings.append(setting(key, text[1:-1] if is_quoted else text, holder, path, is_string=is_quoted))
+                parameters.append(
+                    parse_parameter(key, text[1:-1] if is_quoted else text, holder, path, is_string=is_quoted)
+                )
             else:
                 yield from values_at(holder, path)
         yield from values_at(self._release, ("spec", "values"))
-        yield from settings
+        yield from parameters

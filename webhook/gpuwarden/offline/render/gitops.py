@@ -15,6 +15,7 @@ from gpuwarden.documents.reader import read_all
 from gpuwarden.documents.source import Source
 from gpuwarden.json_values import Json, JsonMap, KeyPath, as_map, as_text, dig
 from gpuwarden.kube.manifests import Manifest
+from gpuwarden.offline.paths import repository_top
 from gpuwarden.offline.render.helm import Chart, InlineValues
 from gpuwarden.offline.render.programs import Programs, RenderError
 from gpuwarden.regex import regex
@@ -47,7 +48,7 @@ def not_found(what: str, manifest: Manifest, at: KeyPath, *, is_sure: bool) -> M
     return UnjudgedError(f"{named} was not found in this working tree")
 
 
-class Setting(Struct, frozen=True):
+class Parameter(Struct, frozen=True):
     """One value that is given as for `helm --set`, and where that is written."""
 
     values: InlineValues
@@ -60,7 +61,7 @@ class Declared(Struct, frozen=True):
 
     chart: Chart
     is_local: bool
-    values: Sequence[str | InlineValues | Setting]
+    values: Sequence[str | InlineValues | Parameter]
     name: str
     namespace: str | None
     read_from: Sequence[Manifest] = ()  # other objects that hold its values or its address
@@ -89,7 +90,7 @@ def values_at(manifest: Manifest, path: KeyPath) -> list[InlineValues]:
     return [InlineValues(values, manifest.document, (*manifest.prefix, *path))] if values else []
 
 
-def setting(key: str, text: str, manifest: Manifest, path: KeyPath, *, is_string: bool = False) -> Setting:
+def parse_parameter(key: str, text: str, manifest: Manifest, path: KeyPath, *, is_string: bool = False) -> Parameter:
     """What `helm --set KEY=TEXT` sets. Raises UnjudgedError for lists, which no values file can change in part."""
     if "[" in key or text.startswith("{"):
         raise UnjudgedError("a parameter sets a list or one of its items")
@@ -102,7 +103,7 @@ def setting(key: str, text: str, manifest: Manifest, path: KeyPath, *, is_string
         (document,) = read_all(Source(f"<{printable(key)}>", json.dumps(value, indent=1)))
     except (InputError, RecursionError):
         raise UnjudgedError("a parameter's name is nested too deeply") from None
-    return Setting(InlineValues(as_map(value), document), manifest, path)
+    return Parameter(InlineValues(as_map(value), document), manifest, path)
 
 
 def spec_of(manifest: Manifest) -> JsonMap:
@@ -114,9 +115,9 @@ class Checkout:
 
     def __init__(self, folder: Path) -> None:
         self._folders = [folder, *folder.parents]
-        self.top = next((each for each in self._folders if os.path.lexists(each / ".git")), None)
+        self.top = repository_top(folder)
 
-    def is_at(self, url: str) -> bool:
+    def may_be_at(self, url: str) -> bool:
         """Whether an address may be this repository's. Only the last name counts, so that a fork's does."""
         names = _remote_names(self.top) if self.top else ()
         return not names or _last_name(url) in names

@@ -15,6 +15,7 @@ from gpuwarden.documents.writer import dump_yaml
 from gpuwarden.json_values import JsonMap, as_map
 from gpuwarden.lazy import lazy
 from gpuwarden.limits import MAX_FILE_BYTES
+from gpuwarden.offline.paths import real
 from gpuwarden.offline.render.helm_charts import Chart, ReadyChart, copy_chart, local_path
 from gpuwarden.offline.render.helm_errors import without_values
 from gpuwarden.offline.render.helm_files import local_charts, metadata_of, schema_addresses
@@ -31,6 +32,8 @@ _IS_A_LIBRARY = "library charts are not installable"
 
 
 class Release(Recipe):
+    """One installation of a chart: its values, its name and its namespace."""
+
     def __init__(
         self,
         chart: Chart,
@@ -55,7 +58,7 @@ class Release(Recipe):
             paths.append(chart)
             with suppress(InputError, OSError):  # the render will report it
                 paths += [folder for folder, _ in local_charts(chart)]
-        return list(dict.fromkeys(each.resolve() for each in paths))
+        return list(dict.fromkeys(map(real, paths)))
 
     def render(self, programs: Programs) -> Source:
         try:
@@ -100,7 +103,7 @@ class Release(Recipe):
                     raise RenderError(self._with_real_names(words, files)) from None
 
     def _text_of(self, values: str | InlineValues) -> bytes:
-        """What helm gets in place of a values file. It would fetch an address, and a pipe can be read only once."""
+        """The text of some values. We read files ourselves: helm would fetch an address, and use up a pipe."""
         if not isinstance(values, str):
             return dump_yaml([values.values]).encode()
         if values == "-":

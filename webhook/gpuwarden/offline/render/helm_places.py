@@ -19,7 +19,7 @@ from gpuwarden.offline.render.helm_tracing import (
     objects_by_id,
     trace,
 )
-from gpuwarden.offline.render.helm_values import InlineValues, Layer
+from gpuwarden.offline.render.helm_values import InlineValues, ValuesLayer
 from gpuwarden.offline.render.recipe import Fault, blamed_by
 from gpuwarden.report.results import FilePlace
 from gpuwarden.workload.crashes.redaction import redact
@@ -53,7 +53,7 @@ class _Traced(Struct):
 
     @property
     def origins(self) -> list[Candidate]:
-        """Those of the first field at fault that has any. Empty if that field, or one before it, is in doubt."""
+        """The values that became the first traced field that has any. Empty if it or an earlier one is in doubt."""
         for each in self.questions:
             if not each.field.is_request and (each.origins or not each.is_settled):
                 return each.origins if each.is_settled else []
@@ -61,7 +61,7 @@ class _Traced(Struct):
 
     @property
     def request_origins(self) -> list[Candidate]:
-        """Those of the GPU request, if the rule may blame it."""
+        """The values that became the GPU request, if the rule may blame that."""
         return [each for one in self.questions if one.field.is_request and one.is_settled for each in one.origins]
 
 
@@ -75,11 +75,11 @@ class Placer:
         self._render, self._again, self._fallback = render, again, fallback
         self._charts = {keys: folder for folder, keys in local_charts(chart)} if chart else {}
         self._layers = [
-            Layer(InlineValues(as_map(document.value), document), is_default=True, subchart=keys)
+            ValuesLayer(InlineValues(as_map(document.value), document), is_default=True, subchart=keys)
             for keys, folder in reversed(self._charts.items())
             for document in documents_of(folder / "values.yaml")
         ]
-        self._layers += map(Layer, given)
+        self._layers += map(ValuesLayer, given)
 
     def places(self, faults: Sequence[Fault]) -> list[FilePlace]:
         ids = {(each.document.start, each.prefix): key for key, each in objects_by_id(self._render).items()}

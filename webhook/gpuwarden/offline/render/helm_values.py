@@ -10,7 +10,7 @@ from gpuwarden.documents.outline import find
 from gpuwarden.documents.reader import Document
 from gpuwarden.engine import Finding
 from gpuwarden.json_values import Json, JsonMap, KeyPath, dig
-from gpuwarden.offline.places import place_in_command_line, place_of
+from gpuwarden.offline.places import is_in_command_line, place_in_command_line, place_of
 from gpuwarden.offline.render.helm_tracing import Candidate, is_scalar, text_of, walk
 from gpuwarden.regex import regex
 from gpuwarden.report.results import FilePlace
@@ -27,7 +27,7 @@ class InlineValues(Struct, frozen=True):
     path: KeyPath = ()  # to the map in that document, or to a string that holds it as YAML
 
 
-class Layer(Struct, frozen=True):
+class ValuesLayer(Struct, frozen=True):
     """The values of one document."""
 
     written: InlineValues
@@ -74,7 +74,7 @@ class Layer(Struct, frozen=True):
         is_in_string = isinstance(dig(document.value, start), str)
         found = find(outline, start if is_in_string else (*start, *path))
         plain = replace(finding, at=None, within=path if is_in_string else finding.within)
-        is_command = finding.at or not {"command", "args"}.isdisjoint(finding.location[-2:])
+        is_command = finding.at or is_in_command_line(finding.location)
         holds_more = isinstance(value, dict | list) or (bool(is_command) and len(text_of(value).split()) > 1)
         if is_command and holds_more and not is_in_string:
             return place_in_command_line(document, found.node, finding.at)

@@ -19,7 +19,7 @@ from gpuwarden.engine import Finding
 from gpuwarden.json_values import Json, JsonMap, KeyPath, as_list, as_map, as_text, dig, existing_part, pointer
 from gpuwarden.offline.kustomize import Contents
 from gpuwarden.offline.paths import shown
-from gpuwarden.offline.places import place_in_command_line, place_of
+from gpuwarden.offline.places import is_in_command_line, place_in_command_line, place_of
 from gpuwarden.offline.render.programs import RenderError
 from gpuwarden.offline.render.recipe import Fault, blamed_by
 from gpuwarden.regex import regex
@@ -313,7 +313,7 @@ def _line_of(finding: Finding, spot: _Spot) -> FilePlace:
             return place_in_command_line(outer.text.document, outer.text.document.node(outer.path), None)
         document = in_file
     # An operation's own path does not show that its value is a part of a command line.
-    if spot.operation and ("command" in finding.location[-2:] or "args" in finding.location[-2:]):
+    if spot.operation and is_in_command_line(finding.location):
         return place_in_command_line(document, document.node(spot.path), finding.at)
     return place_of(finding, document, document.outline(), spot.path)
 

@@ -3,8 +3,8 @@
 from collections.abc import Iterator
 
 from gpuwarden.offline.paths import real, shown
+from gpuwarden.offline.places import place_of_key
 from gpuwarden.offline.project import Project
-from gpuwarden.offline.render.declared_release import place_of_key
 from gpuwarden.offline.render.helm import Chart, Release
 from gpuwarden.offline.render.kustomize import Overlay
 from gpuwarden.wording import listing
