@@ -85,3 +85,30 @@ def test_transformers_that_lead_nowhere_or_in_a_circle_list_no_patch(tmp_path):
     patch = overlay(tmp_path, *WHOLE_AND_PATCH["the limit is in the base"])
     write(tmp_path / "kustomization.yaml", {"resources": ["."], "transformers": [".", "x" * 5000, "a\0", "[\n", 3]})
     assert run("check", patch).exit_code == 1
+
+
+ADDS_A_GPU = json.dumps(
+    [{"op": "add", "path": "/spec/template/spec/containers/0/resources/limits/nvidia.com~1gpu", "value": 1}]
+)
+EVERY_DEPLOYMENT = {"group": "apps", "version": "v1", "kind": "Deployment", "name": ".*"}
+
+
+@pytest.mark.parametrize(
+    "listing",
+    [
+        {"patches": [{"patch": ADDS_A_GPU, "target": EVERY_DEPLOYMENT}]},
+        {"Patches": [{"Patch": ADDS_A_GPU, "Target": EVERY_DEPLOYMENT}]},
+        {"transformers": [json.dumps(transformer("PatchTransformer", patch=ADDS_A_GPU, target=EVERY_DEPLOYMENT))]},
+        {"transformers": ["json6902.yaml"]},
+    ],
+)
+def test_every_way_to_list_a_patch_may_mend_a_base(tmp_path, listing):
+    server = pod({"cpu": 1}, main={"image": "vllm/vllm-openai:v0.10.0", "args": ["--model", "/models/chat"]})
+    write(tmp_path / "base/server.yaml", workload(server))
+    write(tmp_path / "base/kustomization.yaml", {"resources": ["server.yaml"]})
+    assert run("check", "--strict", tmp_path).exit_code == 1
+    settings = transformer("PatchJson6902Transformer", jsonOp=ADDS_A_GPU, target=EVERY_DEPLOYMENT)
+    write(tmp_path / "prod/json6902.yaml", settings)
+    write(tmp_path / "prod/kustomization.yaml", {"resources": ["../base"], **listing})
+    assert f"{GPU}: 1" in built(tmp_path / "prod").decode()
+    assert run("check", "--strict", tmp_path).exit_code == 0
