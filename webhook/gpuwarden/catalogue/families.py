@@ -14,6 +14,7 @@ from gpuwarden.limits import LONGEST_NAME
 from gpuwarden.regex import regex
 
 NVIDIA_GPU = "nvidia.com/gpu"
+GOOGLE_TPU = "google.com/tpu"
 LEGACY_GPU = "alpha.kubernetes.io/nvidia-gpu"
 # The vendor of a resource that hands out a GPU's device files, and does not tell whose card it is.
 GENERIC = "generic"

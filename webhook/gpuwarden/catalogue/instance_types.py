@@ -6,7 +6,7 @@ from functools import cache
 from msgspec import Struct
 from msgspec.structs import replace
 
-from gpuwarden.catalogue.families import NVIDIA_GPU
+from gpuwarden.catalogue.families import GOOGLE_TPU, NVIDIA_GPU
 from gpuwarden.documents.reader import read_data_file
 from gpuwarden.lazy import lazy
 from gpuwarden.regex import regex
@@ -20,12 +20,12 @@ _RESOURCES = {
     "amd": "amd.com/gpu",
     "habana": "habana.ai/gaudi",
     "aws": NEURON,
-    "google": "google.com/tpu",
+    "google": GOOGLE_TPU,
 }
 # The types, families and series that take no accelerator. One that is not matched may have any.
 _CPU_ONLY = {
-    # In the reference of Karpenter's AWS provider (v1.14), none of these categories has one.
-    "aws": regex(r"[cmrtid]([0-9].*)?"),
+    # In the reference of Karpenter's AWS provider (v1.14), none of these categories has one. It does not list the Macs.
+    "aws": regex(r"([acdhimrtuxz]|im|is|hpc|mac)([0-9].*)?|u-.*"),
     # Every GPU size that Karpenter's Azure provider (v1.14) supports is of the family N.
     "azure": regex(r"(Standard_)?[ABDEFLM].*"),
     # The series in Cyclenerd's table of machine types, less the accelerators' own (A, G, CT, TPU) and N1.

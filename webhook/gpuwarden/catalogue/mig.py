@@ -20,6 +20,11 @@ _FIRST_CAPABILITY_WITH_GRAPHICS = 12.0
 _WITHOUT_MIG = frozenset(model.id for model in BUILT_IN if not model.mig)
 
 
+def resource_of_profile(profile: str) -> str:
+    """The resource name under which the device plugin's mixed strategy offers a profile: 1g.5gb+me is 1g.5gb.me."""
+    return MIG_PREFIX + profile.replace("+", ".").replace(",", ".")
+
+
 def profile_in(text: str) -> str:
     """The MIG profile in a resource name, product label or profile; empty if there is none."""
     match = _PROFILE_WITHIN.search(text)

@@ -3,12 +3,12 @@
 import re
 from functools import lru_cache
 
-from gpuwarden.catalogue.families import LEGACY_GPU, NEIGHBOUR, NVIDIA_GPU, ResourceFamilies
+from gpuwarden.catalogue.families import GOOGLE_TPU, LEGACY_GPU, NEIGHBOUR, NVIDIA_GPU, ResourceFamilies
 from gpuwarden.limits import LONGEST_NAME
 from gpuwarden.regex import regex
 
 _PUNCTUATION = regex(r"[^a-z0-9]")
-_BARE = {"gpu": NVIDIA_GPU, "tpu": "google.com/tpu"}
+_BARE = {"gpu": NVIDIA_GPU, "tpu": GOOGLE_TPU}
 
 
 def intended_name(name: str, families: ResourceFamilies) -> str | None:

@@ -40,6 +40,10 @@ class PodShape(Enum):
     NOTHING = "an object that describes no pod"
 
 
+WHOLE_POD_SPECS = (PodShape.POD, PodShape.TEMPLATE)
+POD_SPECS = (*WHOLE_POD_SPECS, PodShape.PARTIAL)
+
+
 class PodLocation(Struct, frozen=True):
     """A place in an object that describes a pod, or a part of one."""
 
@@ -67,7 +71,7 @@ class PodLocation(Struct, frozen=True):
 
     def as_partial(self) -> "PodLocation":
         """The same place in a patch or a wrapper, where the API server does not validate it."""
-        return replace(self, shape=PodShape.PARTIAL) if self.shape in (PodShape.POD, PodShape.TEMPLATE) else self
+        return replace(self, shape=PodShape.PARTIAL) if self.shape in WHOLE_POD_SPECS else self
 
     def path_to(self, pattern: str | None) -> KeyPath | None:
         """A dotted path of the kind's row, with its wildcards filled in from this pod's. None if they do not fit."""

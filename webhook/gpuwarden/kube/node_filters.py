@@ -8,7 +8,12 @@ from gpuwarden.json_values import JsonMap, as_list, as_map, as_text, dig
 from gpuwarden.kube.objects import namespace_of
 from gpuwarden.kube.pod import APP, REQUIRED_ANTI_AFFINITY, Pod
 from gpuwarden.kube.quantity import Amount
-from gpuwarden.kube.selectors import NodeSelectorTerm, from_expressions, from_labels, label_text, matches
+from gpuwarden.kube.selectors import (
+    NodeSelectorTerm,
+    from_label_selector,
+    label_text,
+    matches,
+)
 from gpuwarden.kube.taints import Taint
 
 
@@ -74,11 +79,10 @@ def anti_affinity_terms(pod: Pod) -> Iterator[AntiAffinityTerm]:
     for term in map(as_map, as_list(dig(pod.spec, REQUIRED_ANTI_AFFINITY))):
         if term.get("labelSelector") is None:
             continue
-        selector = as_map(term["labelSelector"])
         own = [] if "namespaceSelector" in term else [namespace_of(pod.object)]
         yield AntiAffinityTerm(
             as_text(term.get("topologyKey")),
-            from_labels(selector.get("matchLabels")) + from_expressions(selector.get("matchExpressions")),
+            from_label_selector(as_map(term["labelSelector"])),
             None if term.get("namespaceSelector") == {} else as_list(term.get("namespaces")) or own,
             term.keys() == {"topologyKey", "labelSelector"},
         )

@@ -10,7 +10,7 @@ from gpuwarden.json_values import JsonMap, as_map, as_text, dig
 from gpuwarden.kube.kinds import KnownKinds
 from gpuwarden.kube.objects import controller_of
 from gpuwarden.kube.pod import Pod
-from gpuwarden.kube.selectors import from_expressions, from_labels
+from gpuwarden.kube.selectors import from_label_selector, from_labels
 from gpuwarden.kube.well_known import RELABEL_ANNOTATION
 
 # The API server selects a Job's pods by this, unless the Job has `manualSelector`.
@@ -22,7 +22,7 @@ def labels_against_selector(template: Pod, labels: Mapping[str, str]) -> set[str
     metadata = template.location.metadata_path or ()
     selector = as_map(dig(template.object, (*metadata[:-2], "selector"))) if len(metadata) > 2 else {}
     if {"matchLabels", "matchExpressions"} & selector.keys():
-        needs = from_labels(selector.get("matchLabels")) + from_expressions(selector.get("matchExpressions"))
+        needs = from_label_selector(selector)
     else:  # a ReplicationController's
         needs = from_labels(selector)
     return {need.key for need in needs if need.key in labels and not need.accepts(labels[need.key])}

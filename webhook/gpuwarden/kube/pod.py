@@ -14,7 +14,7 @@ from gpuwarden.kube.default_labels import source_of_labels
 from gpuwarden.kube.edits import Edit
 from gpuwarden.kube.inheritance import NO_INHERITANCE, inheritance_of, inherited_from, may_inherit
 from gpuwarden.kube.kinds import ON_THE_POD, Aspect
-from gpuwarden.kube.locations import PodLocation, PodShape
+from gpuwarden.kube.locations import POD_SPECS, WHOLE_POD_SPECS, PodLocation
 from gpuwarden.kube.objects import is_daemon_set, known_names, owners_of
 from gpuwarden.kube.path_patterns import expand
 from gpuwarden.kube.pod_containers import listed_containers, lone_container, spec_in, with_gpu_counts
@@ -29,8 +29,6 @@ REQUIRED_AFFINITY = ("affinity", "nodeAffinity", _REQUIRED)
 REQUIRED_POD_AFFINITY = ("affinity", "podAffinity", _REQUIRED)
 REQUIRED_ANTI_AFFINITY = ("affinity", "podAntiAffinity", _REQUIRED)
 _NOTHING: JsonMap = {}
-_WHOLE_SPECS = (PodShape.POD, PodShape.TEMPLATE)
-_SPECS = (*_WHOLE_SPECS, PodShape.PARTIAL)
 _SCHEDULING_FIELDS = (("affinity",), ("nodeSelector",), ("tolerations",), ("runtimeClassName",))
 # Nothing that a Pod works out when it is made depends on these.
 _FOLLOWED_FIELDS = {*_SCHEDULING_FIELDS, ("activeDeadlineSeconds",), *((each,) for each in PRIORITY_FIELDS)}
@@ -46,9 +44,9 @@ class Pod:
         self.path = location.path
         self.kind = location.kind  # the row of the object that makes the pod
         self.row = location.wrapper or location.kind  # the row of the outermost object, such as an AppWrapper
-        self.has_spec = shape in _SPECS
+        self.has_spec = shape in POD_SPECS
         # Whether a controller may still add to what is written here.
-        self.partial = shape not in _WHOLE_SPECS
+        self.partial = shape not in WHOLE_POD_SPECS
         self.spec, metadata, self.containers = self._read()
         if self.kind.sets_variables:
             for container in self.containers:

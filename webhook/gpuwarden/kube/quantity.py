@@ -4,8 +4,9 @@ import math
 from fractions import Fraction
 from functools import lru_cache
 
-from gpuwarden.json_values import Json, as_map
+from gpuwarden.json_values import Json, JsonMap, KeyPath, as_map, dig
 from gpuwarden.kube.metadata import LONGEST_DNS_SUBDOMAIN, is_object_name
+from gpuwarden.kube.objects import Faults, wrong_type
 from gpuwarden.kube.selectors import LABEL_VALUE
 from gpuwarden.limits import MAX_QUANTITY_EXPONENT, MAX_QUANTITY_LENGTH
 from gpuwarden.regex import regex
@@ -70,6 +71,19 @@ def why_unreadable(raw: Json) -> str:
     except QuantityError as error:
         return str(error)
     return ""
+
+
+def quantity_fault(obj: JsonMap, path: KeyPath) -> Faults:
+    """The fault of a field that is given, but is no quantity."""
+    if reason := why_unreadable(raw := dig(obj, path)):
+        yield path, f"{clip(str(path[-1]))}: {quote(raw)} {reason}"
+
+
+def resource_list_faults(obj: JsonMap, path: KeyPath) -> Faults:
+    """The faults of a field that should map resources to quantities."""
+    yield from wrong_type(obj, path, dict)
+    for name in as_map(dig(obj, path)):
+        yield from quantity_fault(obj, (*path, name))
 
 
 @lru_cache(maxsize=2048)

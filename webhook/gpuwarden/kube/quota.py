@@ -2,11 +2,10 @@
 
 from msgspec import Struct
 
-from gpuwarden.json_values import Json, JsonMap, KeyPath, as_list, as_map, as_text, dig
+from gpuwarden.json_values import Json, JsonMap, as_list, as_map, as_text, dig
 from gpuwarden.kube.objects import Faults, namespace_of, wrong_type
-from gpuwarden.kube.quantity import quantity_or_none, why_unreadable
+from gpuwarden.kube.quantity import quantity_or_none, resource_list_faults
 from gpuwarden.kube.selectors import label_text
-from gpuwarden.wording import clip, quote
 
 # Readable quantities by name. They stay text, since facts pass between processes as JSON.
 Quantities = dict[str, str]
@@ -72,7 +71,7 @@ def _quantities(written: Json) -> Quantities:
 
 def quota_faults(obj: JsonMap) -> Faults:
     yield from wrong_type(obj, ("spec",), dict)
-    yield from _quantity_faults(obj, ("spec", "hard"))
+    yield from resource_list_faults(obj, ("spec", "hard"))
     yield from _scope_faults(obj)
 
 
@@ -87,11 +86,4 @@ def limit_range_faults(obj: JsonMap) -> Faults:
     yield from wrong_type(obj, ("spec", "limits"), list)
     for at in range(len(as_list(dig(obj, ("spec", "limits"))))):
         for field in _LIMIT_FIELDS:
-            yield from _quantity_faults(obj, ("spec", "limits", at, field))
-
-
-def _quantity_faults(obj: JsonMap, path: KeyPath) -> Faults:
-    yield from wrong_type(obj, path, dict)
-    for name, raw in as_map(dig(obj, path)).items():
-        if reason := why_unreadable(raw):
-            yield (*path, name), f"{clip(name)}: {quote(raw)} {reason}"
+            yield from resource_list_faults(obj, ("spec", "limits", at, field))

@@ -132,6 +132,16 @@ def from_expressions(expressions: Json, key: str | None = None) -> NodeSelectorT
     )
 
 
+def from_label_selector(selector: JsonMap) -> NodeSelectorTerm:
+    """The requirements in an object's `matchLabels` and `matchExpressions`."""
+    return from_labels(selector.get("matchLabels")) + from_expressions(selector.get("matchExpressions"))
+
+
+def from_node_name(name: str) -> Requirement:
+    """The requirement that only the node of this name meets."""
+    return Requirement(NODE_NAME, "In", (name,))
+
+
 def from_node_term(term: Json) -> NodeSelectorTerm:
     term = as_map(term)
     expressions = from_expressions(term.get("matchExpressions"))

@@ -1,22 +1,27 @@
 """Taints and tolerations."""
 
 from collections.abc import Collection
-from typing import Literal
+from typing import Literal, get_args
 
 from gpuwarden.documents.typed import Spec
-from gpuwarden.json_values import Json, JsonMap, as_list, as_map, as_text
+from gpuwarden.json_values import Json, JsonMap, KeyPath, as_list, as_map, as_text, dig
 from gpuwarden.kube.metadata import check_label
+from gpuwarden.kube.objects import Faults, wrong_type
 from gpuwarden.kube.selectors import LabelKey, label_text
 from gpuwarden.regex import regex
+from gpuwarden.wording import unknown
 from gpuwarden.work import spend
 
+Effect = Literal["NoSchedule", "PreferNoSchedule", "NoExecute"]
+_EFFECTS: tuple[str, ...] = get_args(Effect)
+BARRING_EFFECTS = ("NoSchedule", "NoExecute")  # these keep a pod off the node; the third only discourages it
 _INTEGER = regex(r"0|-?[1-9][0-9]{0,18}")
 
 
 class Taint(Spec, kw_only=True, frozen=True):
     key: str
     value: str = ""
-    effect: Literal["NoSchedule", "PreferNoSchedule", "NoExecute"]
+    effect: Effect
 
     def __str__(self) -> str:
         return f"{self.key}={self.value}:{self.effect}" if self.value else f"{self.key}:{self.effect}"
@@ -45,7 +50,7 @@ class Toleration(Spec, kw_only=True, frozen=True):
     key: LabelKey = ""
     operator: Literal["Equal", "Exists"] | None = None
     value: str = ""
-    effect: Literal["NoSchedule", "PreferNoSchedule", "NoExecute"] | None = None
+    effect: Effect | None = None
     toleration_seconds: int | None = None
 
     def __post_init__(self) -> None:
@@ -80,5 +85,17 @@ def read_taints(taints: Json) -> tuple[Taint, ...]:
     return tuple(
         Taint(key=as_text(taint.get("key")), value=label_text(taint.get("value")), effect=taint["effect"])
         for taint in map(as_map, as_list(taints))
-        if taint.get("effect") in ("NoSchedule", "NoExecute")
+        if taint.get("effect") in BARRING_EFFECTS
     )
+
+
+def read_tolerations(tolerations: Json) -> tuple[JsonMap, ...]:
+    """A list of tolerations with every value as text."""
+    return tuple({key: label_text(value) for key, value in as_map(each).items()} for each in as_list(tolerations))
+
+
+def taint_faults(obj: JsonMap, path: KeyPath) -> Faults:
+    yield from wrong_type(obj, path, list)
+    for at, taint in enumerate(as_list(dig(obj, path))):
+        if (effect := as_map(taint).get("effect")) not in _EFFECTS:
+            yield (*path, at), unknown("taint effect", effect, _EFFECTS)

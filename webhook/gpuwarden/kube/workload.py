@@ -2,14 +2,15 @@
 
 from collections.abc import Container, Iterable, Sequence
 from enum import Enum
-from itertools import groupby
+from itertools import chain, groupby
 
 from msgspec import Struct
 from msgspec.structs import replace
 
 from gpuwarden.json_values import JsonMap, KeyPath, as_map, as_text, dig, existing_part
+from gpuwarden.kube.default_labels import source_of_labels
 from gpuwarden.kube.kinds import ON_THE_POD, POD, UNKNOWN_KIND, KnownKinds, factors_of, group_of
-from gpuwarden.kube.locations import PodLocation, PodShape, pod_locations
+from gpuwarden.kube.locations import POD_SPECS, PodLocation, PodShape, pod_locations
 from gpuwarden.kube.objects import name_of
 from gpuwarden.kube.path_patterns import expand, fill_wildcards, leads_into, steps_of
 from gpuwarden.kube.pod import Pod
@@ -38,7 +39,6 @@ _POD_GROUP_KEYS: tuple[KeyPath, ...] = (
     ("annotations", KUEUE_POD_GROUP),
     ("labels", KUEUE_POD_GROUP),
 )
-_POD_SPECS = (PodShape.POD, PodShape.TEMPLATE, PodShape.PARTIAL)
 _KEYS_THAT_NAME_NO_ROLE = ("spec", "template", "podSpec", "extraPodSpec", "resources", "limits", "requests", "gpu")
 _NAME_SUFFIXES = ("PodTemplate", "GroupSpec", "Template", "Spec")
 
@@ -122,9 +122,11 @@ class Workload:
 
     @property
     def queue_name(self) -> str:
-        """The Kueue LocalQueue that it names outside its pod templates. Without one, it may get the default queue."""
-        patterns = (pattern for pattern in self.row.queue_label_patterns if pattern != ON_THE_POD)
-        names = (label_text(dig(self.object, (*path, QUEUE_LABEL))) for path in expand(self.object, patterns))
+        """The Kueue LocalQueue that the workload's own labels will name. Without one, it may get the default queue."""
+        patterns = [pattern for pattern in self.row.queue_label_patterns if pattern != ON_THE_POD]
+        filled_in = (source_of_labels(self.object, steps_of(pattern)) for pattern in patterns)
+        maps = chain(expand(self.object, patterns), filled_in)
+        names = (label_text(dig(self.object, (*path, QUEUE_LABEL))) for path in maps)
         return next(filter(None, names), "")
 
     @property
@@ -226,7 +228,7 @@ class Workload:
             found = (location.pattern, location.declared_path) if location.pattern else _stand_in(location, roles)
             if found:
                 declared[at] = found
-            if not found or (location.shape not in _POD_SPECS and roles.get(found[1][:-1]) is not None):
+            if not found or (location.shape not in POD_SPECS and roles.get(found[1][:-1]) is not None):
                 parts.append(at)
             else:
                 roles[found[1][:-1]] = None if found[1][:-1] in roles else at
@@ -271,7 +273,7 @@ class Workload:
         wholes = tuple(sets)
         for at in parts:
             location = sets[at].location
-            is_pod_spec = location.shape in _POD_SPECS
+            is_pod_spec = location.shape in POD_SPECS
             depths = [len(location.path)] if is_pod_spec else range(len(location.path), -1, -1)
             whole = next((roles[path] for depth in depths if (path := location.path[:depth]) in roles), None)
             if whole is None:
@@ -331,7 +333,7 @@ def _stand_in(location: PodLocation, roles: Container[KeyPath]) -> tuple[str, Ke
         *role, field = steps_of(pattern)
         if len(role) > 1 and field not in ("*", "[]") and leads_into(tuple(role), location.path):
             role_path = location.path[: len(role)]
-            stands_in = role_path not in roles and (location.shape not in _POD_SPECS or location.path == role_path)
+            stands_in = role_path not in roles and (location.shape not in POD_SPECS or location.path == role_path)
             return (pattern, (*role_path, field)) if stands_in else None
     return None
 

@@ -17,10 +17,10 @@ from gpuwarden.cluster.inventory.compute_classes import ComputeClass, auto_provi
 from gpuwarden.cluster.inventory.karpenter import NodeOverlay, NodePool, karpenter_pools
 from gpuwarden.cluster.inventory.nodes import PCI_LABELS
 from gpuwarden.cluster.inventory.pool import GKE_CLASS, KARPENTER_POOL, NodeSpec, PoolSpec
-from gpuwarden.cluster.inventory.templates import TemplatePool
+from gpuwarden.cluster.inventory.templates import ANY_NUMBER, TemplatePool
 
 # What a node is taken to offer when its devices cannot be counted: more than any node has.
-UNCOUNTED = 1024
+UNCOUNTED = ANY_NUMBER
 # The class that NVIDIA's chart installs along with its driver.
 _NVIDIA_DRIVER = "gpu.nvidia.com"
 _NVIDIA_CLASS = DeviceClass(NVIDIA_GPU, _NVIDIA_DRIVER, "gpu")

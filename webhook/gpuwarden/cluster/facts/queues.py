@@ -13,10 +13,9 @@ from msgspec import Struct
 from gpuwarden.cluster.facts.kind import FactKind
 from gpuwarden.json_values import Json, JsonMap, KeyPath, as_list, as_map, as_text, dig, existing_part
 from gpuwarden.kube.objects import Faults, wrong_type
-from gpuwarden.kube.quantity import Amount, quantity_or_none, why_unreadable
-from gpuwarden.kube.selectors import NodeSelectorTerm, from_expressions, from_labels, label_text
-from gpuwarden.kube.taints import Taint, read_taints
-from gpuwarden.wording import clip, quote
+from gpuwarden.kube.quantity import Amount, quantity_fault, quantity_or_none, resource_list_faults
+from gpuwarden.kube.selectors import NodeSelectorTerm, from_label_selector, label_text
+from gpuwarden.kube.taints import Taint, read_taints, read_tolerations
 
 KUEUE_GROUP = "kueue.x-k8s.io"
 VOLCANO_GROUP = "scheduling.volcano.sh"
@@ -85,8 +84,7 @@ def _read_local_queue(obj: JsonMap) -> LocalQueue:
 def read_cluster_queue(obj: JsonMap) -> ClusterQueue:
     spec, selector = as_map(obj.get("spec")), None
     if spec.get("namespaceSelector") is not None:
-        written = as_map(spec["namespaceSelector"])
-        selector = from_labels(written.get("matchLabels")) + from_expressions(written.get("matchExpressions"))
+        selector = from_label_selector(as_map(spec["namespaceSelector"]))
     cohort = label_text(spec.get("cohortName") or spec.get("cohort"))  # v1beta2 renamed it
     by_strategy = (each.get("name") for each in _maps(as_map(spec.get("admissionChecksStrategy")), "admissionChecks"))
     checks = filter(None, map(label_text, (*as_list(spec.get("admissionChecks")), *by_strategy)))  # v1beta1 has both
@@ -103,13 +101,9 @@ def _read_flavor(obj: JsonMap) -> ResourceFlavor:
     return ResourceFlavor(
         {key: label_text(value) for key, value in as_map(spec.get("nodeLabels")).items()},
         read_taints(spec.get("nodeTaints")),
-        read_tolerations(spec),
+        read_tolerations(spec.get("tolerations")),
         label_text(spec.get("topologyName")),
     )
-
-
-def read_tolerations(holder: JsonMap) -> tuple[JsonMap, ...]:
-    return tuple({key: label_text(value) for key, value in each.items()} for each in _maps(holder, "tolerations"))
 
 
 def _read_levels(topology: JsonMap) -> tuple[str, ...]:
@@ -199,7 +193,7 @@ def _quota_faults(obj: JsonMap) -> Faults:
                 yield from _required(obj, resource, "name")
                 yield from _required(obj, resource, "nominalQuota")
                 for field in _QUOTA_FIELDS:
-                    yield from _not_a_quantity(dig(obj, (*resource, field)), (*resource, field))
+                    yield from quantity_fault(obj, (*resource, field))
 
 
 def _flavor_faults(obj: JsonMap) -> Faults:
@@ -217,9 +211,7 @@ def _topology_faults(obj: JsonMap) -> Faults:
 
 
 def _volcano_queue_faults(obj: JsonMap) -> Faults:
-    yield from wrong_type(obj, ("spec", "capability"), dict)
-    for name, raw in as_map(dig(obj, ("spec", "capability"))).items():
-        yield from _not_a_quantity(raw, ("spec", "capability", name))
+    return resource_list_faults(obj, ("spec", "capability"))
 
 
 def _items(obj: JsonMap, path: KeyPath) -> Iterator[KeyPath]:
@@ -231,11 +223,6 @@ def _required(obj: JsonMap, path: KeyPath, key: str, expected: type | None = Non
         yield path, f"this entry of {path[-2]} has no {key}; add it"
     elif expected:
         yield from wrong_type(obj, (*path, key), expected)
-
-
-def _not_a_quantity(raw: Json, path: KeyPath) -> Faults:
-    if reason := why_unreadable(raw):
-        yield path, f"{clip(str(path[-1]))}: {quote(raw)} {reason}"
 
 
 LOCAL_QUEUES = FactKind(

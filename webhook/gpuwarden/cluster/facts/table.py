@@ -24,6 +24,7 @@ from gpuwarden.kube.kinds import group_of
 from gpuwarden.kube.objects import controller_of, is_pod
 from gpuwarden.kube.quota import LimitRange, Quota, limit_range_faults, quota_faults, read_limit_range, read_quota
 from gpuwarden.kube.selectors import label_text
+from gpuwarden.kube.taints import read_tolerations
 from gpuwarden.limits import LONGEST_NAME
 from gpuwarden.workload.launch.launchers import LINK_SERVICES
 from gpuwarden.workload.launch.serving_runtimes import ServingRuntime
@@ -45,7 +46,7 @@ class RuntimeClass(Struct, frozen=True):
 
 def _read_runtime_class(obj: JsonMap) -> RuntimeClass:
     overhead = {name: label_text(raw) for name, raw in as_map(dig(obj, ("overhead", "podFixed"))).items()}
-    return RuntimeClass(overhead, queues.read_tolerations(as_map(obj.get("scheduling"))))
+    return RuntimeClass(overhead, read_tolerations(dig(obj, ("scheduling", "tolerations"))))
 
 
 def _read_namespace(obj: JsonMap) -> Namespace:

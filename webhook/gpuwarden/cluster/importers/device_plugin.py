@@ -6,7 +6,7 @@ from typing import Annotated, Any, Literal
 from msgspec import Meta, Struct
 
 from gpuwarden.catalogue.families import NVIDIA_GPU
-from gpuwarden.catalogue.mig import MIG_PREFIX, fits_on_card, most_instances
+from gpuwarden.catalogue.mig import fits_on_card, most_instances, resource_of_profile
 from gpuwarden.cluster.importers.hardware import Cards, Derived
 from gpuwarden.cluster.inventory.pool import PoolSpec, Sharing
 from gpuwarden.documents.problems import InputError, Problem, UserError
@@ -164,7 +164,7 @@ class _DevicePluginImporter(Struct, frozen=True):
                 raise self.invalid(place, "single needs one profile on every card; valid for this layout: mixed")
             ((profile, count),) = counts.items()
             return {NVIDIA_GPU: count * layout.cards}, profile
-        devices = {MIG_PREFIX + profile.replace("+", "."): count * layout.cards for profile, count in counts.items()}
+        devices = {resource_of_profile(profile): count * layout.cards for profile, count in counts.items()}
         return devices | ({NVIDIA_GPU: left} if (left := self.cards.number - layout.cards) else {}), ""
 
     def _share(

@@ -6,7 +6,7 @@ from typing import Annotated
 from msgspec import Meta
 from msgspec.structs import replace
 
-from gpuwarden.catalogue.instance_types import EFA, InstanceTypes
+from gpuwarden.catalogue.instance_types import EFA, InstanceTypes, is_cpu_only
 from gpuwarden.catalogue.models import Catalogue
 from gpuwarden.cluster.importers.hardware import (
     Derived,
@@ -15,20 +15,17 @@ from gpuwarden.cluster.importers.hardware import (
     machine_size,
     unknown_type,
 )
-from gpuwarden.cluster.inventory.pool import EKS_GROUP, EKSCTL_GROUP, PoolSpec
-from gpuwarden.cluster.inventory.templates import ARCH, INSTANCE_TYPE
+from gpuwarden.cluster.inventory.pool import EKS_GROUP, EKSCTL_GROUP, INSTANCE_TYPE, PoolSpec
+from gpuwarden.cluster.inventory.templates import ARCH
 from gpuwarden.documents.problems import InputError, Problem
 from gpuwarden.documents.reader import Document, read_all
 from gpuwarden.documents.source import Source
 from gpuwarden.documents.typed import Converter, Spec
 from gpuwarden.json_values import KeyPath, as_map, dig
 from gpuwarden.kube.taints import Taint
-from gpuwarden.regex import regex
 from gpuwarden.wording import near_miss, quote
 
 _DEFAULT_TYPE = "m5.large"
-# The general, compute, memory and storage series, which have no accelerators and so are not in the table.
-_PLAIN_TYPE = regex(r"(?:(?:[acdhimrtuxz]|im|is|hpc|mac)[0-9]|u-)[a-z0-9-]*\.[a-z0-9-]+")
 _Size = Annotated[int, Meta(ge=0)]
 
 
@@ -151,7 +148,7 @@ class _EksctlImporter:
     def _of_type(self, pool: PoolSpec, group: _Group, path: KeyPath) -> PoolSpec:
         name = pool.labels[INSTANCE_TYPE]
         machine = self.types.find("aws", name)
-        if machine is None and _PLAIN_TYPE.fullmatch(name):
+        if machine is None and "." in name and is_cpu_only("aws", name):  # without a size, it is no type
             return pool
         if machine is None:
             return self._of_unknown_type(pool, path, f"instance type {quote(name)} is unknown")

@@ -8,7 +8,6 @@ from msgspec.structs import replace
 
 from gpuwarden.catalogue.families import NVIDIA_GPU
 from gpuwarden.catalogue.instance_types import InstanceTypes, is_cpu_only
-from gpuwarden.catalogue.mig import MOST_COMPUTE_SLICES
 from gpuwarden.catalogue.models import GKE_LABEL, Catalogue
 from gpuwarden.cluster.importers.hardware import (
     Derived,
@@ -17,22 +16,30 @@ from gpuwarden.cluster.importers.hardware import (
     machine_size,
     unknown_type,
 )
-from gpuwarden.cluster.inventory.compute_classes import GKE_STRATEGIES
-from gpuwarden.cluster.inventory.pool import GKE_CLIENTS, GKE_PARTITION, GKE_POOL, GKE_SHARING, PoolSpec, gke_sharing
-from gpuwarden.cluster.inventory.templates import ARCH, INSTANCE_TYPE
+from gpuwarden.cluster.inventory.compute_classes import GKE_STRATEGIES, gke_partitions_per_card
+from gpuwarden.cluster.inventory.pool import (
+    GKE_CLIENTS,
+    GKE_PARTITION,
+    GKE_POOL,
+    GKE_SHARING,
+    INSTANCE_TYPE,
+    PoolSpec,
+    gke_sharing,
+)
+from gpuwarden.cluster.inventory.templates import ARCH
 from gpuwarden.documents.problems import InputError, Problem
 from gpuwarden.documents.reader import Document, read_all
 from gpuwarden.documents.source import Source
 from gpuwarden.documents.typed import Converter, Spec
 from gpuwarden.json_values import KeyPath, as_list, as_map, dig
-from gpuwarden.kube.taints import Taint
+from gpuwarden.kube.taints import Effect, Taint
 from gpuwarden.wording import quote
 
 _COMMAND = "give the output of `gcloud container node-pools list --format json`"
 # N1 types have no accelerator unless one is attached, and so are not in the table.
 _N1_TYPES = ("n1-", "custom-")
 _GPU_TAINT = Taint(key=NVIDIA_GPU, value="present", effect="NoSchedule")
-_EFFECTS: dict[str, Literal["NoSchedule", "PreferNoSchedule", "NoExecute"]] = {
+_EFFECTS: dict[str, Effect] = {
     "NO_SCHEDULE": "NoSchedule",
     "PREFER_NO_SCHEDULE": "PreferNoSchedule",
     "NO_EXECUTE": "NoExecute",
@@ -164,8 +171,7 @@ class _GkeImporter(Struct, frozen=True):
         labels, count, sharing = {GKE_LABEL: cards.accelerator_type}, cards.accelerator_count, None
         if profile := cards.gpu_partition_size:
             labels[GKE_PARTITION] = profile
-            models = self.catalogue.identify(cards.accelerator_type, GKE_LABEL)
-            count *= max((model.mig.get(profile, MOST_COMPUTE_SLICES) for model in models), default=MOST_COMPUTE_SLICES)
+            count *= gke_partitions_per_card(cards.accelerator_type, profile, self.catalogue)
         shared = cards.gpu_sharing_config
         if shared.gpu_sharing_strategy in ("TIME_SHARING", "MPS") and (clients := shared.max_shared_clients_per_gpu):
             strategy = GKE_STRATEGIES[shared.gpu_sharing_strategy]

@@ -1,6 +1,5 @@
 """What a node will advertise under each named configuration of NVIDIA's mig-parted."""
 
-import re
 from collections import Counter
 from collections.abc import Sequence
 from typing import Annotated, Literal
@@ -8,7 +7,7 @@ from typing import Annotated, Literal
 from msgspec import Meta, Struct
 
 from gpuwarden.catalogue.families import NVIDIA_GPU
-from gpuwarden.catalogue.mig import MIG_PREFIX, fits_on_card
+from gpuwarden.catalogue.mig import fits_on_card, resource_of_profile
 from gpuwarden.catalogue.models import BUILT_IN
 from gpuwarden.cluster.importers.hardware import Cards, Derived
 from gpuwarden.cluster.inventory.pool import PoolSpec
@@ -150,7 +149,7 @@ def _pool(name: str, by_card: dict[int, _Entry], node: MigNode) -> PoolSpec:
         ((profile, count),) = slices.items()
         devices = {NVIDIA_GPU: count}
     else:
-        devices = {MIG_PREFIX + re.sub("[+,]", ".", each): count for each, count in slices.items()}
+        devices = {resource_of_profile(each): count for each, count in slices.items()}
         devices |= {NVIDIA_GPU: whole} if whole else {}
     return PoolSpec(
         name=name,

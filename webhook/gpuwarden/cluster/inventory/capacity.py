@@ -12,8 +12,8 @@ from msgspec import Struct
 
 from gpuwarden.cluster.inventory.fit import NodeFit, fit_is_knowable
 from gpuwarden.cluster.inventory.inventory import Inventory
-from gpuwarden.cluster.inventory.pool import HOSTNAME, KARPENTER_POOL, Pool
-from gpuwarden.cluster.inventory.templates import INSTANCE_TYPE, TemplatePool, UnknownPool, present_key
+from gpuwarden.cluster.inventory.pool import HOSTNAME, INSTANCE_TYPE, KARPENTER_POOL, Pool
+from gpuwarden.cluster.inventory.templates import TemplatePool, UnknownPool, present_key
 from gpuwarden.kube.node_filters import anti_affinity_terms, host_ports
 from gpuwarden.kube.quantity import Amount, parse_quantity, show_amount
 from gpuwarden.kube.selectors import matches
@@ -138,12 +138,8 @@ class _Sizes:
 
     def _ladder(self, name: str) -> tuple[list[Amount], list[int]]:
         if name not in self._ladders:
-            usual = self.pool.allocatable.get(name, 0)
-            index: dict[Amount, int] = {}
-            for at, node in enumerate(self.pool.spec.nodes):
-                if has := parse_quantity(node.allocatable[name]) if name in node.allocatable else usual:
-                    index[has] = index.get(has, 0) | 1 << at
-            amounts = sorted(index)
+            index = self.pool.nodes_by_amount(name)
+            amounts = sorted(filter(None, index))
             self._ladders[name] = amounts, list(accumulate((index[has] for has in amounts), or_))
         return self._ladders[name]
 

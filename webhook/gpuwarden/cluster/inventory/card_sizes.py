@@ -83,7 +83,7 @@ class CardSizes:
             return None
         unknown_pools = (pool for pool in fit.unknown_pools() if is_queued or not fit.untolerated_taints(pool))
         complete = None not in cards and not any(unknown_pools)
-        may_get_larger = inventory.autoscaled and not inventory.has_templates and not self._selects_at_most(known[-1])
+        may_get_larger = inventory.has_unseen_autoscaler and not self._selects_at_most(known[-1])
         return Landing(known, complete, complete and not may_get_larger, from_pools=True)
 
     def _selects_at_most(self, card: Card) -> bool:

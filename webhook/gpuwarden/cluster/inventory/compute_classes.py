@@ -6,29 +6,35 @@ from collections.abc import Iterable, Iterator, Sequence
 from msgspec import Struct
 from msgspec.structs import replace
 
-from gpuwarden.catalogue.families import NVIDIA_GPU
+from gpuwarden.catalogue.families import GOOGLE_TPU, NVIDIA_GPU
 from gpuwarden.catalogue.instance_types import InstanceType, is_cpu_only
 from gpuwarden.catalogue.mig import MOST_COMPUTE_SLICES
 from gpuwarden.catalogue.models import GKE_LABEL, LABELS, Catalogue
-from gpuwarden.cluster.inventory.pool import GKE_CLASS, GKE_PARTITION, GKE_POOL, GKE_SHARING, PoolSpec, gke_sharing
+from gpuwarden.cluster.inventory.pool import (
+    GKE_CLASS,
+    GKE_PARTITION,
+    GKE_POOL,
+    GKE_SHARING,
+    INSTANCE_TYPE,
+    PoolSpec,
+    gke_sharing,
+)
 from gpuwarden.cluster.inventory.templates import (
     ANY_NUMBER,
-    INSTANCE_TYPE,
     NodeShape,
     NodeTemplate,
     TemplatePool,
     UnknownPool,
     cpu_and_memory,
-    taint_faults,
 )
 from gpuwarden.json_values import Json, JsonMap, as_list, as_map, as_text, dig
 from gpuwarden.kube.objects import Faults, name_of, wrong_type
 from gpuwarden.kube.quantity import quantity_or_none
 from gpuwarden.kube.selectors import NodeSelectorTerm, Requirement, from_labels, label_text
-from gpuwarden.kube.taints import Taint, read_taints
+from gpuwarden.kube.taints import Taint, read_taints, taint_faults
 from gpuwarden.wording import quote
 
-_ANY_ACCELERATOR = dict.fromkeys((NVIDIA_GPU, "google.com/tpu"), str(ANY_NUMBER))
+_ANY_ACCELERATOR = dict.fromkeys((NVIDIA_GPU, GOOGLE_TPU), str(ANY_NUMBER))
 _SPOT = "cloud.google.com/gke-spot"
 GKE_STRATEGIES = {"TIME_SHARING": "time-sharing", "MPS": "mps"}
 
@@ -152,11 +158,20 @@ def _pools(name: str, priority: Priority, catalogue: Catalogue) -> Iterator[Temp
         yield TemplatePool(template(), [NodeShape(priority.machine, {}, {})], catalogue)
 
 
+def gke_partitions_per_card(accelerator: str, profile: str, catalogue: Catalogue) -> int:
+    """How many partitions GKE makes of one card; 1 with no profile. Where the table does not say, an upper bound."""
+    if not profile:
+        return 1
+    size = re.match(r"([1-7])g\.", profile)
+    by_compute = MOST_COMPUTE_SLICES // int(size[1]) if size else MOST_COMPUTE_SLICES
+    models = catalogue.identify(accelerator, GKE_LABEL)
+    return max((model.mig.get(profile, by_compute) for model in models), default=by_compute)
+
+
 def _gpu_pool(
     template: NodeTemplate, priority: Priority, instance: InstanceType | None, catalogue: Catalogue
 ) -> TemplatePool:
-    size = re.match(r"([1-7])g\.", priority.partition)
-    units = priority.cards * (MOST_COMPUTE_SLICES // int(size[1]) if size else 1)
+    units = priority.cards * gke_partitions_per_card(priority.gpu, priority.partition, catalogue)
     resource = NVIDIA_GPU if priority.gpu or not instance else instance.resource or NVIDIA_GPU
     amounts = {resource: str(units * priority.clients), **(cpu_and_memory(instance) if instance else {})}
     sharing = gke_sharing(priority.sharing, priority.clients, several_cards=units > 1) if priority.sharing else None

@@ -8,8 +8,8 @@ from gpuwarden.cluster.inventory.pool import GKE_CLASS, Pool
 from gpuwarden.cluster.inventory.templates import TemplatePool, UnknownPool
 from gpuwarden.json_values import JsonMap, as_list, as_map, as_text
 from gpuwarden.kube.schedulers import is_default, scheduler_of
-from gpuwarden.kube.selectors import NODE_NAME, NodeSelectorTerm, Requirement
-from gpuwarden.kube.taints import Taint
+from gpuwarden.kube.selectors import NodeSelectorTerm, from_node_name
+from gpuwarden.kube.taints import BARRING_EFFECTS, Taint
 from gpuwarden.work import spend
 from gpuwarden.workload.gpu_pod import GpuPod, Trait
 from gpuwarden.workload.requests import effective_requests
@@ -54,10 +54,10 @@ class NodeFit:
             foreign = (name for name in self.amounts if "/" in name)
             self._forget({name for name in foreign if name not in inventory.offering} - set(self.accelerators))
         self.placements = pod.placements() if placements is None else placements
-        self._effects: tuple[str, ...] = ("NoSchedule", "NoExecute")
+        self._effects: tuple[str, ...] = BARRING_EFFECTS
         if node_name := as_text(pod.spec.get("nodeName")):
             # No scheduler sees it; the kubelet heeds only NoExecute.
-            self.placements = [(Requirement(NODE_NAME, "In", (node_name,)), *term) for term in self.placements]
+            self.placements = [(from_node_name(node_name), *term) for term in self.placements]
             self._effects = ("NoExecute",)
         self._tolerations: list[JsonMap] = list(map(as_map, as_list(pod.spec.get("tolerations"))))
         if inventory.class_taints:

@@ -139,8 +139,8 @@ class PodHardware:
         everywhere = not elsewhere and all(
             fit.untolerated_taints(pool) and not self._queued for pool in fit.unknown_pools()
         )
-        unseen_pools = inventory.autoscaled and not inventory.has_templates
-        return Unsuited(tuple(places)[: _PLACES_SHOWN + 1], everywhere, everywhere and not unseen_pools)
+        sure = everywhere and not inventory.has_unseen_autoscaler
+        return Unsuited(tuple(places)[: _PLACES_SHOWN + 1], everywhere, sure)
 
     def _nodes_in(self, pool: Pool, fit: NodeFit) -> int:
         if counts_by_allocatable(self._pod):

@@ -148,6 +148,8 @@ class Inventory:
         self.card_pools = (*self.gpu_pools, *self.dra_pools)
         self.provisioner_labels = _provisioner_labels(given)
         self.autoscaled = self.has_templates or _shows_autoscaler(self.pools)
+        # The nodes show an autoscaler, and no NodePool or ComputeClass says what it may start.
+        self.has_unseen_autoscaler = self.autoscaled and not self.has_templates
         self.gpu_label_values: dict[str, set[str]] = {}
         for pool in self.card_pools:
             for key, value in pool.labels.items():

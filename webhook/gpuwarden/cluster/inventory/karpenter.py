@@ -15,13 +15,13 @@ from gpuwarden.catalogue.instance_types import (
     NEURON_CORE,
     InstanceType,
     is_cpu_only,
+    resource_of,
 )
 from gpuwarden.catalogue.models import Catalogue
-from gpuwarden.cluster.inventory.pool import KARPENTER_POOL
+from gpuwarden.cluster.inventory.pool import INSTANCE_TYPE, KARPENTER_POOL
 from gpuwarden.cluster.inventory.templates import (
     ANY_NUMBER,
     ARCH,
-    INSTANCE_TYPE,
     NodeShape,
     NodeTemplate,
     TemplatePool,
@@ -30,13 +30,12 @@ from gpuwarden.cluster.inventory.templates import (
     folded,
     listed_values,
     present_key,
-    taint_faults,
 )
 from gpuwarden.json_values import Json, JsonMap, KeyPath, as_map, as_text, dig
 from gpuwarden.kube.objects import Faults, name_of, wrong_type
 from gpuwarden.kube.quantity import parse_quantity, quantity_or_none
 from gpuwarden.kube.selectors import NodeSelectorTerm, Requirement, from_expressions, from_labels, label_text
-from gpuwarden.kube.taints import Taint, read_taints
+from gpuwarden.kube.taints import Taint, read_taints, taint_faults
 from gpuwarden.regex import regex
 from gpuwarden.wording import quote, unknown
 from gpuwarden.work import spend
@@ -161,6 +160,11 @@ def _amount_faults(obj: JsonMap, path: KeyPath) -> Faults:
             yield (*path, name), f"{name}: {quote(raw)} is not a quantity of zero or more"
 
 
+def _by_resource(*vendors: str) -> Mapping[str, str]:
+    """Each resource of these vendors, with its vendor. AWS's devices can also be asked for by the core."""
+    return {resource_of(vendor): vendor for vendor in vendors} | ({NEURON_CORE: "aws"} if "aws" in vendors else {})
+
+
 class _Provider:
     """The labels that Karpenter derives from an instance type. This base is for an unknown cloud, where any may be."""
 
@@ -172,8 +176,7 @@ class _Provider:
     size_key = ""
     class_keys: tuple[str, ...] = ()  # labels whose value is the start of a type's name
     fixed_labels: NodeSelectorTerm = ()  # that all its nodes have
-    # By the resource that it can start a node for, the vendor.
-    vendors: Mapping[str, str] = {NVIDIA_GPU: "nvidia", "amd.com/gpu": "amd", "google.com/tpu": "google"}
+    vendors = _by_resource("nvidia", "amd", "google")  # those whose devices it can start a node for
 
     def supplies(self, key: str) -> bool:
         return key in _CORE_LABELS or key.startswith(("karpenter.sh/", "topology.", *self.own_labels))
@@ -205,13 +208,7 @@ class _Provider:
 
 class _Aws(_Provider):
     cloud = "aws"
-    vendors: Mapping[str, str] = {
-        NVIDIA_GPU: "nvidia",
-        "amd.com/gpu": "amd",
-        "habana.ai/gaudi": "habana",
-        NEURON: "aws",
-        NEURON_CORE: "aws",
-    }
+    vendors = _by_resource("nvidia", "amd", "habana", "aws")
     _SCHEME = regex(r"([a-z]+)(?:-[0-9]+tb)?([0-9]+)")
 
     def __init__(self, group: str) -> None:
@@ -249,7 +246,7 @@ class _AutoMode(_Aws):
     """EKS Auto Mode, by the EKS User Guide. It has drivers only for NVIDIA's and AWS's own devices."""
 
     fixed_labels = (Requirement("eks.amazonaws.com/compute-type", "In", ("auto",)),)
-    vendors: Mapping[str, str] = {NVIDIA_GPU: "nvidia", NEURON: "aws", NEURON_CORE: "aws"}
+    vendors = _by_resource("nvidia", "aws")
 
     def can_launch(self, instance: InstanceType) -> bool:
         return instance.resource in self.vendors
@@ -261,7 +258,7 @@ class _Azure(_Provider):
     own_labels = ("karpenter.azure.com/", "kubernetes.azure.com/", "agentpool", "accelerator", "storage")
     type_keys = (INSTANCE_TYPE, f"{prefix}name")
     class_keys = (f"{prefix}family", f"{prefix}series")
-    vendors: Mapping[str, str] = {NVIDIA_GPU: "nvidia", "amd.com/gpu": "amd"}
+    vendors = _by_resource("nvidia", "amd")
 
     def name_labels(self, name: str) -> _Labels:
         version = re.search(r"_v([0-9]+)$", name)

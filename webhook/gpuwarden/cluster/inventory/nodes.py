@@ -1,7 +1,7 @@
 """Reads Node objects, and folds them into pools without changing any verdict."""
 
 from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Sequence
 from sys import intern
 from typing import Any
 
@@ -20,6 +20,7 @@ from gpuwarden.cluster.inventory.pool import (
     GKE_PARTITION,
     GKE_POOL,
     GKE_SHARING,
+    INSTANCE_TYPE,
     KARPENTER_POOL,
     MEMORY_LABELS,
     NodeSpec,
@@ -27,16 +28,14 @@ from gpuwarden.cluster.inventory.pool import (
     Sharing,
     gke_sharing,
 )
-from gpuwarden.cluster.inventory.templates import INSTANCE_TYPE
 from gpuwarden.documents.problems import InputError, Problem
 from gpuwarden.documents.reader import read_all
 from gpuwarden.documents.source import Source
-from gpuwarden.json_values import Json, JsonMap, KeyPath, as_map, as_text, dig
-from gpuwarden.kube.objects import name_of
-from gpuwarden.kube.quantity import quantity_or_none
+from gpuwarden.json_values import Json, JsonMap, as_map, as_text, dig
+from gpuwarden.kube.objects import Faults, name_of
+from gpuwarden.kube.quantity import quantity_or_none, resource_list_faults
 from gpuwarden.kube.selectors import label_text
-from gpuwarden.kube.taints import Taint, read_taints
-from gpuwarden.wording import quote
+from gpuwarden.kube.taints import BARRING_EFFECTS, Taint, read_taints
 
 # Taints of a node that is cordoned, starting or unwell. They will pass, so the node still counts.
 _PASSING_TAINTS = (
@@ -107,18 +106,17 @@ def read_node(obj: JsonMap) -> Node:
     )
 
 
+def is_lasting(taint: Taint) -> bool:
+    """Whether the taint keeps pods away, and will not pass by itself."""
+    return taint.effect in BARRING_EFFECTS and not taint.key.startswith(_PASSING_TAINTS)
+
+
 def lasting_taints(taints: Iterable[Taint]) -> tuple[Taint, ...]:
-    """The taints that keep pods away and will not pass by themselves, sorted."""
-    lasting = (
-        each for each in taints if each.effect != "PreferNoSchedule" and not each.key.startswith(_PASSING_TAINTS)
-    )
-    return tuple(sorted(lasting, key=str))
+    return tuple(sorted(filter(is_lasting, taints), key=str))
 
 
-def node_faults(obj: JsonMap) -> Iterator[tuple[KeyPath, str]]:
-    for name, raw in as_map(dig(obj, ("status", "allocatable"))).items():
-        if quantity_or_none(raw) is None:
-            yield ("status", "allocatable", name), f"{name}: {quote(raw)} is not a quantity"
+def node_faults(obj: JsonMap) -> Faults:
+    return resource_list_faults(obj, ("status", "allocatable"))
 
 
 def combine(older: Sequence[PoolSpec], newer: Sequence[PoolSpec]) -> list[PoolSpec]:

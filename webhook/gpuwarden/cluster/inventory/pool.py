@@ -199,8 +199,8 @@ class Pool:
         """The nodes that have this much of a resource. With no nodes listed, only accelerators need be declared."""
         spend(2)
         if name in self._own_amounts:
-            spend(len(self._amount_index(name)))
-            return sum(nodes for has, nodes in self._amount_index(name).items() if has >= amount)
+            spend(len(self.nodes_by_amount(name)))
+            return sum(nodes for has, nodes in self.nodes_by_amount(name).items() if has >= amount)
         if name not in self.allocatable and not accelerator and not self.spec.nodes:
             return self.everyone
         return self.everyone if self.allocatable.get(name, 0) >= amount else 0
@@ -210,10 +210,11 @@ class Pool:
         if name not in self._own_amounts:
             return self.allocatable.get(name, 0)
         if name not in self._most:
-            self._most[name] = max(self._amount_index(name))
+            self._most[name] = max(self.nodes_by_amount(name))
         return self._most[name]
 
-    def _amount_index(self, name: str) -> dict[Amount, int]:
+    def nodes_by_amount(self, name: str) -> dict[Amount, int]:
+        """Each amount of a resource that its listed nodes have, with those nodes."""
         if name not in self._by_amount:
             index: dict[Amount, int] = {}
             for at, node in enumerate(self.spec.nodes):

@@ -6,9 +6,9 @@ from gpuwarden.catalogue.instance_types import InstanceTypes
 from gpuwarden.cluster.inventory.affinity_builder import AffinityBuilder
 from gpuwarden.cluster.inventory.hardware import Hardware, PodHardware, Unsuited
 from gpuwarden.cluster.inventory.inventory import Inventory
-from gpuwarden.cluster.inventory.pool import Pool
+from gpuwarden.cluster.inventory.pool import INSTANCE_TYPE, Pool
 from gpuwarden.cluster.inventory.selected_models import values_selected
-from gpuwarden.cluster.inventory.templates import ARCH, INSTANCE_TYPE
+from gpuwarden.cluster.inventory.templates import ARCH
 from gpuwarden.kube.selectors import NodeSelectorTerm, Requirement
 from gpuwarden.wording import clip
 from gpuwarden.work import Meter

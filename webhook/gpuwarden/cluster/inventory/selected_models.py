@@ -4,7 +4,8 @@ from collections.abc import Iterable
 
 from gpuwarden.catalogue.models import Catalogue, Model
 from gpuwarden.cluster.inventory.affinity_builder import AffinityBuilder
-from gpuwarden.cluster.inventory.templates import INSTANCE_TYPE, listed_values, present_key
+from gpuwarden.cluster.inventory.pool import INSTANCE_TYPE
+from gpuwarden.cluster.inventory.templates import listed_values, present_key
 from gpuwarden.kube.selectors import NodeSelectorTerm, Requirement
 from gpuwarden.workload.gpu_pod import GpuPod
 

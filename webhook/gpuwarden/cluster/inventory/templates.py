@@ -9,13 +9,11 @@ from gpuwarden.catalogue.instance_types import InstanceType
 from gpuwarden.catalogue.models import Catalogue
 from gpuwarden.cluster.inventory.pool import INSTANCE_TYPE as INSTANCE_TYPE
 from gpuwarden.cluster.inventory.pool import ONE_NODE_KEYS, Pool, PoolSpec
-from gpuwarden.json_values import JsonMap, KeyPath, as_list, as_map, dig
-from gpuwarden.kube.objects import Faults, wrong_type
 from gpuwarden.kube.quantity import Amount, parse_quantity
 from gpuwarden.kube.selectors import NodeSelectorTerm, Requirement
 from gpuwarden.kube.taints import Taint
 from gpuwarden.lazy import lazy
-from gpuwarden.wording import quote, unknown
+from gpuwarden.wording import quote
 from gpuwarden.work import spend
 
 ARCH = "kubernetes.io/arch"
@@ -29,7 +27,6 @@ _ALIASES = {
     "failure-domain.beta.kubernetes.io/region": "topology.kubernetes.io/region",
 }
 _UNLISTED_VALUE = "a value that no requirement lists"
-_EFFECTS = ("NoSchedule", "PreferNoSchedule", "NoExecute")
 # A node keeps back at least this much for itself. The true amount depends on its image and its kubelet.
 _RESERVED_MILLICORES, _USABLE_MEMORY = 50, 0.99
 
@@ -260,10 +257,3 @@ def folded(
         cards = frozenset(item for item in shape.labels.items() if "-gpu-" in item[0] or item[0] == ARCH)
         groups.setdefault((model, devices, cards), (model, []))[1].append(shape)
     return (TemplatePool(template, members, catalogue, gpu_model=model) for model, members in groups.values())
-
-
-def taint_faults(obj: JsonMap, path: KeyPath) -> Faults:
-    yield from wrong_type(obj, path, list)
-    for at, taint in enumerate(as_list(dig(obj, path))):
-        if (effect := as_map(taint).get("effect")) not in _EFFECTS:
-            yield (*path, at), unknown("taint effect", effect, _EFFECTS)

@@ -14,7 +14,7 @@ from gpuwarden.cluster.scheduling.usable_nodes import LostNodes, UsableNodes
 from gpuwarden.json_values import as_text
 from gpuwarden.kube.affinity import narrow
 from gpuwarden.kube.edits import Edit
-from gpuwarden.kube.selectors import NODE_NAME, NodeSelectorTerm, Requirement
+from gpuwarden.kube.selectors import NodeSelectorTerm, Requirement, from_node_name
 from gpuwarden.kube.taints import Taint
 from gpuwarden.lazy import lazy
 from gpuwarden.work import spend
@@ -42,7 +42,7 @@ class AllowedNodes:
     def __init__(self, pod: GpuPod, selector: NodeSelectorTerm, inventory: Inventory, usable: UsableNodes) -> None:
         self._pod, self._selector, self._inventory, self._usable = pod, selector, inventory, usable
         name = as_text(pod.spec.get("nodeName"))
-        self._named: NodeSelectorTerm = (Requirement(NODE_NAME, "In", (name,)),) if name else ()
+        self._named: NodeSelectorTerm = (from_node_name(name),) if name else ()
         self._placements = [self._named + term for term in pod.placements()]
 
     def contradiction(self) -> Requirement | None:

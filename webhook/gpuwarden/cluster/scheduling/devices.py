@@ -6,12 +6,12 @@ from collections.abc import Iterable, Mapping
 from gpuwarden.catalogue.families import DEVICE_CLASS_PREFIX
 from gpuwarden.cluster.facts.devices import DeviceClass, devices_in, newest_slices, read_slice
 from gpuwarden.json_values import Json, JsonMap, as_list, dig
+from gpuwarden.kube.taints import BARRING_EFFECTS
 from gpuwarden.workload.claims import device_requests
 
 Devices = list[JsonMap | None]  # for each device, the ResourceClaim that holds it
 # With any of these, a device that no claim holds may not be free, or one that is held may be.
 _UNCOUNTABLE = ("allowMultipleAllocations", "consumesCounters")
-_BARRING_EFFECTS = ("NoSchedule", "NoExecute")  # the scheduler passes over a taint with any other
 _PLAIN_FIELDS = frozenset(("name", "deviceClassName", "allocationMode", "count"))
 
 
@@ -65,7 +65,7 @@ def devices_by_node(
 
 
 def _bars(taint: Json) -> bool:
-    return dig(taint, ("effect",)) in _BARRING_EFFECTS
+    return dig(taint, ("effect",)) in BARRING_EFFECTS
 
 
 def _selects(selector: JsonMap | None, identity: Mapping[str, str]) -> bool:

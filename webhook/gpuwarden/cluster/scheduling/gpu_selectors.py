@@ -9,10 +9,11 @@ from gpuwarden.catalogue.families import ResourceFamilies
 from gpuwarden.catalogue.models import Catalogue
 from gpuwarden.cluster.inventory.fit import NodeFit
 from gpuwarden.cluster.inventory.inventory import Inventory
+from gpuwarden.cluster.inventory.nodes import is_lasting
 from gpuwarden.cluster.inventory.pool import Pool
 from gpuwarden.json_values import JsonMap, KeyPath, as_list, as_map, as_text
 from gpuwarden.kube.pod import REQUIRED_AFFINITY
-from gpuwarden.kube.selectors import NODE_NAME, Requirement, label_text
+from gpuwarden.kube.selectors import Requirement, from_node_name, label_text
 from gpuwarden.kube.taints import Taint
 from gpuwarden.lazy import lazy
 from gpuwarden.limits import LONGEST_NAME
@@ -78,7 +79,7 @@ class GpuNodes:
         pod = self._pod
         found = [(need, (*pod.path, "nodeSelector", need.key)) for need in pod.node_selector()]
         if name := as_text(pod.spec.get("nodeName")):
-            found.append((Requirement(NODE_NAME, "In", (name,)), (*pod.path, "nodeName")))
+            found.append((from_node_name(name), (*pod.path, "nodeName")))
         needs = dict.fromkeys(chain.from_iterable(pod.node_terms() or ()))
         return found + [(need, (*pod.path, *REQUIRED_AFFINITY)) for need in needs]
 
@@ -131,9 +132,7 @@ class GpuNodes:
             taint: pool
             for pool in self._fit.fitting(tolerable=())
             for taint in pool.spec.taints
-            if taint not in elsewhere
-            and taint.effect != "PreferNoSchedule"
-            and not taint.key.startswith("node.kubernetes.io/")  # these come and go with a node's health
+            if taint not in elsewhere and is_lasting(taint)
         }
 
     @lazy

@@ -20,7 +20,7 @@ from gpuwarden.kube.edits import Edit
 from gpuwarden.kube.quantity import quantity_or_none, show_raw
 from gpuwarden.kube.selectors import LABEL_VALUE, NodeSelectorTerm, Requirement, first_contradiction, label_text
 from gpuwarden.lazy import lazy
-from gpuwarden.limits import LONGEST_NAME
+from gpuwarden.limits import LONGEST_NAME, MIB
 from gpuwarden.wording import clip, listing
 from gpuwarden.work import spend
 from gpuwarden.workload.gpu_pod import MODEL_LABEL, GpuPod
@@ -28,7 +28,6 @@ from gpuwarden.workload.gpu_pod import MODEL_LABEL, GpuPod
 MODEL_ANNOTATION = "gpuwarden.io/accelerator"
 MEMORY_ANNOTATION = "gpuwarden.io/min-gpu-memory"
 MOST_NAMES = 64
-_MIB = 1 << 20
 _STEPS_FOR_A_POOL = 20  # to tell whether it has a model
 # Our requirement is repeated in every term of the pod's affinity, so it must not grow with the pod.
 _MOST_OWN_SPELLINGS = 8
@@ -76,7 +75,7 @@ def _annotated_memory(pod: GpuPod) -> int:
     if MEMORY_ANNOTATION not in pod.annotations:
         return 0
     size = quantity_or_none(pod.annotations[MEMORY_ANNOTATION]) or 0
-    return math.ceil(size / _MIB) if _MIB <= size < _MIB << 24 else 0
+    return math.ceil(size / MIB) if MIB <= size < MIB << 24 else 0
 
 
 def sized_resource(pod: GpuPod) -> str:

@@ -12,7 +12,14 @@ from gpuwarden.cluster.facts.devices import DeviceClass
 from gpuwarden.cluster.facts.snapshot import Facts
 from gpuwarden.json_values import Json, JsonMap, as_list, as_map, as_text, dig
 from gpuwarden.kube.pod import Pod
-from gpuwarden.kube.quantity import Amount, amounts_in, is_extended_resource, parse_quantity, show_amount
+from gpuwarden.kube.quantity import (
+    STANDARD_RESOURCES,
+    Amount,
+    amounts_in,
+    is_extended_resource,
+    parse_quantity,
+    show_amount,
+)
 from gpuwarden.kube.quota import LimitRange, Quota, QuotaScope
 from gpuwarden.kube.workload import PodSet
 from gpuwarden.work import spend
@@ -25,7 +32,6 @@ Charges = dict[str, Amount]  # by the key in a quota's `hard`
 POD_COUNTS = ("pods", "count/pods")
 CLAIM_COUNT = "count/resourceclaims.resource.k8s.io"
 DEVICES_SUFFIX = ".deviceclass.resource.k8s.io/devices"
-_STANDARD = (*COMPUTE, "ephemeral-storage")
 _CHARGE_FOR_ALL = 32  # allocationMode All is charged as the most devices that a claim can hold
 
 
@@ -67,12 +73,12 @@ def pod_charges(defaulted: DefaultedPod) -> Charges:
     overhead, limits = overhead_of(defaulted.pod), defaulted.total.limits
     charges: Charges = dict.fromkeys(POD_COUNTS, 1)
     for name, amount in with_overhead(defaulted.pod, defaulted.total.requests).items():
-        if name in _STANDARD or name.startswith("hugepages-"):
+        if name in STANDARD_RESOURCES or name.startswith("hugepages-"):
             charges[name] = charges[f"requests.{name}"] = amount
         elif is_extended_resource(name):
             charges[f"requests.{name}"] = amount
-    for name in _STANDARD:
-        if limit := limits.get(name):
+    for name, limit in limits.items():
+        if limit and name in STANDARD_RESOURCES:
             charges[f"limits.{name}"] = limit + overhead.get(name, 0)
     return {key: amount for key, amount in charges.items() if amount > 0}
 

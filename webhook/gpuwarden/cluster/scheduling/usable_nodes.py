@@ -12,7 +12,7 @@ from gpuwarden.cluster.inventory.pool import Pool
 from gpuwarden.cluster.inventory.templates import TemplatePool
 from gpuwarden.cluster.scheduling.pins import pins_known_nodes
 from gpuwarden.json_values import JsonMap
-from gpuwarden.kube.selectors import NODE_NAME, NodeSelectorTerm, Requirement
+from gpuwarden.kube.selectors import NodeSelectorTerm, Requirement, from_node_name
 from gpuwarden.kube.taints import Taint
 from gpuwarden.lazy import lazy
 from gpuwarden.wording import listing, quote
@@ -140,7 +140,7 @@ class UsableNodes:
             return None
         inventory = self._inventory
         if named := self._pod.spec.get("nodeName"):
-            return LostNodes(list(self.nodes), Requirement(NODE_NAME, "In", (str(named),)), not inventory.stale)
+            return LostNodes(list(self.nodes), from_node_name(str(named)), not inventory.stale)
         terms = own() if own else self._placements
         pinning = {need for need in set().union(*terms) if pins_known_nodes(need, inventory.card_pools)}
         pins = [next((need for need in term if need in pinning), None) for term in terms]
