@@ -5,7 +5,7 @@ import json
 
 import pytest
 
-from gpuwarden.catalogue.mig import fits_on_card, most_instances
+from gpuwarden.catalogue.mig import most_instances, why_no_card_holds
 from gpuwarden.catalogue.models import BUILT_IN, GFD_LABEL, KARPENTER_LABEL, Catalogue, Model
 from gpuwarden.kube.selectors import LABEL_VALUE
 from gpuwarden.policy.files import PROJECT_KIND
@@ -51,7 +51,7 @@ def test_every_nvidia_card_has_a_capability_and_every_spelling_is_a_label_value(
     for model in BUILT_IN:
         assert (model.capability is not None) == (model.vendor == "nvidia")
         assert all(map(LABEL_VALUE.fullmatch, model.spellings(GFD_LABEL)))
-        assert not any(fits_on_card(model, {profile: most}) for profile, most in model.mig.items())
+        assert not any(why_no_card_holds(model, {profile: most}) for profile, most in model.mig.items())
 
 
 def test_a_further_model_keeps_its_capability_and_a_further_spelling_leaves_it():
@@ -72,7 +72,7 @@ def test_a_mix_fits_exactly_when_it_has_a_placement(model, placements):
     for counts in itertools.product(*(range(len(starts) + 2) for starts, _ in placements.values())):
         mix = dict(zip(placements, counts, strict=True))
         largest_first = [profile for profile in reversed(mix) for _ in range(mix[profile])]
-        assert (not fits_on_card(MODELS[model], mix)) == can_place(largest_first, placements), mix
+        assert (not why_no_card_holds(MODELS[model], mix)) == can_place(largest_first, placements), mix
 
 
 @pytest.mark.parametrize(
@@ -92,7 +92,7 @@ def test_a_mix_fits_exactly_when_it_has_a_placement(model, placements):
     ],
 )
 def test_reasons(model, mix, says):
-    reason = fits_on_card(MODELS[model], mix)
+    reason = why_no_card_holds(MODELS[model], mix)
     assert says in reason
     assert bool(says) == bool(reason)
 
@@ -100,7 +100,7 @@ def test_reasons(model, mix, says):
 def test_a_card_with_no_table_is_judged_by_its_size():
     card = Model("x9", 301)
     assert most_instances(card, "3g.151gb") == 2
-    assert "301 GB" in fits_on_card(card, {"3g.151gb": 2, "1g.38gb": 1})
+    assert "301 GB" in why_no_card_holds(card, {"3g.151gb": 2, "1g.38gb": 1})
 
 
 @pytest.mark.parametrize(

@@ -1,1 +1,1 @@
-"""What we know of accelerators: resource names, models, and where the GPU stack runs."""
+"""What we know of accelerators: resource names, GPU models, instance types, LLMs, and where the GPU stack runs."""

@@ -27,6 +27,8 @@ Unit = Literal["device", "percent", "MiB", "GiB"]
 
 
 class ResourceFamily(Struct, frozen=True):
+    """A resource name, or a pattern of names, with its vendor and unit. families.yaml explains the fields."""
+
     name: str
     pattern: str = ""
     vendor: str = ""
@@ -48,6 +50,8 @@ NEIGHBOUR = regex("|".join(_TABLE["neighbours"]))
 
 
 class ResourceFamilies:
+    """The built-in families, with those that a policy adds."""
+
     def __init__(self, custom: Iterable[ResourceFamily] = ()) -> None:
         self.custom = tuple(custom)
         everything = (*self.custom, *BUILT_IN)

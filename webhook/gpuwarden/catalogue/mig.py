@@ -77,7 +77,7 @@ def most_instances(model: Model, profile: str) -> int:
     return (min(most, 1) if instance.takes_media_engines else most) * (instance.compute_slices // used)
 
 
-def fits_on_card(model: Model, counts: Mapping[str, int]) -> str:
+def why_no_card_holds(model: Model, counts: Mapping[str, int]) -> str:
     """Why no card of this model can hold these instances together, or "" if one can.
 
     Each profile can start only at certain memory slices. That needs no search: every mix within the
@@ -103,6 +103,7 @@ def fits_on_card(model: Model, counts: Mapping[str, int]) -> str:
 
 
 def _shortage(model: Model, instances: list[_GpuInstance]) -> str:
+    """What one card of this model lacks for all these instances, or "" if it has enough."""
     if sum(each.takes_media_engines for each in instances) > 1:
         return "only one instance can have the media extensions"
     has_compute = max(model.mig.values(), default=MOST_COMPUTE_SLICES)

@@ -43,6 +43,8 @@ _LONGEST_LABEL_VALUE = 63
 
 
 class Model(Struct, frozen=True, eq=False):
+    """A GPU model in one size of memory, in GB. models.yaml explains the fields."""
+
     name: str
     memory: int
     vendor: str = "nvidia"
@@ -84,13 +86,13 @@ def names_a_card(labels: Mapping[str, str]) -> bool:
     return not all(names_no_card(labels.get(key, "")) for key in LABELS)
 
 
-def _extended(known: Model, more: Model) -> Model:
+def _with_policy_additions(known: Model, more: Model) -> Model:
     labels = known.labels | {key: (*known.spellings(key), *values) for key, values in more.labels.items()}
     return replace(known, labels=labels, capability=more.capability or known.capability)
 
 
-def _further(model: Model) -> Model:
-    """A model that only a policy knows. It goes by the name given there, which Azure's label has in capitals."""
+def _with_azure_spelling(model: Model) -> Model:
+    """Gives a model that only a policy knows a value for Azure's label, if it has none: its name in capitals."""
     if model.spellings(AZURE_LABEL) or is_built_in(model):
         return model
     return replace(model, labels=model.labels | {"azure": (model.name.upper(),)})
@@ -102,11 +104,15 @@ def is_built_in(model: Model) -> bool:
 
 
 class Catalogue:
+    """The built-in GPU models and instance types, with those that a policy adds or extends."""
+
     def __init__(self, custom: Iterable[Model] = (), instance_types: InstanceTypes | None = None) -> None:
         self.instance_types = instance_types or InstanceTypes()
         by_id = {model.id: model for model in BUILT_IN}
         for model in custom:
-            by_id[model.id] = _extended(by_id[model.id], model) if model.id in by_id else _further(model)
+            by_id[model.id] = (
+                _with_policy_additions(by_id[model.id], model) if model.id in by_id else _with_azure_spelling(model)
+            )
         self.models = tuple(by_id.values())
         custom_labels = (key for model in self.models for key in model.labels if key not in LABELS.values())
         self.labels = tuple(dict.fromkeys((*LABELS, *custom_labels)))

@@ -1,1 +1,4 @@
-"""Kubernetes objects as they are written, and the table of kinds. Which resources are GPUs is for catalogue/."""
+"""Kubernetes objects as they are written, and the table of kinds.
+
+Which resources are GPUs is for catalogue/. The few GPU names here are those that an operator has built in.
+"""

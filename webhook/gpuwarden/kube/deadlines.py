@@ -42,7 +42,7 @@ def is_stopped(obj: JsonMap, row: WorkloadKind) -> bool:
 
 
 def service_owner(obj: JsonMap, kinds: KnownKinds) -> JsonMap:
-    """The reference to an owner that makes a Pod look like a service's. Empty if it has none, or is no Pod."""
+    """A Pod's first owner whose kind has no deadline, such as a ReplicaSet. Empty if it has none, or is no Pod."""
     owners = owners_of(obj) if is_pod(obj) else ()
     rows = ((owner, kinds.row_of(owner)) for owner in owners)
     return next((owner or {"kind": ""} for owner, row in rows if row.deadline is None and not row.wraps), {})

@@ -40,7 +40,7 @@ def objects_in(document: Document, *, named: bool, advice: str) -> Iterator[Mani
 
 
 def candidates_in(document: Document) -> Iterator[Manifest]:
-    """What stands where an object would, whether or not it is one."""
+    """The document's value, or each item if it is a List, whether or not that is a Kubernetes object."""
     return _candidates(document, document.value, (), document.shadowed)
 
 
@@ -62,7 +62,7 @@ def missing_keys(fields: JsonMap) -> list[str]:
 
 
 def untyped(candidate: Manifest) -> Problem | None:
-    """The problem of what would be an object, if it had both an apiVersion and a kind."""
+    """The problem of a map that has metadata and a spec, and lacks just one of apiVersion and kind."""
     missing = missing_keys(candidate.value)
     if len(missing) != 1 or not {"metadata", "spec"} <= candidate.value.keys():
         return None

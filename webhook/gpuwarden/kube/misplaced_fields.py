@@ -18,7 +18,7 @@ class MisplacedField(Struct, frozen=True):
 
 
 def misplaced_scheduling_fields(pod: Pod) -> Iterator[MisplacedField]:
-    """Those in the pod's containers, and on each level above its spec. Only a known kind's pod has any."""
+    """The scheduling fields written in the pod's containers or above its spec. Only known kinds are searched."""
     kind, location = pod.kind, pod.location
     if not (pod.has_spec and location.pattern):
         return

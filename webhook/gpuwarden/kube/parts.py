@@ -44,14 +44,14 @@ def blocks_in(obj: JsonMap, *, texts_only: bool = False) -> Iterator[Block]:
     """The `resources` blocks in an object's parts, each with only the amounts that nothing else can still change."""
     if not (kind := parts_kind_of(obj)):
         return
-    search, room = _Search(kind), MAX_AMOUNTS
+    search, room = _BlockSearch(kind), MAX_AMOUNTS
     parts = [] if texts_only else [Part(path, dig(obj, path)) for path in expand(obj, kind.within)]
     for part in (*parts, *_texts(obj, kind)):
         for path, holder in search.holders(part.value, part.path):
             is_container = len(path) > 2 and path[-3] in _CONTAINER_LISTS
             block = holder[str(path[-1])]
             amounts = {
-                section: _settled(as_map(block.get(section)), bare_names=is_container and not kind.chart)
+                section: _literal_devices(as_map(block.get(section)), bare_names=is_container and not kind.chart)
                 for section in _SECTIONS
             }
             room -= sum(map(len, amounts.values()))
@@ -65,7 +65,9 @@ def blocks_in(obj: JsonMap, *, texts_only: bool = False) -> Iterator[Block]:
 def has_block(obj: JsonMap) -> bool:
     """Whether the object, outside its strings, states limits or requests of any resource."""
     kind = parts_kind_of(obj)
-    return kind is not None and any(any(_Search(kind).holders(dig(obj, at), at)) for at in expand(obj, kind.within))
+    return kind is not None and any(
+        any(_BlockSearch(kind).holders(dig(obj, at), at)) for at in expand(obj, kind.within)
+    )
 
 
 def read_text(text: str) -> Document | None:
@@ -87,7 +89,7 @@ def _texts(obj: JsonMap, kind: PartsKind) -> Iterator[Part]:
                 yield Part(path, document.value, is_text=True)
 
 
-class _Search:
+class _BlockSearch:
     """A search for blocks. It visits at most MAX_VALUES values, and visits once a map that aliases repeat."""
 
     def __init__(self, kind: PartsKind) -> None:
@@ -119,7 +121,8 @@ class _Search:
             ]
 
 
-def _settled(amounts: JsonMap, *, bare_names: bool) -> JsonMap:
+def _literal_devices(amounts: JsonMap, *, bare_names: bool) -> JsonMap:
+    """The entries that name a device and give a literal amount. With `bare_names`, a name needs no domain."""
     return {
         name: amount
         for name, amount in amounts.items()

@@ -7,7 +7,7 @@ from gpuwarden.kube.quantity import quantity_or_none
 from gpuwarden.kube.selectors import label_text
 
 CONTAINER_LISTS = (("initContainers", INIT), ("containers", APP), ("ephemeralContainers", EPHEMERAL))
-_USUAL_GPU = "nvidia.com/gpu"
+_USUAL_GPU = "nvidia.com/gpu"  # what a plain number of GPUs counts, unless the row or the object says otherwise
 # Where one map is both a pod spec and its container, as a NIMService's spec is, these keys are the container's.
 _CONTAINER_KEYS_OF_A_SPEC = ("image", "command", "args", "env", "resources")
 
@@ -52,7 +52,7 @@ class _PartContainer(Container):
 
 
 def listed_containers(obj: JsonMap, location: PodLocation, spec: JsonMap) -> list[Container]:
-    """Those in the lists of a pod spec, and those that the kind's row has elsewhere."""
+    """The containers in a pod spec's lists, and then those that the kind's row has elsewhere."""
     found = []
     for key, role in CONTAINER_LISTS:
         items = spec.get(key)

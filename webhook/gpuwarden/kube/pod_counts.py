@@ -41,7 +41,7 @@ class Size(Struct, frozen=True):
     runs_later: bool = False
 
 
-Counter = Callable[[JsonMap, Sequence[KeyPath]], Iterable[Size]]
+PodCounter = Callable[[JsonMap, Sequence[KeyPath]], Iterable[Size]]
 
 
 def fixed(count: int | None, path: KeyPath) -> Size:
@@ -70,6 +70,7 @@ def read_text_count(obj: JsonMap, path: KeyPath, default: int | None) -> int | N
 
 
 def total(counts: Iterable[int | None]) -> int | None:
+    """The sum, or None if any count is unknown."""
     result = 0
     for count in counts:
         if count is None:
@@ -79,6 +80,7 @@ def total(counts: Iterable[int | None]) -> int | None:
 
 
 def smaller(first: int | None, second: int | None) -> int | None:
+    """The lesser count, or None if either is unknown."""
     return None if first is None or second is None else min(first, second)
 
 
@@ -394,12 +396,12 @@ def _devices_in(template: Json) -> set[tuple[str, str]]:
     }
 
 
-def _each(count_one: Callable[[JsonMap, KeyPath], Size]) -> Counter:
+def _each(count_one: Callable[[JsonMap, KeyPath], Size]) -> PodCounter:
     """A counter for a kind in which each template can be counted by itself."""
     return lambda obj, templates: [count_one(obj, template) for template in templates]
 
 
-COUNTERS: dict[CounterName, Counter] = {
+COUNTERS: dict[CounterName, PodCounter] = {
     "dynamo": _each(_dynamo),
     "grove": _each(_grove),
     "inferenceService": _each(_inference_service),

@@ -1,4 +1,4 @@
-"""Where a container's probe asks."""
+"""The port and path that a container's probes call, and whether a service mesh may answer in its place."""
 
 from gpuwarden.json_values import JsonMap, as_list, as_map
 

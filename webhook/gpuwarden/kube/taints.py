@@ -45,7 +45,7 @@ class Taint(Spec, kw_only=True, frozen=True):
 
 
 class Toleration(Spec, kw_only=True, frozen=True):
-    """One that a policy gives to pods. It is held to the API server's own checks."""
+    """A toleration that a policy gives to pods. It is held to the API server's own checks."""
 
     key: LabelKey = ""
     operator: Literal["Equal", "Exists"] | None = None
@@ -81,7 +81,7 @@ class Toleration(Spec, kw_only=True, frozen=True):
 
 
 def read_taints(taints: Json) -> tuple[Taint, ...]:
-    """Those in an object's list that keep pods away, which PreferNoSchedule does not."""
+    """The taints in an object's list, less those with PreferNoSchedule, which keep no pod away."""
     return tuple(
         Taint(key=as_text(taint.get("key")), value=label_text(taint.get("value")), effect=taint["effect"])
         for taint in map(as_map, as_list(taints))

@@ -218,6 +218,7 @@ class Workload:
         ]
 
     def _own_sets(self, locations: list[PodLocation]) -> list[PodSet]:
+        """The sets of the object's own locations. Each template is counted, and each part takes that count."""
         if self.row is UNKNOWN_KIND:
             return [self._pod_set(location, location.path) for location in locations]
         # A role is the map around a template. For each, the index of its template, or None if it has several.
@@ -339,6 +340,7 @@ def _stand_in(location: PodLocation, roles: Container[KeyPath]) -> tuple[str, Ke
 
 
 def _uncounted(pod_set: PodSet) -> PodSet:
+    """The set with no pods, for a location whose request another set already counts."""
     return replace(pod_set, count=0, least=0, most=0, shares_pods=True)
 
 

@@ -60,7 +60,7 @@ class Config:
         self._type = as_text(self._text.get("model_type")).removesuffix("_text")
 
     def row(self, name: str) -> Llm:
-        """Everything but the size of the weights."""
+        """The row for this config. It lacks the size of the weights, which only their files tell."""
         latent_dim = self._latent_dim()
         cache_layers = min(self._cache_layers(), self.layers)
         shortest, longest = self._lengths()
@@ -122,6 +122,7 @@ class Config:
         return as_map(self._either("quantization_config", "compression_config", "quantization"))
 
     def _cache_bits(self) -> int:
+        """The fewest bits in which a server may cache a value, unless a flag says otherwise."""
         # Servers choose an 8-bit cache for DeepSeek's sparse attention.
         bits = [8 if _count(self._text, "index_topk") else 16]
         for outer in (self._quantization_settings(), self._modelopt):

@@ -101,7 +101,11 @@ def _header(files: Files, name: str) -> dict[str, _Tensor] | None:
 
 
 def _from_headers(tensors: dict[str, _Tensor], config: Config) -> Weights:
-    """Servers cast float32 to 16 bits. Where most of it is float32 the dtype says so; a lesser part is halved here."""
+    """The size and dtype of the tensors that a server loads.
+
+    Servers cast float32 to 16 bits. If most bytes are float32, the dtype says so and the reader of the row halves the
+    size. If only some are, they are halved here.
+    """
     loaded = list(_loaded(tensors, config))
     size = sum(tensor.size for tensor in loaded)
     wide = sum(tensor.size for tensor in loaded if tensor.dtype == "F32")
@@ -112,7 +116,7 @@ def _from_headers(tensors: dict[str, _Tensor], config: Config) -> Weights:
 
 
 def _loaded(tensors: dict[str, _Tensor], config: Config) -> Iterator[_Tensor]:
-    """Without the second copy of a tied embedding, and the draft layers, which only speculative decoding loads."""
+    """The tensors that a server loads: all but the second copy of a tied embedding, and the draft layers."""
     embeddings = {tensor.size for name, tensor in tensors.items() if "embed" in name or "wte" in name}
     for name, tensor in tensors.items():
         is_copy = config.ties_embedding and _is_output_layer(name) and tensor.size in embeddings

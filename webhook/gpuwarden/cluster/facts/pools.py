@@ -89,6 +89,8 @@ def _split(pool: PoolSpec, offers: Mapping[str, Mapping[str, int]], taken: set[s
 
 
 class AutoscalerPools:
+    """Derives the pools that a cluster's autoscalers may start, and keeps them while their objects stay the same."""
+
     def __init__(self, catalogue: Catalogue) -> None:
         self._catalogue = catalogue
         # Nodes come and go far more often than these objects change.

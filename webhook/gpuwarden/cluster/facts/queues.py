@@ -116,7 +116,7 @@ def _read_check(obj: JsonMap) -> AdmissionCheck:
 
 
 def _if_inactive(conditions: Json) -> Json:
-    """Of an AdmissionCheck's conditions, only that it is not active."""
+    """Trims an AdmissionCheck's conditions to a bare Active=False if they have one, and otherwise to None."""
     inactive = {"type": "Active", "status": "False"}
     return [inactive] if any(inactive.items() <= as_map(each).items() for each in as_list(conditions)) else None
 

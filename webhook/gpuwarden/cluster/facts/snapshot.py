@@ -69,6 +69,7 @@ class Facts(Struct, Generic[T], frozen=True, eq=False, weakref=True):
         return (fact for by_name in self.last_seen.values() for fact in by_name.values())
 
     def updated(self, newer: "Facts[T]") -> "Facts[T]":
+        """These facts with newer ones laid over them, name by name."""
         merged = {
             namespace: {**self.last_seen.get(namespace, {}), **newer.last_seen.get(namespace, {})}
             for namespace in {**self.last_seen, **newer.last_seen}

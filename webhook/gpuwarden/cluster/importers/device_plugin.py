@@ -6,7 +6,7 @@ from typing import Annotated, Any, Literal
 from msgspec import Meta, Struct
 
 from gpuwarden.catalogue.families import NVIDIA_GPU
-from gpuwarden.catalogue.mig import fits_on_card, most_instances, resource_of_profile
+from gpuwarden.catalogue.mig import most_instances, resource_of_profile, why_no_card_holds
 from gpuwarden.cluster.importers.hardware import Cards, Derived
 from gpuwarden.cluster.inventory.pool import PoolSpec, Sharing
 from gpuwarden.documents.problems import InputError, Problem, UserError
@@ -155,7 +155,7 @@ class _DevicePluginImporter(Struct, frozen=True):
             return whole, ""
         model = self.cards.exact()
         counts = {name: wanted or most_instances(model, name) or 1 for name, wanted in layout.profiles.items()}
-        if reason := fits_on_card(model, counts):
+        if reason := why_no_card_holds(model, counts):
             uncounted = len(counts) > 1 and None in layout.profiles.values()
             advice = f"; give each a count, as in {next(iter(counts))}=1" if uncounted else ""
             raise UserError(f"--mig-profile: {reason}{advice}")

@@ -41,7 +41,7 @@ class _LaunchTemplate(Spec, kw_only=True, frozen=True):
     id: str = ""
 
 
-class _Group(Spec, kw_only=True, frozen=True):
+class _EksctlNodeGroup(Spec, kw_only=True, frozen=True):
     name: Annotated[str, Meta(min_length=1)]
     instance_type: str = ""
     instance_types: tuple[str, ...] = ()
@@ -70,8 +70,8 @@ class _Group(Spec, kw_only=True, frozen=True):
 
 
 class _ClusterConfig(Spec, kw_only=True, frozen=True):
-    node_groups: tuple[_Group, ...] = ()
-    managed_node_groups: tuple[_Group, ...] = ()
+    node_groups: tuple[_EksctlNodeGroup, ...] = ()
+    managed_node_groups: tuple[_EksctlNodeGroup, ...] = ()
 
 
 def pools_from_eksctl(source: Source, types: InstanceTypes, catalogue: Catalogue) -> Derived:
@@ -107,7 +107,7 @@ class _EksctlImporter:
                 if group.name in names:
                     self.converter.fail((key, at, "name"), f"another node group is called {quote(group.name)}")
                 names.add(group.name)
-                self._refuse_slips((key, at))
+                self._refuse_misspelt_keys((key, at))
                 pools += self._pools_of(group, (key, at))
         if self.converter.problems:
             raise InputError(*self.converter.problems)
@@ -116,14 +116,14 @@ class _EksctlImporter:
             self.warnings.append(self.document.problem((), message))
         return pools
 
-    def _refuse_slips(self, path: KeyPath) -> None:
+    def _refuse_misspelt_keys(self, path: KeyPath) -> None:
         """Refuses a misspelling of the few keys that would silently change the pool. Others are not ours to judge."""
         read = ("instanceType", "instanceTypes", "labels", "taints", "maxSize")
         for key in sorted(as_map(dig(self.document.value, path)).keys() - {*read, "minSize", "instanceName"}):
             if meant := near_miss(key, read):
                 self.converter.fail((*path, key), f'unknown key; did you mean "{meant}"?')
 
-    def _pools_of(self, group: _Group, path: KeyPath) -> Iterator[PoolSpec]:
+    def _pools_of(self, group: _EksctlNodeGroup, path: KeyPath) -> Iterator[PoolSpec]:
         labels = {EKSCTL_GROUP: group.name}
         if path[0] == "managedNodeGroups":
             labels[EKS_GROUP] = group.name
@@ -145,7 +145,7 @@ class _EksctlImporter:
             typed = replace(pool, labels=pool.labels | {INSTANCE_TYPE: name})
             yield self._of_type(replace(typed, name=f"{group.name}-{name}") if len(names) > 1 else typed, group, path)
 
-    def _of_type(self, pool: PoolSpec, group: _Group, path: KeyPath) -> PoolSpec:
+    def _of_type(self, pool: PoolSpec, group: _EksctlNodeGroup, path: KeyPath) -> PoolSpec:
         name = pool.labels[INSTANCE_TYPE]
         machine = self.types.find("aws", name)
         if machine is None and "." in name and is_cpu_only("aws", name):  # without a size, it is no type
@@ -171,7 +171,7 @@ class _EksctlImporter:
         value = dig(self.document.value, path)
         return str(value).lower() if type(value) is bool else written
 
-    def _taints(self, group: _Group, path: KeyPath) -> tuple[Taint, ...]:
+    def _taints(self, group: _EksctlNodeGroup, path: KeyPath) -> tuple[Taint, ...]:
         if isinstance(group.taints, tuple):
             return tuple(
                 replace(taint, value=self._text((*path, "taints", at, "value"), taint.value))

@@ -47,7 +47,7 @@ _EFFECTS: dict[str, Effect] = {
 _Count = Annotated[int, Meta(ge=0)]
 
 
-class _Taint(Spec, kw_only=True, frozen=True):
+class _GcloudTaint(Spec, kw_only=True, frozen=True):
     key: str
     value: str = ""
     effect: Literal["NO_SCHEDULE", "PREFER_NO_SCHEDULE", "NO_EXECUTE"]
@@ -68,7 +68,7 @@ class _Accelerator(Spec, kw_only=True, frozen=True):
 class _NodeConfig(Spec, kw_only=True, frozen=True):
     machine_type: str
     labels: dict[str, str] = {}
-    taints: tuple[_Taint, ...] = ()
+    taints: tuple[_GcloudTaint, ...] = ()
     accelerators: tuple[_Accelerator, ...] = ()
 
 
@@ -79,7 +79,7 @@ class _Autoscaling(Spec, kw_only=True, frozen=True):
     total_max_node_count: _Count = 0
 
 
-class _NodePool(Spec, kw_only=True, frozen=True):
+class _GcloudNodePool(Spec, kw_only=True, frozen=True):
     name: Annotated[str, Meta(min_length=1)]
     config: _NodeConfig
     locations: tuple[str, ...] = ()
@@ -120,8 +120,8 @@ class _GkeImporter(Struct, frozen=True):
     def pools(self) -> list[PoolSpec]:
         converter = Converter(self.document, [], ignored=[])
         converter.refuse_duplicates()
-        found: dict[KeyPath, _NodePool] = {
-            path: converter.convert(dig(self.document.value, path), _NodePool, path) for path in self._paths()
+        found: dict[KeyPath, _GcloudNodePool] = {
+            path: converter.convert(dig(self.document.value, path), _GcloudNodePool, path) for path in self._paths()
         }
         if converter.problems:
             raise InputError(*converter.problems)
@@ -142,7 +142,7 @@ class _GkeImporter(Struct, frozen=True):
             else:
                 raise InputError(self.document.problem(top, f"is no node pool; {_COMMAND}"))
 
-    def _pool(self, given: _NodePool, path: KeyPath) -> PoolSpec:
+    def _pool(self, given: _GcloudNodePool, path: KeyPath) -> PoolSpec:
         config = given.config
         machine = self.types.find("gcp", config.machine_type)
         pool = PoolSpec(

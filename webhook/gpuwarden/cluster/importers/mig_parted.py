@@ -7,7 +7,7 @@ from typing import Annotated, Literal
 from msgspec import Meta, Struct
 
 from gpuwarden.catalogue.families import NVIDIA_GPU
-from gpuwarden.catalogue.mig import fits_on_card, resource_of_profile
+from gpuwarden.catalogue.mig import resource_of_profile, why_no_card_holds
 from gpuwarden.catalogue.models import BUILT_IN
 from gpuwarden.cluster.importers.hardware import Cards, Derived
 from gpuwarden.cluster.inventory.pool import PoolSpec
@@ -24,7 +24,7 @@ _PROFILE = regex(r"(?:[1-9]c\.)?([1-9]g\.[1-9][0-9]{0,3}gb)(?:[+-][a-z.,]+)?")
 _Count = Annotated[int, Meta(ge=0)]
 
 
-class _Entry(Spec, kw_only=True, frozen=True, rename="kebab"):
+class _MigConfigEntry(Spec, kw_only=True, frozen=True, rename="kebab"):
     devices: Literal["all"] | tuple[_Count, ...]
     device_filter: str | tuple[str, ...] = ()
     mig_enabled: bool
@@ -47,9 +47,9 @@ class _Entry(Spec, kw_only=True, frozen=True, rename="kebab"):
         return {each.lower() for each in given if each}
 
 
-class _File(Spec, kw_only=True, frozen=True, rename="kebab"):
+class _MigPartedFile(Spec, kw_only=True, frozen=True, rename="kebab"):
     version: Literal["v1"]
-    mig_configs: dict[str, Annotated[tuple[_Entry, ...], Meta(min_length=1)]]
+    mig_configs: dict[str, Annotated[tuple[_MigConfigEntry, ...], Meta(min_length=1)]]
 
 
 class MigNode(Struct, frozen=True):
@@ -71,7 +71,7 @@ def pools_from_mig_parted(source: Source, node: MigNode, chosen: Sequence[str] =
     document = _document_in(source)
     converter = Converter(document, [])
     converter.refuse_duplicates()
-    file: _File = converter.convert(document.value, _File)
+    file: _MigPartedFile = converter.convert(document.value, _MigPartedFile)
     if converter.problems:
         raise InputError(*converter.problems)
     for name in chosen:
@@ -105,17 +105,19 @@ def _document_in(source: Source) -> Document:
     return found[0]
 
 
-def _entries_by_card(document: Document, name: str, entries: Sequence[_Entry], node: MigNode) -> dict[int, _Entry]:
+def _entries_by_card(
+    document: Document, name: str, entries: Sequence[_MigConfigEntry], node: MigNode
+) -> dict[int, _MigConfigEntry]:
     """The entry that holds for each card. With no device id given, one with a filter holds if its slices fit."""
     model = node.cards.exact()
-    by_card: dict[int, _Entry] = {}
+    by_card: dict[int, _MigConfigEntry] = {}
     passed_over = f"no entry is for these {node.cards.number} cards"
     for at, entry in enumerate(entries):
         if entry.device_ids and node.device_id and node.device_id.lower() not in entry.device_ids:
             continue
         guessed = bool(entry.device_ids) and not node.device_id
-        if reason := fits_on_card(model, entry.slices):
-            if _no_card_holds(entry.slices):
+        if reason := why_no_card_holds(model, entry.slices):
+            if _is_too_much_for_any_model(entry.slices):
                 raise InputError(document.problem(("mig-configs", name, at, "mig-devices"), f"{name}: {reason}"))
             if not guessed:
                 raise _UnsuitedError(reason)
@@ -131,14 +133,14 @@ def _entries_by_card(document: Document, name: str, entries: Sequence[_Entry], n
     return by_card
 
 
-def _no_card_holds(slices: dict[str, int]) -> bool:
+def _is_too_much_for_any_model(slices: dict[str, int]) -> bool:
     """Whether known cards have all these profiles and none holds them together. Others may be for an unknown card."""
     plain = {_PROFILE.sub(r"\1", profile) for profile in slices}
     having = [model for model in BUILT_IN if model.mig and plain <= model.mig.keys()]
-    return bool(having) and all(fits_on_card(model, slices) for model in having)
+    return bool(having) and all(why_no_card_holds(model, slices) for model in having)
 
 
-def _pool(name: str, by_card: dict[int, _Entry], node: MigNode) -> PoolSpec:
+def _pool(name: str, by_card: dict[int, _MigConfigEntry], node: MigNode) -> PoolSpec:
     partitioned = [entry.slices for entry in by_card.values() if entry.mig_enabled]
     slices = sum(map(Counter, partitioned), Counter[str]())
     whole = node.cards.number - len(partitioned)

@@ -79,6 +79,8 @@ def label_safe(name: str) -> str:
 
 
 class AffinityBuilder:
+    """Writes the affinity for a ModelConstraint, and tells whether a pool or a label value meets one."""
+
     def __init__(self, catalogue: Catalogue, inventory: Inventory) -> None:
         self.catalogue = catalogue
         self.inventory = inventory
@@ -103,7 +105,10 @@ class AffinityBuilder:
         return value in names or (bool(models) and models <= self.models(names))
 
     def grants(self, constraint: ModelConstraint, value: str, label: str) -> bool:
-        """Whether the catalogue, with no node to say otherwise, finds this value enough for the constraint."""
+        """Whether a node with this label value meets the constraint, going by the catalogue alone.
+
+        For a constraint on memory, a value that a known node has is never granted, since that node says more.
+        """
         models = self.catalogue.identify(value, label)
         if constraint.memory:
             seen = value in self.inventory.gpu_label_values.get(label, ())
@@ -138,7 +143,7 @@ class AffinityBuilder:
             for value in self.inventory.gpu_label_values.get(key, ())
         )
 
-    def _names_models(self, need: Requirement, preferred: str | None) -> bool:
+    def _values_name_models(self, need: Requirement, preferred: str | None) -> bool:
         """Whether the values name models. A free-text label may hold only a vendor, like AKS's accelerator=nvidia."""
         exact = LABELS.get(need.key, "hand") != "hand" or need.key == preferred
         return exact or any(self.catalogue.identify(value, need.key) for value in need.values)
@@ -149,7 +154,7 @@ class AffinityBuilder:
         return [
             (need.key, need.values)
             for need in term
-            if need.key in labels and need.operator == "In" and self._names_models(need, preferred)
+            if need.key in labels and need.operator == "In" and self._values_name_models(need, preferred)
         ]
 
     def overlaps(self, names: tuple[str, ...], value: str, label: str = "") -> bool:
@@ -176,7 +181,7 @@ class AffinityBuilder:
             return False
         if models := pool.models(constraint.label):
             return not models & self.models(constraint.names)
-        named = any(self._names_model(pool, key, constraint) for key in self.labels(constraint.label))
+        named = any(self._pool_names_model(pool, key, constraint) for key in self.labels(constraint.label))
         return named and all(map(self.catalogue.identify, constraint.names))
 
     def card_of(self, constraint: ModelConstraint, pool: Pool) -> str:
@@ -210,7 +215,10 @@ class AffinityBuilder:
             types |= dict.fromkeys(self._types_of_unlabelled(constraint, suited, expected))
         by_type = ((_among(INSTANCE_TYPE, types),),) if types else ()
         if not pools:
-            return (*(term for key in expected or (HAND_LABEL,) for term in self._unseen(constraint, key)), *by_type)
+            return (
+                *(term for key in expected or (HAND_LABEL,) for term in self._from_catalogue(constraint, key)),
+                *by_type,
+            )
         left = [pool for pool in suited if not _has_only_types(pool, types)]
         return (*self._by_labels(constraint, left, expected), *by_type) or self._last_resort(constraint, expected)
 
@@ -278,7 +286,7 @@ class AffinityBuilder:
     def _first_in_use(self, constraint: ModelConstraint) -> list[str]:
         """The first label by which any known pool names its model, if there is one."""
         keys, pools = (constraint.label,) if constraint.label else self.catalogue.labels, self.inventory.card_pools
-        return [key for key in keys if any(self._names_model(pool, key, constraint) for pool in pools)][:1]
+        return [key for key in keys if any(self._pool_names_model(pool, key, constraint) for pool in pools)][:1]
 
     def _last_resort(self, constraint: ModelConstraint, expected: tuple[str, ...]) -> tuple[NodeSelectorTerm, ...]:
         """Terms for when pools are known, and no value selects a suitable node."""
@@ -286,10 +294,10 @@ class AffinityBuilder:
         if constraint.memory and (key := next((k for k in MEMORY_LABELS if k in self.inventory.gpu_label_values), "")):
             if not constraint.names:
                 return (_at_least(constraint.memory, key),)
-            return self._unseen(constraint, keys[0]) if keys else ()
-        return tuple(term for key in keys for term in self._unseen(constraint, key, seen_none=True))
+            return self._from_catalogue(constraint, keys[0]) if keys else ()
+        return tuple(term for key in keys for term in self._from_catalogue(constraint, key, seen_none=True))
 
-    def _unseen(
+    def _from_catalogue(
         self, constraint: ModelConstraint, key: str, *, seen_none: bool = False
     ) -> tuple[NodeSelectorTerm, ...]:
         """Terms for when there is no node to go by: the names as the label's platform spells them."""
@@ -301,7 +309,9 @@ class AffinityBuilder:
             by_model = ((_among(key, spellings),),) if spellings else ()
             if constraint.names:
                 sized = enough if self.models(constraint.names) else ()
-                return by_model or tuple((*term, *sized) for term in self._unseen(replace(constraint, memory=0), key))
+                return by_model or tuple(
+                    (*term, *sized) for term in self._from_catalogue(replace(constraint, memory=0), key)
+                )
             return by_model if constraint.label and by_model else (*by_model, enough)
         values: list[str] = []
         for name in constraint.names:
@@ -332,15 +342,15 @@ class AffinityBuilder:
                 values.setdefault(sized, []).extend(models[0].spellings(key))
         return tuple((_among(key, found), *details) for details, found in values.items() if found)
 
-    def _names_model(self, pool: Pool, key: str, constraint: ModelConstraint) -> bool:
+    def _pool_names_model(self, pool: Pool, key: str, constraint: ModelConstraint) -> bool:
         if key not in pool.labels:
             return False
         value = pool.labels[key]
-        return value in constraint.names or self._names_models(_among(key, [value]), constraint.label)
+        return value in constraint.names or self._values_name_models(_among(key, [value]), constraint.label)
 
     def _naming_label(self, constraint: ModelConstraint, pool: Pool) -> str | None:
         """The label by which an affinity can best select this pool's card."""
-        naming = (key for key in self.labels(constraint.label) if self._names_model(pool, key, constraint))
+        naming = (key for key in self.labels(constraint.label) if self._pool_names_model(pool, key, constraint))
         sizing = (key for key in MEMORY_LABELS if key in pool.labels and not constraint.names)
         unknown = (key for key in self.catalogue.labels if not names_no_card(pool.labels.get(key, "")))
         return next(naming, None) or next(sizing, None) or (None if constraint.names else next(unknown, None))
@@ -399,5 +409,9 @@ def _whole_card(constraint: ModelConstraint, key: str) -> NodeSelectorTerm:
 
 
 def _at_least(memory: int, key: str) -> NodeSelectorTerm:
+    """A term that asks this memory label for a card sold with at least `memory` MiB.
+
+    Cards report less than they are sold with, so the bound is lower, but never lets a smaller known model in.
+    """
     too_small = (model.memory * 1024 for model in BUILT_IN if model.memory * 1024 < memory)
     return (Requirement(key, "Gt", (str(max([int(memory * REPORTED_SHARE), *too_small])),)),)

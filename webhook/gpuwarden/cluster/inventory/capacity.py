@@ -37,6 +37,7 @@ class Placement:
         self._may_tolerate_any = bool(pod.partial or queued or pod.spec.get("runtimeClassName"))
 
     def nodes_of(self, pool: Pool) -> int:
+        """The mask of the pool's nodes that the pod selects, may tolerate, and fits on when they are empty."""
         fit = self.fit
         if isinstance(pool, UnknownPool) and not any(map(pool.may_start, fit.placements)):
             return 0
@@ -106,13 +107,13 @@ class GroupSize(Struct, frozen=True):
     autoscaled: bool  # an autoscaler's own object describes it
 
 
-class _Sizes:
+class _NodesBySize:
     """A pool's nodes in order of their amounts, so that counting does not go node by node."""
 
     def __init__(self, pool: Pool, counted: int) -> None:
         self.pool = pool
         self.counted = counted  # leaves out the nodes that another pool lists too
-        self._ladders: dict[str, tuple[list[Amount], list[int]]] = {}
+        self._rankings: dict[str, tuple[list[Amount], list[int]]] = {}
 
     def holding(self, shape: CountedPod, nodes: int) -> dict[float, int]:
         """By the number of pods that fit on one node, how many of these nodes hold that many."""
@@ -129,48 +130,51 @@ class _Sizes:
 
     def _steps(self, name: str, amount: Amount, most: float) -> Iterator[tuple[int, int]]:
         """Each number of pods below `most` that this resource allows a node, and the nodes that hold no more."""
-        amounts, up_to = self._ladder(name)
+        amounts, up_to = self._ranked_by(name)
         at = 0
         while at < len(amounts) and (pods := amounts[at] // amount) < most:
             spend(10)
             at = bisect_left(amounts, (pods + 1) * amount)
             yield pods, up_to[at - 1]
 
-    def _ladder(self, name: str) -> tuple[list[Amount], list[int]]:
-        if name not in self._ladders:
+    def _ranked_by(self, name: str) -> tuple[list[Amount], list[int]]:
+        """The amounts of a resource that its nodes have, rising, and for each the nodes that have no more."""
+        if name not in self._rankings:
             index = self.pool.nodes_by_amount(name)
             amounts = sorted(filter(None, index))
-            self._ladders[name] = amounts, list(accumulate((index[has] for has in amounts), or_))
-        return self._ladders[name]
+            self._rankings[name] = amounts, list(accumulate((index[has] for has in amounts), or_))
+        return self._rankings[name]
 
 
 class _NodeGroup(Struct):
     """Pools that share one greatest size, with the running nodes that belong to them."""
 
     name: str
-    kinds: list[_Sizes] = []  # the pools from which a new node can come
-    running: list[_Sizes] = []
+    sources: list[_NodesBySize] = []  # the pools from which a new node can come
+    running: list[_NodesBySize] = []
     max_nodes: int | None = None
     limits: dict[str, Amount] = {}
 
     def room(self, shape: CountedPod) -> tuple[float, int | None] | None:
         """The most pods that the group can hold, and on how many nodes. None if no node of it suits the shape."""
         now = list(_suitable(self.running, shape))
-        options = [(pool, max(held)) for pool, held in (*now, *_suitable(self.kinds, shape))]
+        options = [(pool, max(held)) for pool, held in (*now, *_suitable(self.sources, shape))]
         options = [(pool, pods) for pool, pods in options if self._allows(pool)]
         pods_now = sum(pods * nodes for _, held in now for pods, nodes in held.items())
         nodes_now = sum(sum(held.values()) for _, held in now)
-        if not options or not self.kinds or self.max_nodes == 0:
+        if not options or not self.sources or self.max_nodes == 0:
             return (pods_now, nodes_now) if now else None
         by_nodes = (self.max_nodes or math.inf) * max(pods for _, pods in options)
-        by_limits = min((_within(name, total, shape, options) for name, total in self.limits.items()), default=math.inf)
+        by_limits = min(
+            (_pods_within_limit(name, total, shape, options) for name, total in self.limits.items()), default=math.inf
+        )
         if pods_now > min(by_nodes, by_limits):  # the bound was lowered after these nodes had started
             return pods_now, nodes_now
         return (by_nodes, self.max_nodes) if by_nodes <= by_limits else (by_limits, None)
 
     def size(self, shape: CountedPod) -> GroupSize | None:
         """How large the group is, and what stops it growing. None if no new node of it would suit the shape."""
-        if not (suitable := [sizes.pool for sizes in self.kinds if shape.nodes_of(sizes.pool)]):
+        if not (suitable := [sizes.pool for sizes in self.sources if shape.nodes_of(sizes.pool)]):
             return None
         running = [(sizes.pool, sizes.counted.bit_count()) for sizes in self.running]
         nodes = sum(number for _, number in running)
@@ -186,7 +190,7 @@ class _NodeGroup(Struct):
         return all(_smallest(pool, name) <= total for name, total in self.limits.items())
 
 
-def _suitable(pools: list[_Sizes], shape: CountedPod) -> Iterator[tuple[Pool, dict[float, int]]]:
+def _suitable(pools: list[_NodesBySize], shape: CountedPod) -> Iterator[tuple[Pool, dict[float, int]]]:
     for sizes in pools:
         if nodes := sizes.counted & shape.nodes_of(sizes.pool):
             yield sizes.pool, sizes.holding(shape, nodes)
@@ -198,7 +202,7 @@ def _smallest(pool: Pool, name: str) -> Amount:
     return most if most and pool.holding(name, most, accelerator=True) == pool.everyone else 0
 
 
-def _within(name: str, total: Amount, shape: CountedPod, options: list[tuple[Pool, float]]) -> float:
+def _pods_within_limit(name: str, total: Amount, shape: CountedPod, options: list[tuple[Pool, float]]) -> float:
     """The most pods under one limit. It counts whole nodes, however little of them the pods use."""
     by_requests = total // shape.amounts[name] if name in shape.amounts else math.inf
     spend(20 * len(options))
@@ -210,13 +214,13 @@ def _within(name: str, total: Amount, shape: CountedPod, options: list[tuple[Poo
     return min(by_requests, math.floor(total * densest), by_nodes)
 
 
-class _Cluster:
-    """An inventory, sorted into node groups once."""
+class _NodeGroups:
+    """An inventory's pools, sorted into the groups that grow together."""
 
     def __init__(self, inventory: Inventory) -> None:
         self.can_grow = inventory.autoscaled or any(map(_is_in_a_cloud, inventory.pools))
         self.unmeasured = inventory.dra_pools  # they have cards, and do not say how many
-        self.loose = _NodeGroup("")  # running nodes that belong to no group
+        self.ungrouped = _NodeGroup("")  # running nodes that belong to no group
         groups: dict[object, _NodeGroup] = {}
         owners: dict[tuple[str, str], _NodeGroup] = {}
         running = _each_node_once([pool for pool in inventory.pools if _lists_its_nodes(pool)])
@@ -227,7 +231,7 @@ class _Cluster:
             # A declared group and a NodePool may have one name, and still be two things.
             identity = (pool.declared, spec.node_group) if spec.node_group else pool
             group = groups.setdefault(identity, _NodeGroup(spec.node_group or spec.name))
-            group.kinds.append(_Sizes(pool, pool.everyone))
+            group.sources.append(_NodesBySize(pool, pool.everyone))
             if spec.max_nodes is not None:
                 group.max_nodes = max(spec.max_nodes, group.max_nodes or 0)
             for resource, raw in spec.limits.items():
@@ -240,10 +244,9 @@ class _Cluster:
             pool = sizes.pool
             # Running nodes take the name of the declared pool that they match.
             named = owners.get(("name", pool.name)) if pool.declared else None
-            (named or owners.get((KARPENTER_POOL, pool.labels.get(KARPENTER_POOL, ""))) or self.loose).running.append(
-                sizes
-            )
-        self.groups = [self.loose, *groups.values()]
+            owner = named or owners.get((KARPENTER_POOL, pool.labels.get(KARPENTER_POOL, ""))) or self.ungrouped
+            owner.running.append(sizes)
+        self.groups = [self.ungrouped, *groups.values()]
 
 
 def _lists_its_nodes(pool: Pool) -> bool:
@@ -252,13 +255,13 @@ def _lists_its_nodes(pool: Pool) -> bool:
     return bool(spec.nodes) and spec.max_nodes is None and not spec.limits and not spec.node_group
 
 
-def _each_node_once(pools: list[Pool]) -> Iterator[_Sizes]:
+def _each_node_once(pools: list[Pool]) -> Iterator[_NodesBySize]:
     """The pools, with each node in only one. A node that is both listed and seen running counts as it is seen."""
     taken: set[str] = set()
     for pool in reversed(pools):
         repeated = sum(1 << at for at, node in enumerate(pool.spec.nodes) if node.name in taken)
         taken.update(node.name for node in pool.spec.nodes)
-        yield _Sizes(pool, pool.everyone & ~repeated)
+        yield _NodesBySize(pool, pool.everyone & ~repeated)
 
 
 def _is_in_a_cloud(pool: Pool) -> bool:
@@ -267,37 +270,37 @@ def _is_in_a_cloud(pool: Pool) -> bool:
     return pool.spec.in_cloud or typed or any(key.startswith(_CLOUD_LABELS) for key in pool.label_keys)
 
 
-_CLUSTERS: WeakKeyDictionary[Inventory, _Cluster] = WeakKeyDictionary()
+_GROUPS: WeakKeyDictionary[Inventory, _NodeGroups] = WeakKeyDictionary()
 
 
-def _cluster_of(inventory: Inventory) -> _Cluster:
-    if (cluster := _CLUSTERS.get(inventory)) is None:
-        cluster = _CLUSTERS[inventory] = _Cluster(inventory)
+def _groups_of(inventory: Inventory) -> _NodeGroups:
+    if (cluster := _GROUPS.get(inventory)) is None:
+        cluster = _GROUPS[inventory] = _NodeGroups(inventory)
     return cluster
 
 
 def group_sizes(shape: CountedPod, inventory: Inventory) -> list[GroupSize]:
     """The groups whose new nodes would suit the shape."""
-    return list(filter(None, (group.size(shape) for group in _cluster_of(inventory).groups)))
+    return list(filter(None, (group.size(shape) for group in _groups_of(inventory).groups)))
 
 
 def may_grow_unseen(inventory: Inventory) -> bool:
     """Whether the nodes show a cloud or an autoscaler, which may have groups that we are not told of."""
-    return _cluster_of(inventory).can_grow
+    return _groups_of(inventory).can_grow
 
 
 def room_below(wanted: int, shape: CountedPod, inventory: Inventory) -> Room | None:
     """The most pods that the cluster could ever hold, if that is known and fewer than `wanted`."""
-    cluster = _cluster_of(inventory)
+    cluster = _groups_of(inventory)
     pods, nodes, full_grown = 0, [], []
     for group in cluster.groups:
         spend(10)
         if room := group.room(shape):
-            if pods + room[0] >= wanted or (group is cluster.loose and cluster.can_grow):
+            if pods + room[0] >= wanted or (group is cluster.ungrouped and cluster.can_grow):
                 return None
             pods += int(room[0])
             nodes.append(room[1])
-            full_grown += [group.name] if group.kinds else []
+            full_grown += [group.name] if group.sources else []
     if not pods or any(each.fit.selected(pool) for pool in cluster.unmeasured for each in shape.placements):
         return None
     return Room(pods, None if None in nodes else sum(filter(None, nodes)), tuple(full_grown))

@@ -113,6 +113,7 @@ def compute_class_pools(classes: Iterable[ComputeClass], catalogue: Catalogue) -
 
 
 def _pools(name: str, priority: Priority, catalogue: Catalogue) -> Iterator[TemplatePool]:
+    """The pools for one priority of a class, as exactly as its card, machine type or series tells."""
     labels = {**priority.labels, GKE_CLASS: name}
     written = {
         GKE_LABEL: priority.gpu,

@@ -98,6 +98,7 @@ class NodeFit:
         return [pool for pool in offering if all(map(pool.most, others))] if others else offering
 
     def selected(self, pool: Pool) -> int:
+        """The mask of the pool's nodes that the pod's selectors and affinity allow."""
         spend(2)
         if (nodes := self._selected.get(pool)) is None:
             nodes = 0
@@ -121,6 +122,7 @@ class NodeFit:
                     mask &= ~index.same_sizes(pool)
 
     def large_enough(self, pool: Pool, nodes: int) -> int:
+        """Those of these nodes that have all that the pod requests."""
         for name, amount in self.amounts.items():
             nodes &= pool.holding(name, amount, accelerator=name in self.accelerators)
             if not nodes:
@@ -164,11 +166,13 @@ class NodeFit:
                 yield taint, filter(self.fits_but_for_taints, index.pools_in(pools))
 
     def _likely(self) -> int:
+        """The mask of the pools that the index cannot rule out by labels and size."""
         index = self._inventory.index
         selected = index.selecting(self.placements)
         return selected and selected & index.holding(self.amounts, self.accelerators)
 
     def _unblocked(self, mask: int, tolerable: Collection[str]) -> int:
+        """Those of these pools whose taints the pod tolerates, or would with a toleration for these keys."""
         for taint, pools in self._inventory.index.untolerated(mask, self._tolerations):
             if taint.effect in self._effects and not (taint.key in tolerable and taint.effect == "NoSchedule"):
                 mask &= ~pools

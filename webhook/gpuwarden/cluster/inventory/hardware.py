@@ -29,7 +29,7 @@ _PLACES_SHOWN = 3
 
 
 class Hardware(Struct, frozen=True):
-    """A card with its compute capability, or a driver with the newest major version of CUDA that it runs."""
+    """A card with its compute capability, a driver with the newest major CUDA that it runs, or a processor."""
 
     description: str
     level: float
@@ -80,11 +80,13 @@ class PodHardware:
         self._answers: dict[tuple[str, Levels], Unsuited | None] = {}
 
     def cards_outside(self, levels: Levels) -> Unsuited | None:
+        """Where the pod can land on a card whose compute capability is outside this range. None if nowhere."""
         if ("cards", levels) not in self._answers:
             self._answers["cards", levels] = self._unless_steered(self._cards_outside(levels))
         return self._answers["cards", levels]
 
     def drivers_outside(self, levels: Levels) -> Unsuited | None:
+        """Where the pod can land on a driver whose newest CUDA is outside this range. None if nowhere."""
         if ("drivers", levels) not in self._answers:
             found = self._in_pools(_drivers_in(self._builder.inventory), levels)
             self._answers["drivers", levels] = self._unless_steered(found)
@@ -113,7 +115,7 @@ class PodHardware:
         """The cards that the pod's selectors name. None stands for any that they allow and do not name."""
         return list(dict.fromkeys(map(_card_of, selected_models(self._pod, self._builder, self._model_label))))
 
-    def _in_pools(self, hardware: "_NodeHardware", levels: Levels) -> Unsuited | None:
+    def _in_pools(self, hardware: "_HardwareByPool", levels: Levels) -> Unsuited | None:
         return self._among(hardware.outside(levels))
 
     def _among(self, unsuited: dict[Pool, dict[Hardware, int]]) -> Unsuited | None:
@@ -148,7 +150,7 @@ class PodHardware:
         return fit.selected(pool) if any(map(pool.most, self._builder.inventory.accelerators)) else 0
 
 
-class _NodeHardware:
+class _HardwareByPool:
     """The cards, or the drivers, of one inventory, read once. Nodes whose labels do not tell are left out."""
 
     def __init__(self, pools: Iterable[Pool], read: Callable[[Pool], dict[Hardware, int]]) -> None:
@@ -167,20 +169,20 @@ class _NodeHardware:
         return self._outside[levels]
 
 
-_cards: WeakKeyDictionary[Inventory, dict[str | None, _NodeHardware]] = WeakKeyDictionary()
-_drivers: WeakKeyDictionary[Inventory, _NodeHardware] = WeakKeyDictionary()
+_cards: WeakKeyDictionary[Inventory, dict[str | None, _HardwareByPool]] = WeakKeyDictionary()
+_drivers: WeakKeyDictionary[Inventory, _HardwareByPool] = WeakKeyDictionary()
 
 
-def _cards_in(inventory: Inventory, model_label: str | None) -> _NodeHardware:
+def _cards_in(inventory: Inventory, model_label: str | None) -> _HardwareByPool:
     by_label = _cards.setdefault(inventory, {})
     if model_label not in by_label:
-        by_label[model_label] = _NodeHardware(inventory.gpu_pools, lambda pool: _cards_of(pool, model_label))
+        by_label[model_label] = _HardwareByPool(inventory.gpu_pools, lambda pool: _cards_of(pool, model_label))
     return by_label[model_label]
 
 
-def _drivers_in(inventory: Inventory) -> _NodeHardware:
+def _drivers_in(inventory: Inventory) -> _HardwareByPool:
     if inventory not in _drivers:
-        _drivers[inventory] = _NodeHardware(inventory.gpu_pools, drivers_of)
+        _drivers[inventory] = _HardwareByPool(inventory.gpu_pools, drivers_of)
     return _drivers[inventory]
 
 

@@ -121,6 +121,8 @@ class PoolIndex(Generic[P]):
 
 
 class Inventory:
+    """All of a cluster's pools, declared, running or yet to be started, with what rules often ask of them."""
+
     def __init__(self, pools: Iterable[Pool], families: ResourceFamilies, *, stale: bool = False) -> None:
         given = tuple(pools)
         self.pools = tuple(pool for pool in given if not isinstance(pool, UnknownPool))
@@ -131,7 +133,7 @@ class Inventory:
         self.has_templates = any(isinstance(pool, TemplatePool) for pool in given)
         # Part of it should come from the live cluster, and is old or has not arrived.
         self.stale = stale
-        self.offering: dict[str, list[Pool]] = {}
+        self.offering: dict[str, list[Pool]] = {}  # by resource, the pools that have some
         for pool in self.pools:
             for name in pool.allocatable:
                 if pool.most(name):
@@ -145,7 +147,7 @@ class Inventory:
         # A node that offers its GPUs only through DRA lists no resource, but is labelled like any other.
         with_resource = set(self.gpu_pools)
         self.dra_pools = tuple(pool for pool in self.pools if pool not in with_resource and names_a_card(pool.labels))
-        self.card_pools = (*self.gpu_pools, *self.dra_pools)
+        self.card_pools = (*self.gpu_pools, *self.dra_pools)  # all that have GPUs, however they offer them
         self.provisioner_labels = _provisioner_labels(given)
         self.autoscaled = self.has_templates or _shows_autoscaler(self.pools)
         # The nodes show an autoscaler, and no NodePool or ComputeClass says what it may start.
@@ -175,7 +177,7 @@ class Inventory:
 
 
 def seen_pool(spec: PoolSpec, declared: Iterable[Pool], catalogue: Catalogue, families: ResourceFamilies) -> Pool:
-    """The Pool for running nodes. If they belong to a declared pool, they take from it what their labels cannot say."""
+    """The Pool for running nodes. If they match a declared pool, they take its name, sharing, model and profile."""
     pool = Pool(spec, catalogue, declared=False)
 
     def devices(of: Pool) -> set[tuple[str, object]]:

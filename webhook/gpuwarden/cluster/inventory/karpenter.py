@@ -181,7 +181,7 @@ class _Provider:
     def supplies(self, key: str) -> bool:
         return key in _CORE_LABELS or key.startswith(("karpenter.sh/", "topology.", *self.own_labels))
 
-    def is_general_purpose(self, name: str) -> bool:
+    def is_cpu_only(self, name: str) -> bool:
         return is_cpu_only(self.cloud, name)
 
     def can_launch(self, instance: InstanceType) -> bool:
@@ -336,6 +336,7 @@ class _Cloud:
         return replace(shape, unconfirmed={key: frozenset(map(str.lower, words))})
 
     def pools(self, template: NodeTemplate, overlays: Sequence[NodeOverlay]) -> Iterator[TemplatePool]:
+        """The pools of the types that the NodePool allows, and an UnknownPool for types that the table lacks."""
         overlays = [each for each in overlays if all(map(template.allows, each.requirements))]
         usable = template.max_nodes != 0 and self._may_have_devices(template.requirements)
         shapes = [
@@ -344,14 +345,16 @@ class _Cloud:
             if template.admits(shape.labels)
             and all(shape.may_meet(need) for key in shape.unconfirmed for need in template.by_key.get(key, ()))
             and _within_limits(instance, template)
-            and (usable or self._provider.is_general_purpose(instance.name))
+            and (usable or self._provider.is_cpu_only(instance.name))
         ]
         yield from folded(template, shapes, self._catalogue)
         most = self._upper_bounds(template, overlays) if usable else {}
-        is_open = bool(most) and self._has_room(template.requirements)
+        allows_unlisted = bool(most) and self._allows_unlisted_type(template.requirements)
         if most:
-            yield UnknownPool(template, most, self._catalogue, partial(self._has_room_for, template, is_open))
-        if not shapes and not is_open:
+            yield UnknownPool(
+                template, most, self._catalogue, partial(self._allows_unlisted_type_for, template, allows_unlisted)
+            )
+        if not shapes and not allows_unlisted:
             yield TemplatePool(template, [NodeShape("", {}, {})], self._catalogue)
 
     def _upper_bounds(self, template: NodeTemplate, overlays: Sequence[NodeOverlay]) -> dict[str, str]:
@@ -370,19 +373,21 @@ class _Cloud:
         added = {name: str(ANY_NUMBER) for each in overlays for name in each.capacity if "/" in name}
         return most and {**template.limits, **most, **added}
 
-    def _has_room_for(self, template: NodeTemplate, is_open: bool, term: NodeSelectorTerm) -> bool:
+    def _allows_unlisted_type_for(self, template: NodeTemplate, allows_unlisted: bool, term: NodeSelectorTerm) -> bool:
+        """As `_allows_unlisted_type`, with a pod's term added. `allows_unlisted` is the answer without it."""
         naming = tuple(need for need in term if present_key(need.key) in self._naming_keys)
         if not naming:
-            return is_open
+            return allows_unlisted
         spend(40 + sum(len(need.values) for need in template.requirements) // 2)
-        return self._has_room(template.requirements + naming)
+        return self._allows_unlisted_type(template.requirements + naming)
 
     def _may_have_devices(self, needs: NodeSelectorTerm) -> bool:
+        """Whether the requirements allow some category or family that is not known to be CPU-only."""
         provider = self._provider
         by_class = (listed_values([need for need in needs if need.key == key]) for key in provider.class_keys)
-        return not any(values is not None and all(map(provider.is_general_purpose, values)) for values in by_class)
+        return not any(values is not None and all(map(provider.is_cpu_only, values)) for values in by_class)
 
-    def _has_room(self, needs: NodeSelectorTerm) -> bool:
+    def _allows_unlisted_type(self, needs: NodeSelectorTerm) -> bool:
         """Whether a type that the table lacks, and that may have accelerators, could meet the requirements."""
         provider = self._provider
 
@@ -393,7 +398,7 @@ class _Cloud:
             spend(30 + len(needs))
             # The label that gave the name has been checked. Checking it for each name would take quadratic time.
             labels = {key: value for key, value in provider.name_labels(name).items() if value != name}
-            return not provider.is_general_purpose(name) and all(
+            return not provider.is_cpu_only(name) and all(
                 need.accepts(labels[need.key]) for need in needs if need.key in labels
             )
 

@@ -128,7 +128,7 @@ class Pool:
         self.labels = spec.labels
         self.declared = declared
         self.allocatable = _amounts(spec.allocatable)
-        self.everyone = (1 << max(len(spec.nodes), 1)) - 1
+        self.everyone = (1 << max(len(spec.nodes), 1)) - 1  # the mask of all its nodes; one bit if none is listed
         self._catalogue = catalogue
         self._by_label: dict[str, dict[str | None, int]] = {}
         self._by_number: dict[str, tuple[list[int], list[int]]] = {}
@@ -179,6 +179,7 @@ class Pool:
         return (self.labels[key],) if key in self.labels else ()
 
     def _may_have(self, key: str) -> bool:
+        """Whether its nodes may have this label, though the pool does not list it."""
         if self.spec.partial:
             return True
         if self.spec.nodes:

@@ -142,6 +142,7 @@ class NodeTemplate(Struct, eq=False, kw_only=True, dict=True):
         return all(can_all_hold([*self.by_key.get(key, ()), *needs]) for key, needs in several)
 
     def steps_to_allow(self, need: Requirement) -> int:
+        """The work of `allows`, as `work.spend` counts it."""
         key = present_key(need.key)
         if key in self.values:
             return len(self.values[key]) * need.steps
@@ -236,15 +237,16 @@ class UnknownPool(TemplatePool):
         template: NodeTemplate,
         most: dict[str, str],
         catalogue: Catalogue,
-        has_room: Callable[[NodeSelectorTerm], bool],
+        is_possible: Callable[[NodeSelectorTerm], bool],
     ) -> None:
-        """`has_room` says whether such a node is still possible once a pod's requirements are added."""
+        """`is_possible` says whether such a node can still be started once a pod's requirements are added."""
         super().__init__(template, [NodeShape("", {}, most)], catalogue)
-        self._has_room = has_room
+        self._is_possible = is_possible
 
     def may_start(self, term: NodeSelectorTerm) -> bool:
+        """Whether one of these nodes may meet the term."""
         spend(6 + sum(2 + len(need.values) // 2 for need in term))
-        return all(map(self.meeting, term)) and self.template.allows_together(term) and self._has_room(term)
+        return all(map(self.meeting, term)) and self.template.allows_together(term) and self._is_possible(term)
 
 
 def folded(

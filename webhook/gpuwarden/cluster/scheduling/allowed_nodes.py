@@ -30,7 +30,7 @@ def can_match(selector: NodeSelectorTerm) -> bool:
 
 
 def left_open_by(term: NodeSelectorTerm, selector: NodeSelectorTerm) -> NodeSelectorTerm:
-    """The requirements of a label selector that labels can miss though they meet the term."""
+    """The selector's requirements that the term does not already imply."""
     if not term:
         return selector
     return tuple(need for need in selector if can_all_hold([*_on(need.key, term), _opposite(need)]))
@@ -51,7 +51,10 @@ class AllowedNodes:
         return reasons[0] if reasons and all(reasons) else None
 
     def edits(self, *, by_inventory: bool) -> list[Edit]:
-        """What it takes for the pod to run only on allowed nodes. `by_inventory` spares a term by the known nodes."""
+        """The edits that hold the pod to allowed nodes.
+
+        With `by_inventory`, a term is left alone if the known nodes show that it selects only allowed ones.
+        """
 
         def is_settled(term: NodeSelectorTerm) -> bool:
             unsaid = left_open_by(term, self._selector)
@@ -129,7 +132,8 @@ class AllowedNodes:
     def _selection(self, term: NodeSelectorTerm) -> tuple[dict[Pool, int], list[Requirement]]:
         """The nodes that the term selects, and those of its requirements that rule some node out.
 
-        One that would leave no node is passed over, so a term that was spared still is once another fix has emptied it.
+        A requirement that would leave no node is passed over. Another fix may have added it, and that must not change
+        the answer for this term.
         """
         nodes, narrowing = {pool: pool.everyone for pool in self._pools}, []
         for need in term:

@@ -146,6 +146,7 @@ def is_weighed(edit: Edit) -> bool:
 
 
 def places_pod(path: KeyPath) -> bool:
+    """Whether the path leads into a pod's affinity, nodeSelector or tolerations."""
     return not _PLACEMENT_FIELDS.isdisjoint(path)
 
 

@@ -40,6 +40,8 @@ _TREES: "WeakKeyDictionary[Facts[ClusterQueue], WeakKeyDictionary[Facts[Cohort],
 
 
 class NoFlavor(Struct, frozen=True):
+    """A pod set that can take none of the flavors of a resource group."""
+
     request: PodSetRequest
     group: ResourceGroup
     mismatches: Mapping[str, Mismatch]  # by flavor
@@ -103,9 +105,9 @@ class ClusterQueueQuota:
         return {name: each for each in reversed(requests) for name in each.per_pod if name not in covered}
 
     def no_room(self, at_once: Sequence[Sequence[PodSetRequest]]) -> NoFlavor | TooLarge | None:
-        """Why one of these groups of pods can never be admitted, if one cannot.
+        """Why one of these groups of pods can never be admitted. None if each can be.
 
-        What holds in every cluster comes first, and within that, devices.
+        A reason that holds however Kueue is set up is preferred, and then one about devices.
         """
         unsure = None
         for group in sorted(self.queue.groups, key=lambda each: not any("/" in name for name in each.covered)):
@@ -257,10 +259,12 @@ def quotas_by_pair(groups: Iterable[ResourceGroup]) -> dict[_Pair, FlavorQuota]:
 
 
 def _lent(total: int, quota: FlavorQuota) -> int:
+    """How much of its total a queue or cohort lends to its parent."""
     return total if quota.lending_limit is None else min(total, quota.lending_limit)
 
 
 def _with_borrowing(total: int, quota: FlavorQuota, parents_most: int | None) -> int:
+    """The most that a queue or cohort with this total can get, given the most that its parent can, if it has one."""
     if parents_most is None:
         return total
     most = total - _lent(total, quota) + parents_most

@@ -64,7 +64,7 @@ class LlmFit:
         return replace(self.split or Split(), tensor=size)
 
     def holding(self, gpus: int, cards: Sequence[Card]) -> list[Card]:
-        """Those of these cards of which a pod can have this many."""
+        """The cards of which one node has this many. Where that is unknown, a node has as many as the pod holds now."""
         return [card for card in cards if gpus <= (card.per_node or self.held.count)]
 
 

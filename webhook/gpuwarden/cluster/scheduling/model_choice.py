@@ -113,19 +113,19 @@ class ModelAffinity:
         usable: Callable[[], UsableNodes],
         own_placements: Callable[[], list[NodeSelectorTerm]],
     ) -> None:
-        """The two functions are costly, and are called only if a question needs them."""
+        """`usable` gives the pod's nodes, and `own_placements` its author's terms. Each is called only if needed."""
         self._pod, self._builder, self._constraint = pod, builder, constraint
         self._find_usable, self._own_placements = usable, own_placements
         self._placements = pod.placements()
 
     @property
     def dead_end(self) -> str | None:
-        """Why the pod can never get such a node, if that is so, going by the nodes that it can use."""
+        """Describes the pod's nodes, if all have other cards and no suitable node will come. Otherwise None."""
         return self._other_cards(self._lost) if self._lost and self._lost.final else None
 
     @property
     def cannot_be_kept_off(self) -> str | None:
-        """The pod's nodes, if all have other cards and no affinity can be written that would make it wait."""
+        """Describes the pod's nodes, if all have other cards and no affinity can keep it off them. Otherwise None."""
         if self._plan or not self._lost or self._builder.inventory.stale:
             return None
         return self._other_cards(self._lost)

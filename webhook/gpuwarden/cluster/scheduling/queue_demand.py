@@ -48,6 +48,8 @@ class PodSetRequest(Struct, frozen=True):
 
 
 class Shortage(Struct, frozen=True):
+    """A resource of which some pod sets need more than a queue can give."""
+
     requests: Sequence[PodSetRequest]  # those that share the quota
     resource: str
     needed: Amount
@@ -78,7 +80,7 @@ def by_queue(workload: GpuWorkload, queue_of: Callable[[GpuPod], T | None]) -> d
 def pod_set_requests(
     sets: Iterable[tuple[PodSet, GpuPod]], weigh: Callable[[GpuPod], dict[str, Amount]] = effective_requests
 ) -> list[PodSetRequest]:
-    """For each set that has pods, the fewest that it can run with, which may be none."""
+    """A request for each set whose count is not 0, for the fewest pods that it can run with. That may be none."""
     requests = []
     for pod_set, pod in sets:
         if pod_set.count != 0:

@@ -11,6 +11,7 @@ _KAI_LABELS = (KAI_QUEUE_LABEL, "runai/queue")
 
 
 def is_in_scheduler_queue(workload: GpuWorkload, pod: Pod, namespace: Namespace | None) -> bool:
+    """Whether Volcano, KAI or Run:ai will hold the pod in a queue."""
     if (queue := volcano.queue_of(workload, pod)) and not queue.is_overridden:
         return True
     scheduler = pod.scheduler

@@ -44,6 +44,7 @@ def tolerable_keys(pod: GpuPod, further: Sequence[str]) -> set[str]:
 
 
 def may_tolerate(taints: Sequence[Taint], keys: set[str]) -> bool:
+    """Whether NoSchedule tolerations for these keys would cover all these taints."""
     return all(taint.key in keys and taint.effect == "NoSchedule" for taint in taints)
 
 

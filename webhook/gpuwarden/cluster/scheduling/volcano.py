@@ -117,7 +117,7 @@ def capability(name: str, queues: Facts[VolcanoQueue]) -> tuple[dict[str, Amount
 def shortages(
     workload: GpuWorkload, requests: Sequence[PodSetRequest], caps: Mapping[str, Amount], *, as_gang: bool
 ) -> Iterator[tuple[Shortage, bool]]:
-    """What is more than the caps allow, each with whether the workload could start without those pods."""
+    """Each need that is over a cap, with whether the workload could start without the pods that have it."""
     is_whole = len(requests) == sum(pod_set.count != 0 for pod_set in workload.pod_sets)
     size = workload.gang.size if as_gang and is_whole and workload.gang else None
     if size and size > sum(each.pods for each in requests) and not any(each.pod_set.shares_pods for each in requests):
