@@ -1,8 +1,8 @@
 # Any Debian-based image with Python 3.11 or later.
-ARG BASE=default-base
+ARG BASE=python:3.13-slim
 
-# A stage, because Dependabot updates an image only where a FROM line names it.
-FROM python:3.13-slim AS default-base
+# This stage is skipped. Dependabot reads no ARG, so it updates this line, and a test fails until BASE follows.
+FROM python:3.13-slim AS for-dependabot
 
 FROM ${BASE} AS build
 WORKDIR /source
