@@ -8,7 +8,7 @@ import sys
 
 import pytest
 
-from tests.support import GPU, pod
+from tests.support import GPU, pod, write
 
 # Runs the command line, and presses Ctrl-C at the moment that the first argument describes.
 PROGRAM = """
@@ -65,3 +65,16 @@ def test_in_the_process_pool(tmp_path, moment):
     for number in range(320):
         (tmp_path / f"pod-{number}.json").write_text(json.dumps(pod({GPU: 1})))
     assert interrupted(moment, "check", tmp_path) == (130, "")
+
+
+@pytest.mark.parametrize("flag", ["--chart", "--kustomize"])
+def test_a_render_is_not_waited_for(tmp_path, monkeypatch, flag):
+    write(tmp_path / "Chart.yaml", "apiVersion: v2\nname: slow\nversion: 1.0.0\n")
+    write(tmp_path / "kustomization.yaml", "resources: []\n")
+    for name in ("helm", "kustomize"):  # in a session of its own, so the terminal's signal does not reach it
+        program = f"#!/bin/sh\necho $$ > {tmp_path}/pid\nkill -INT $PPID\nexec sleep 70\n"
+        write(tmp_path / "bin" / name, program).chmod(0o755)
+    monkeypatch.setenv("PATH", f"{tmp_path / 'bin'}{os.pathsep}{os.environ['PATH']}")
+    assert interrupted("", "check", "--render-timeout=90s", flag, tmp_path) == (130, "")
+    with pytest.raises(ProcessLookupError):
+        os.kill(int((tmp_path / "pid").read_text()), 0)

@@ -4,6 +4,7 @@ import os
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
 
 from msgspec import Struct
 from msgspec.structs import replace
@@ -32,14 +33,21 @@ class Rendered(Struct, frozen=True):
         return self.error is not None
 
 
-def render_pool() -> ThreadPoolExecutor:
-    """Threads in which to run several renders at once."""
-    return ThreadPoolExecutor(min(os.cpu_count() or 1, _MOST_AT_ONCE))
+@contextmanager
+def render_pool(programs: Programs) -> Iterator[ThreadPoolExecutor]:
+    """Threads in which to run several renders at once. On an error or Ctrl-C, their programs are ended."""
+    with ThreadPoolExecutor(min(os.cpu_count() or 1, _MOST_AT_ONCE)) as pool:
+        try:
+            yield pool
+        except BaseException:
+            programs.cancelled.set()
+            pool.shutdown(cancel_futures=True)
+            raise
 
 
 def check_rendered(checker: Checker, recipes: Sequence[Recipe], programs: Programs) -> list[Rendered]:
     """Each recipe's result, in order. A fault that several share is told once, by the first."""
-    with render_pool() as pool:
+    with render_pool(programs) as pool:
         renders = pool.map(lambda recipe: _render(recipe, programs), recipes)
         found = [_judged(checker, recipe, each, programs) for recipe, each in zip(recipes, renders, strict=True)]
     _tell_once(found)

@@ -125,7 +125,7 @@ class _Run:
             top = Checkout(folder).top if self._survey.has_flux else None
             is_free = top is not None and all(each.is_relative_to(top) for each in inputs)
             chosen.append(Overlay(shown(folder), namespace=namespace, loads_any_file=is_free))
-        with render_pool() as pool:
+        with render_pool(self._programs) as pool:
             return list(pool.map(lambda each: RenderedOverlay(each, self._programs), chosen))
 
     def _affects_overlay(self, inputs: Collection[Path]) -> bool:

@@ -4,19 +4,21 @@ import os
 import selectors
 import signal
 import subprocess
+import threading
 import time
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from fnmatch import fnmatchcase
 from pathlib import Path
 
-from msgspec import Struct
+from msgspec import Struct, field
 
 from gpuwarden.limits import MAX_FILE_BYTES, MIB
 from gpuwarden.workload.crashes.redaction import quotation
 
 _LONGEST_COMPLAINT = 1000
 _MOST_STDERR_BYTES = MIB
+_POLL_SECONDS = 0.1
 # By these a program would find a cluster, a token for one, or other settings for it.
 _CLUSTER_VARIABLES = ("KUBERNETES_", "HELM_KUBE")
 
@@ -34,6 +36,8 @@ class Programs(Struct, frozen=True):
 
     seconds: float = 60  # for one run
     remote_globs: Sequence[str] = ()  # the addresses that a render may fetch, besides those that the user named
+    # Set it to end the programs that run, from another thread. Ctrl-C does not reach them: each has its own session.
+    cancelled: threading.Event = field(default_factory=threading.Event)
 
     def may_fetch(self, address: str) -> bool:
         return any(fnmatchcase(address, glob) for glob in self.remote_globs)
@@ -80,7 +84,9 @@ class Programs(Struct, frozen=True):
             while selector.get_map():
                 if (left := deadline - time.monotonic()) <= 0:
                     raise too_slow
-                for key, _ in selector.select(left):
+                if self.cancelled.is_set():
+                    raise RenderError(f"{name} was cancelled")
+                for key, _ in selector.select(min(left, _POLL_SECONDS)):
                     if chunk := os.read(key.fd, 1 << 16):
                         key.data.extend(chunk)
                     else:
