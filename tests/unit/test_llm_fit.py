@@ -180,3 +180,15 @@ def test_kueue_is_kept_off_the_flavors_whose_cards_are_too_small():
     assert not findings_of(judge(job, cluster=cluster), LARGE)  # the queue may choose the larger card
     fixed = judge(job, cluster=cluster, rules={LARGE: "fix"}).object
     assert need("pool", "NotIn", "s") in terms_of(fixed["spec"]["template"])[0]
+
+
+@pytest.mark.parametrize(("flags", "is_judged"), [("", True), ("--spill-to x", False), ("--spill_to x", False)])
+def test_a_flag_that_may_lessen_memory_is_known_by_dashes_or_underscores(flags, is_judged):
+    launchers = [{"name": "vllm", "llm": {"lessMemoryWith": ["--spill_to"]}}]
+    assert bool(findings_of(judge(serving(LARGE_LLM, flags), launchers=launchers), LARGE)) == is_judged
+
+
+@pytest.mark.parametrize(("more", "is_judged"), [([], True), (["--model_revision", "awq"], False)])
+def test_another_revision_of_an_llm_in_kserves_server_is_not_judged(more, is_judged):
+    command = ["python", "-m", "huggingfaceserver", "--model_id", LARGE_LLM, *more]
+    assert bool(findings_of(judge(serving("", command=command)), LARGE)) == is_judged

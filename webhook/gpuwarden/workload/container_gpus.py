@@ -200,7 +200,7 @@ def in_devices(family: ResourceFamily | None, amount: Amount) -> float:
 
 
 def _amounts(pod: GpuPod, container: Container) -> dict[str, Amount]:
-    """Its cards, but with mGPU's share in percent, where `cards` gives the cards that the share lies on."""
+    """A container's cards by resource. An mGPU share is given in percent, and not as the cards that it lies on."""
     devices = pod.devices_of.get(container, {})
     cards = pod.cards(container)
     return {name: devices[name].usable if name in _IN_PERCENT_OF_A_CARD else cards[name] for name in cards}

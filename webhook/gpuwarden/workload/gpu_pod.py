@@ -26,6 +26,8 @@ MODEL_LABEL, ANNOTATION_PREFIX = "accelerator", "gpuwarden"
 
 
 class Trait(StrEnum):
+    """Something that stands out in a pod. A rule runs only on pods with a trait that it names."""
+
     ANY = "any"  # every pod has this one
     GPU = "gpu"  # it asks for an accelerator, by a resource or by a sharing scheme's annotation
     ODD_VALUE = "odd-value"  # an amount that is not one plain, small count
@@ -97,6 +99,8 @@ class DeviceRequest:
 
 
 class GpuPod(Pod):
+    """A pod with the accelerators that its containers ask for, if any, and its traits."""
+
     def __init__(self, obj: JsonMap, location: PodLocation, families: ResourceFamilies) -> None:
         super().__init__(obj, location)
         self.devices: list[DeviceRequest] = []
@@ -157,6 +161,11 @@ class GpuPod(Pod):
             self.traits.add(Trait.SEVERAL)
         if not (agrees and type(limit) is int and 0 < limit < SUSPECT_COUNT):
             self.traits.add(Trait.ODD_VALUE)
+
+    @property
+    def has_gpus_or_claims(self) -> bool:
+        """Whether it asks for an accelerator, or has a claim of any kind."""
+        return Trait.GPU in self.traits or Trait.CLAIMS in self.traits
 
     @property
     def vendors(self) -> frozenset[str]:

@@ -39,6 +39,8 @@ class GroupGang(Struct, frozen=True):
 
 
 class GpuWorkload(Workload):
+    """A workload with the GPUs of each of its pod sets, and their total."""
+
     def __init__(
         self,
         obj: JsonMap,

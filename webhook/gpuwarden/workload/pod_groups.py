@@ -114,5 +114,8 @@ class PodGroups:
 
     @lazy
     def _some_group_shares(self) -> bool:
-        """A Job keeps its claims while DRAWorkloadResourceClaims is off. A PodGroup does not, so it is the proof."""
+        """Whether a stored PodGroup has claims, which proves that the gate DRAWorkloadResourceClaims is on.
+
+        A Job proves nothing, as it keeps that field while the gate is off.
+        """
         return any(group.templates for group in self._groups.values())

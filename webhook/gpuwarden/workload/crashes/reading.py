@@ -83,7 +83,7 @@ class _Match(Struct, frozen=True):
 
 
 class _Phrases:
-    """Those of some phrases that a log holds at all, so that each line is searched for only a few."""
+    """Phrases to search lines for. It keeps only those that occur in the whole log, which makes each search quick."""
 
     def __init__(self, phrases: Iterable[str], log: str) -> None:
         split = (phrase.lower().split(GAP) for phrase in phrases)
@@ -266,7 +266,7 @@ class _Log:
         return is_at_end and bool(_COMPLAINT.match(line.text))
 
     def _may_have_ended(self, at: int) -> bool:
-        """A program that is at work logs errors and goes on, so there it takes a stack or a farewell to show an end."""
+        """Whether the error here may have ended the program. After signs of life, that takes a stack or a farewell."""
         ending = (_STACK_OR_FAREWELL.search(line.text) for line in self.lines[at:])
         return self.has_failed or not self.signs_of_life or any(ending)
 

@@ -130,6 +130,11 @@ def redact(text: str) -> str:
     return _KNOWN_TOKEN.sub(REDACTED, _without_named_secrets(text))
 
 
+def has_secret(text: str) -> bool:
+    """Whether `redact` would take anything out of the text."""
+    return redact(text) != text
+
+
 def quotation(text: str, longest: int = LONGEST_QUOTATION) -> str:
     """Words of a container or a cluster, redacted and then cut to one short line."""
     return clip(" ".join(redact(text).split()), longest)

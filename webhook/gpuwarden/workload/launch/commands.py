@@ -13,9 +13,9 @@ from gpuwarden.workload.launch.shell import Budget, Statement, UnreadableError, 
 from gpuwarden.workload.launch.variables import (
     ASSIGNMENT,
     READS_MORE_SCRIPT,
-    Changes,
-    Environment,
+    ContainerVariables,
     ShellVariables,
+    VariableChanges,
     sole_variable,
 )
 from gpuwarden.workload.launch.words import Passage, Value, Word, split_assignment
@@ -196,7 +196,7 @@ class _CommandReader:
         self.text = ""
         self._container = container
         self._budget = budget
-        self._environment = Environment(container, budget)
+        self._environment = ContainerVariables(container, budget)
 
     def read(self, statement: Statement, shell: _Shell) -> None:
         expanded = shell.variables.expand(statement) if shell.variables else statement.words
@@ -231,7 +231,7 @@ class _CommandReader:
             self.complete = False
 
     def _read_script(self, script: Word, shell: _Shell, inherited: Callable[[str], str | None] | None) -> None:
-        """`inherited` gives the variables that the script starts with. Without it, none is expanded."""
+        """Reads the commands of a script. `inherited` gives its first variables; without it, none is expanded."""
         if shell.depth == 1:
             self.text = script.text
         readable: list[Statement] = []
@@ -242,10 +242,8 @@ class _CommandReader:
         except UnreadableError:
             self.complete, self.cut_short, cut_short = False, True, True
         if inherited and "$" in script.text:
-            changes, splits_words = (
-                Changes(readable, script.text, cut_short=cut_short),
-                shell.started_by.program != "zsh",
-            )
+            changes = VariableChanges(readable, script.text, cut_short=cut_short)
+            splits_words = shell.started_by.program != "zsh"
             shell.variables = ShellVariables(changes, self._environment, inherited, splits_words=splits_words)
         for statement in readable:
             self.read(statement, shell)

@@ -1,6 +1,7 @@
 """What an image's repository and tag say about the hardware that it was built for, and what it starts."""
 
 import re
+from collections.abc import Iterable
 from functools import cache, lru_cache
 
 import msgspec
@@ -131,6 +132,12 @@ def may_be_rebuilt(image: Image | None) -> bool:
     if image.tag and not re.fullmatch(_table().release_tag, image.tag):
         return True
     return not any(_is_among(image.repository, row.repositories) for row in _table().images)
+
+
+def repository_among(image: Image | None, repositories: Iterable[str]) -> str | None:
+    """The first of these repositories that the image is from, under any mirror's prefix."""
+    own = f"/{image.repository}" if image else ""
+    return next((name for name in repositories if own.endswith(f"/{name}")), None)
 
 
 def may_run_start_up_script(container: Container) -> bool:

@@ -1,5 +1,6 @@
 """One run of a server or launcher, and the settings that it is given."""
 
+import fnmatch
 from collections.abc import Callable, Iterable, Sequence
 
 from gpuwarden.json_values import KeyPath
@@ -7,7 +8,7 @@ from gpuwarden.kube.container import Container
 from gpuwarden.lazy import lazy
 from gpuwarden.regex import regex
 from gpuwarden.workload.launch.commands import Command
-from gpuwarden.workload.launch.images import may_be_rebuilt
+from gpuwarden.workload.launch.images import may_be_rebuilt, repository_among
 from gpuwarden.workload.launch.launchers import Grammar, Launcher, SettingSpec
 from gpuwarden.workload.launch.words import At, Passage, Value, Word, split_assignment
 
@@ -63,10 +64,6 @@ class Launch:
         """The flags that it is given, each in its one spelling."""
         return self._flags.given.keys()
 
-    def lists(self, flag: str) -> bool:
-        """Whether the launcher's row lists this flag."""
-        return flag in self._grammar.listed
-
     @property
     def operand(self) -> Value | None:
         """The first word that is neither a flag nor a flag's value."""
@@ -74,9 +71,14 @@ class Launch:
         return Value(word.value, word.text, word) if word else None
 
     @property
-    def is_bare(self) -> bool:
-        """Whether it is given one operand and nothing else."""
-        return len(self._arguments) == 1 and not self._flags.given
+    def chooses_sizes(self) -> bool:
+        """Whether the launcher picks its own sizes, as some do when they are given a model and nothing else."""
+        return bool(self.launcher.chooses_sizes_when_bare) and len(self._arguments) == 1 and not self._flags.given
+
+    @property
+    def image_splits_args(self) -> bool:
+        """Whether it is run by an entry point that splits each of `args` at its spaces."""
+        return self.by_image and bool(self.launcher.image_splits_args)
 
     @lazy
     def complete(self) -> bool:
@@ -107,14 +109,13 @@ class Launch:
             return None
         if self.by_rebuilt_image and not self._arguments:  # the image's own arguments then hold
             return None
-        repository = f"/{self.container.image.repository}" if self.container.image else ""
-        of_image = (port for name, port in self.launcher.listens.image_ports.items() if repository.endswith(f"/{name}"))
-        return next(of_image, self.launcher.default_port)
+        image_ports = self.launcher.listens.image_ports
+        repository = repository_among(self.container.image, image_ports)
+        return image_ports[repository] if repository else self.launcher.default_port
 
     def may_miss(self, setting: SettingSpec) -> bool:
         """Whether a setting may be given in a spelling that `value_of` does not read, such as --por or -p80."""
-        is_split = self.by_image and self.launcher.image_splits_args
-        if is_split and any(len(word.text.split()) > 1 for word in self._arguments):
+        if self.image_splits_args and any(len(word.text.split()) > 1 for word in self._arguments):
             return True
         flags = [self._grammar.normal(flag) for flag in setting.flags]
         unlisted = (given for given in self._flags.given if given not in self._grammar.listed)
@@ -127,11 +128,34 @@ class Launch:
             return False
         unless = self.launcher.needs_no_gpu
         return not (
-            _may_hold(_NEEDS_NO_GPU_HERE, self.setting)
-            or _may_hold(unless.flags, self.flag)
-            or _may_hold(unless.variables, self.variable)
-            or any(word.text in unless.subcommands for word in self._arguments[:1])
+            _any_may_hold(_NEEDS_NO_GPU_HERE, lambda name: [self.setting(name)])
+            or self.is_given((*unless.flags, *unless.variables))
+            or self.runs_other_tool
         )
+
+    @property
+    def runs_other_tool(self) -> bool:
+        """Whether its subcommand starts something other than the server, such as a router."""
+        return any(word.text in self.launcher.needs_no_gpu.subcommands for word in self._arguments[:1])
+
+    def is_given(self, conditions: Iterable[str]) -> bool:
+        """Whether any of these may hold. Each is a flag, a glob of flags or a variable, with an optional `=value`."""
+        return _any_may_hold(conditions, self._values_of)
+
+    def _values_of(self, name: str) -> list[Value | None]:
+        if not name.startswith("-"):
+            return [self.variable(name)]
+        matching = fnmatch.filter(self.flags_given, self._grammar.normal(name))
+        return [self.flag(flag) for flag in (*matching, *self.abbreviations_of([name]))]
+
+    def abbreviations_of(self, flags: Iterable[str]) -> list[str]:
+        """The given flags that argparse may take for one of these, as it takes --mem-frac for --mem-fraction."""
+        return [given for flag in flags for given in self._unlisted if self._grammar.normal(flag).startswith(given)]
+
+    @lazy
+    def _unlisted(self) -> list[str]:
+        """Its long flags that the launcher's row lacks."""
+        return [flag for flag in self.flags_given if flag.startswith("--") and flag not in self._grammar.listed]
 
     def flag(self, *spellings: str) -> Value | None:
         """The last of these among the launcher's own flags."""
@@ -174,6 +198,8 @@ class Launch:
 
 
 class _Flags:
+    """The flags and the first operand among a launcher's arguments."""
+
     def __init__(self, words: Sequence[Word], launcher: Launcher, grammar: Grammar) -> None:
         self.given: dict[str, tuple[int, Value]] = {}  # the last of each, and its position
         self.complete = True
@@ -243,7 +269,10 @@ def _may_spell(given: str, flag: str) -> bool:
     return len(flag) == len("-p") and flag[1] in given
 
 
-def _may_hold(conditions: Iterable[str], look_up: Callable[[str], Value | None]) -> bool:
+def _any_may_hold(conditions: Iterable[str], look_up: Callable[[str], Iterable[Value | None]]) -> bool:
     """Whether any `name` is given, or any `name=value` is given that value or one that is unknown."""
-    pairs = (condition.partition("=") for condition in conditions)
-    return any((value := look_up(name)) and (not text or value.text in (None, text)) for name, _, text in pairs)
+    for condition in conditions:
+        name, _, text = condition.partition("=")
+        if any(value and (not text or value.text in (None, text)) for value in look_up(name)):
+            return True
+    return False

@@ -7,7 +7,7 @@ from functools import lru_cache
 from typing import Annotated, Any, Literal
 
 import msgspec
-from msgspec.structs import asdict, replace
+from msgspec.structs import asdict, astuple, replace
 
 from gpuwarden.documents.reader import read_data_file
 from gpuwarden.documents.typed import Spec, about
@@ -135,6 +135,11 @@ class Launcher(Spec, kw_only=True, frozen=True):
     service_links: tuple[ServiceLinkSpec, ...] = ()
     llm: LlmSpec = LlmSpec()
 
+    def all_settings(self) -> list[SettingSpec]:
+        """Its `settings`, and those in the columns `llm` and `listens`."""
+        columns = (*self.settings.values(), *astuple(self.llm), *astuple(self.listens))
+        return [column for column in columns if isinstance(column, SettingSpec)]
+
 
 class ImageSpec(Spec, kw_only=True, frozen=True):
     """What an image is, where its name does not tell. What is left out is unknown."""
@@ -153,6 +158,7 @@ _BUILT_IN_BY_NAME = {each.name: each for each in BUILT_IN}
 
 
 def _starts(flags: Iterable[str]) -> set[str]:
+    """Every way to cut these long flags short, such as --po and --por for --port."""
     return {flag[:end] for flag in flags if flag.startswith("--") for end in range(3, len(flag))}
 
 
@@ -171,9 +177,8 @@ class Grammar:
             **dict.fromkeys(map(self.normal, launcher.pair_flags), 2),
             **dict.fromkeys(map(self.normal, launcher.switches), 0),
         }
-        of_columns = (*asdict(launcher.llm).values(), *asdict(launcher.listens).values())
-        further = (flag for each in of_columns if isinstance(each, SettingSpec) for flag in each.flags)
-        self.listed = {*self.value_counts, *map(self.normal, further)}  # all that the row names
+        of_any_setting = (flag for setting in launcher.all_settings() for flag in setting.flags)
+        self.listed = {*self.value_counts, *map(self.normal, of_any_setting)}  # all that the row names
         # argparse takes the start of a long flag for the whole, so one of these may give a setting.
         self.abbreviations = _starts(of_settings) - self.value_counts.keys()
         # Were one of these to take the script for its value, the script's flags would pass for the launcher's.
@@ -185,6 +190,10 @@ class Grammar:
         if flag.startswith("--"):
             return flag.replace("_", "-")
         return f"-{flag}" if self._dashes_alike else flag
+
+    def lists(self, flag: str) -> bool:
+        """Whether the launcher's row names this flag, in any spelling."""
+        return self.normal(flag) in self.listed
 
 
 class Launchers:

@@ -61,9 +61,7 @@ def only_listener(container: Container, script: Script, launch: Launch, launcher
         return None
     if launch.value_of(spec.elsewhere_with) or launch.may_miss(spec.elsewhere_with):
         return None
-    if launch.is_bare and launcher.chooses_sizes_when_bare:
-        return None
-    if any(word.text in launcher.needs_no_gpu.subcommands for word in launch.command.words[1:2]):  # another program
+    if launch.chooses_sizes or launch.runs_other_tool:
         return None
     host_given = launch.value_of(spec.host)
     return Listener(launch, launch.port, launch.value_of(launch.port_setting), _host(launch, host_given), host_given)

@@ -29,7 +29,7 @@ def download_folder(served: ServedLlm, pod: Pod, script: Script) -> str | None:
     """The folder into which it fetches the weights from the Hub. None if it does not, or that cannot be told."""
     launch = served.launch
     is_from_hub = _NAME_ON_THE_HUB.fullmatch(served.name.text or "")
-    if not is_from_hub or served.is_given((*served.spec.no_download_with, *_OFFLINE)):
+    if not is_from_hub or launch.is_given((*served.spec.no_download_with, *_OFFLINE)):
         return None
     # From another folder the name may be a path, and a link or a mount may lead anywhere.
     moves = any(command.program in _MOVES for command in script.commands)
@@ -43,7 +43,7 @@ def download_folder(served: ServedLlm, pod: Pod, script: Script) -> str | None:
         if launch.may_hide(name):
             return None
     users = (dig(each, ("securityContext", "runAsUser")) for each in (launch.container.raw, pod.spec))
-    if not served.own_image or served.is_given(_HOME_VARIABLES) or any(users):
+    if not served.own_image or launch.is_given(_HOME_VARIABLES) or any(users):
         return None
     return f"{served.spec.own_images[served.own_image]}/hub"
 

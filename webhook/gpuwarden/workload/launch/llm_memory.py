@@ -50,7 +50,7 @@ def _values_in_a_layer(load: Load) -> float:
 def least_load(served: ServedLlm, split: Split) -> Load | None:
     """The load, with each unknown at the value that is kindest to the author. None if nothing can be said of it."""
     llm = served.llm
-    if not llm.weight_bytes or served.is_given(served.spec.less_memory_with):
+    if not llm.weight_bytes or served.launch.is_given(served.spec.less_memory_with):
         return None
     weights = llm.weight_bytes * _scale_of_weights(served)
     return Load(
@@ -93,7 +93,7 @@ def _most_length(served: ServedLlm) -> int:
     """The longest that the request which must fit may be. 0 if none must."""
     if served.is_too_long:
         return served.llm.max_length if served.spec.length_must_fit else 0
-    if served.value_of(served.spec.length) or served.is_given(served.spec.less_cache_with):
+    if served.value_of(served.spec.length) or served.launch.is_given(served.spec.less_cache_with):
         return served.length_to_fit
     return (served.llm.max_length or _LONGEST_KNOWN) if served.spec.length_must_fit == "always" else 0
 

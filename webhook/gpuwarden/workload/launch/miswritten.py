@@ -6,12 +6,13 @@ from itertools import pairwise
 
 from msgspec import Struct
 
-from gpuwarden.kube.container import Container
+from gpuwarden.kube.container import Container, kubelet_references
 from gpuwarden.lazy import lazy
 from gpuwarden.regex import regex
 from gpuwarden.workload.launch.commands import Script, argv_words, program_of, runs_other_programs
 from gpuwarden.workload.launch.launch import Launch
 from gpuwarden.workload.launch.launchers import Grammar, Launchers
+from gpuwarden.workload.launch.variables import sole_variable
 from gpuwarden.workload.launch.words import At, Word
 
 _NAME = r"[A-Za-z][\w-]{0,63}+"
@@ -22,8 +23,8 @@ _FLAG_WITH_ANY_DASH = regex(rf"[-{_OTHER_DASHES}]{{1,2}}[A-Za-z][\w{_OTHER_DASHE
 _OTHER_DASH = regex(f"[{_OTHER_DASHES}]")
 _ONE_DASH = regex(rf"-{_NAME}(?![^=])")
 _SEVERAL_PARTS = regex(r"-[a-z]{2,}(?:[-_][a-z]+)+")
-_SHELL_VARIABLE = regex(r"\$(?:(\w{1,64})|\{(\w{1,64})\})")
-_KUBELETS_VARIABLE = regex(r"(?<!\$)\$\(([A-Z][A-Z0-9_]{0,63})\)")
+_LONGEST_VARIABLE = 64  # characters in a name that a message shows
+_UPPER_CASE_NAME = regex(r"[A-Z][A-Z0-9_]*")  # any other $(text) is more likely meant as it stands
 # What a pod gets without naming it in `env`: from an indexed Job, a Service, a LeaderWorkerSet or GKE's TPUs.
 _SUPPLIED_VARIABLE = regex(r"^(JOB_COMPLETION_INDEX$|LWS_|TPU_)|_SERVICE_(HOST|PORT)|_PORT_[0-9]+_")
 # What may read a script's own arguments: $1, "$@", ${*}, a bare `for`, getopts, or a sourced file.
@@ -73,9 +74,8 @@ def miswritten(
     for launch in launches:
         if (after := following.get(id(launch.command))) and (found := _cut_off(launch, after.words[0], launchers)):
             yield found
-        if (items_are_arguments or _is_in_script(launch.command.words[0])) and _is_parsed_strictly(
-            launch, container, launchers
-        ):
+        words_are_arguments = items_are_arguments or _is_in_script(launch.command.words[0])
+        if words_are_arguments and _is_parsed_strictly(launch, container, launchers):
             yield from _in_own_words(launch, container, launchers)
 
 
@@ -84,31 +84,35 @@ def undefined_variables(container: Container, launch: Launch, launchers: Launche
     words = launch.command.words
     if container.has_env_from or _is_in_script(words[0]) or not _is_parsed_strictly(launch, container, launchers):
         return
-    places = _Places(words)
+    secrets = _SecretWords(words)
     for at, word in enumerate(words):
-        for each in _KUBELETS_VARIABLE.finditer(word.text) if word.value is None else ():
-            if not (each[1] in container.env or _SUPPLIED_VARIABLE.search(each[1]) or at in places.of_secrets):
-                yield Miswritten(Slip.UNDEFINED, word, each[0], launch, in_doubt=True)
+        for name in kubelet_references(word.text) if word.value is None else ():
+            if _is_undefined(name, container) and at not in secrets.positions:
+                yield Miswritten(Slip.UNDEFINED, word, f"$({name})", launch, in_doubt=True)
 
 
-class _Places:
-    """Positions among some words. They are found only when a slip is, so a sound command pays nothing."""
+def _is_undefined(name: str, container: Container) -> bool:
+    is_variable = len(name) <= _LONGEST_VARIABLE and _UPPER_CASE_NAME.fullmatch(name)
+    return bool(is_variable) and name not in container.env and not _SUPPLIED_VARIABLE.search(name)
+
+
+class _SecretWords:
+    """The words of a command that may hold a secret. They are found only when a slip is, as that takes time."""
 
     def __init__(self, words: Sequence[Word]) -> None:
         self._words = words
 
     @lazy
-    def of_secrets(self) -> set[int]:
-        """Those from a flag that takes a secret up to the next --flag, if they hold more than the flag's name."""
+    def positions(self) -> set[int]:
+        """Their indexes: each value of a flag that takes a secret, up to the next --flag."""
         found: set[int] = set()
         is_secret = False
         for at, word in enumerate(self._words):
             text = word.text.lstrip()
             if (flag := _FLAG_WITH_ANY_DASH.match(text)) and (text.startswith("--") or not is_secret):
-                sample = f"{_OTHER_DASH.sub('-', flag[0])}=value"
-                from gpuwarden.workload.crashes.redaction import redact  # most runs of `check` find no such flag
+                from gpuwarden.workload.crashes.redaction import has_secret  # most runs of `check` find no such flag
 
-                is_secret = redact(sample) != sample
+                is_secret = has_secret(f"{_OTHER_DASH.sub('-', flag[0])}=value")
                 if "=" not in text:
                     continue
             if is_secret:
@@ -117,7 +121,7 @@ class _Places:
 
 
 def _may_be_secret(word: Word, before: Sequence[Word]) -> bool:
-    return not word.text.lstrip().startswith("--") and len(before) in _Places([*before, word]).of_secrets
+    return not word.text.lstrip().startswith("--") and len(before) in _SecretWords([*before, word]).positions
 
 
 def _whole_line(container: Container, launchers: Launchers) -> Iterator[Miswritten]:
@@ -171,7 +175,7 @@ def _cut_off(launch: Launch, program: Word, launchers: Launchers) -> Miswritten 
     if not flag or program.passage is not last.passage:
         return None
     grammar = launchers.grammars[launch.launcher.name]
-    if _may_be_secret(program, launch.command.words) and not _is_listed(flag[0], grammar):
+    if _may_be_secret(program, launch.command.words) and not grammar.lists(flag[0]):
         return None
     lines = [line.strip() for line in last.passage.text[last.offset : program.offset].split("\n")[:-1]]
     if any("#" in line for line in lines) or any(word.text.startswith(" #") for word in launch.command.words):
@@ -197,20 +201,19 @@ def _is_in_script(word: Word) -> bool:
 def _in_own_words(launch: Launch, container: Container, launchers: Launchers) -> Iterator[Miswritten]:
     """The slips in the words that the launcher itself parses. What a training script accepts is unknown."""
     grammar, words = launchers.grammars[launch.launcher.name], launch.command.words
-    is_split = bool(launch.by_image and launch.launcher.image_splits_args)
     named = launchers.of_command(launch.command)
     start = named[1] if named else 1
-    places = _Places(words)
+    secrets = _SecretWords(words)
     for at, (before, word) in enumerate(pairwise(words[start - 1 :]), start):
         takes = _values_taken(before, grammar)
         if word.text == "--":
             return
         found = _slip_in_item(word, container) or _slip_in_flag(word, grammar)
-        follows_flag = bool(found) and (takes != 0 or (at in places.of_secrets and not word.text.startswith("--")))
+        follows_flag = bool(found) and (takes != 0 or (at in secrets.positions and not word.text.startswith("--")))
         if found and (not follows_flag or _is_hardly_a_value(*found, grammar)):
             slip, shown = found
             is_value = follows_flag or not (word.text.lstrip().startswith(shown) or _is_first_operand(word, at, start))
-            if not (is_split and slip in (Slip.JOINED, Slip.SPACED)):
+            if not (launch.image_splits_args and slip in (Slip.JOINED, Slip.SPACED)):
                 yield Miswritten(slip, word, shown, launch, in_doubt=is_value or launch.by_rebuilt_image)
         elif launch.launcher.flags_end == "script" and not (takes or word.text.startswith("-")):
             return
@@ -221,9 +224,9 @@ def _is_first_operand(word: Word, at: int, start: int) -> bool:
 
 
 def _is_hardly_a_value(slip: Slip, shown: str, grammar: Grammar) -> bool:
-    """A flag's value can be any text, even a secret, but hardly the launcher's own flag or a variable of `env`."""
+    """Whether a word after a flag is a slip all the same. A value is hardly a known flag or a variable of `env`."""
     name = _OTHER_DASH.sub("-", shown).lstrip("-")
-    return slip in (Slip.UNEXPANDED, Slip.BACKSLASH) or _is_listed(f"--{name}", grammar)
+    return slip in (Slip.UNEXPANDED, Slip.BACKSLASH) or grammar.lists(f"--{name}")
 
 
 def _values_taken(word: Word, grammar: Grammar) -> int | None:
@@ -235,9 +238,9 @@ def _slip_in_item(word: Word, container: Container) -> tuple[Slip, str] | None:
     """The slip of a list item that is written as if a shell read it, and what to show of it."""
     text = word.text[: word.unknown_from]
     if not _is_in_script(word):
-        variable = _SHELL_VARIABLE.fullmatch(text.partition("=")[2] if text.startswith("-") else text)
-        if variable and (variable[1] or variable[2]) in container.env:
-            return Slip.UNEXPANDED, variable[0]
+        value = text.partition("=")[2] if text.startswith("-") else text
+        if (name := sole_variable(value)) and len(name) <= _LONGEST_VARIABLE and name in container.env:
+            return Slip.UNEXPANDED, value
         if text.rstrip() == "\\" or text.rstrip().endswith(" \\"):
             return Slip.BACKSLASH, "\\"
     return None
@@ -251,9 +254,9 @@ def _slip_in_flag(word: Word, grammar: Grammar) -> tuple[Slip, str] | None:
 def _slip_in_dashes(text: str, grammar: Grammar) -> tuple[Slip, str] | None:
     if (flag := _FLAG_WITH_ANY_DASH.match(text)) and _OTHER_DASH.search(flag[0]):
         return Slip.OTHER_DASH, flag[0]
-    if (flag := _ONE_DASH.match(text)) and not _is_listed(flag[0], grammar):
-        may_hold_value = _is_listed(flag[0][:2], grammar)  # as in -qcompressed-tensors
-        if _is_listed(f"-{flag[0]}", grammar) or (_SEVERAL_PARTS.fullmatch(flag[0]) and not may_hold_value):
+    if (flag := _ONE_DASH.match(text)) and not grammar.lists(flag[0]):
+        may_hold_value = grammar.lists(flag[0][:2])  # as in -qcompressed-tensors
+        if grammar.lists(f"-{flag[0]}") or (_SEVERAL_PARTS.fullmatch(flag[0]) and not may_hold_value):
             return Slip.ONE_DASH, flag[0]
     return None
 
@@ -269,10 +272,6 @@ def _slip_in_spaces(text: str, grammar: Grammar, *, is_whole: bool) -> tuple[Sli
     # A value in JSON or a template may mention a flag.
     if set(text).isdisjoint("{[\"'"):
         later = (each[1] for each in _FLAG_AFTER_SPACE.finditer(text))
-        if name := next((name for name in later if _is_listed(name, grammar)), None):
+        if name := next((name for name in later if grammar.lists(name)), None):
             return Slip.JOINED, name
     return None
-
-
-def _is_listed(flag: str, grammar: Grammar) -> bool:
-    return grammar.normal(flag) in grammar.listed

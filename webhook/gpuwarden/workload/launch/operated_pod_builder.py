@@ -8,7 +8,7 @@ from gpuwarden.kube.container import Container
 from gpuwarden.kube.merging import merged
 from gpuwarden.kube.pod_containers import CONTAINER_LISTS
 from gpuwarden.lazy import lazy
-from gpuwarden.workload.gpu_pod import GpuPod, Trait
+from gpuwarden.workload.gpu_pod import GpuPod
 from gpuwarden.workload.launch.operated_pods import OperatedPod
 from gpuwarden.workload.launch.operated_server import OperatedServer
 from gpuwarden.workload.launch.role_templates import RoleTemplates
@@ -40,7 +40,7 @@ class OperatedPodBuilder:
         layers = self._roles.layers.get(template) if is_layered else None
         made = self._from_layers(pod, layers) if layers else self._with_server(pod)
         # What an operator does for a pod with no GPU, such as choosing another image, is not known.
-        return made if made and not made.traits.isdisjoint((Trait.GPU, Trait.CLAIMS)) else pod
+        return made if made and made.has_gpus_or_claims else pod
 
     def _take_room(self, sources: Iterable[Json]) -> bool:
         for source in sources:

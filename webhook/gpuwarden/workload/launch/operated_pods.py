@@ -43,7 +43,7 @@ class OperatedPod(GpuPod):
         return True
 
     def is_as_written(self, aspect: Aspect) -> bool:
-        """It has all its resources if its containers are whole, and no proxy brings more."""
+        """As `Pod.is_as_written`. Its resources are all in sight if its containers are whole and it gets no proxy."""
         made = [each.additions for each in self.containers if isinstance(each, OperatedContainer)]
         if aspect == "resources":
             return all(each.is_whole and not each.may_have_proxy for each in made)

@@ -4,16 +4,14 @@ from collections.abc import Iterator, Sequence
 from functools import cache
 from itertools import groupby, takewhile
 
-from msgspec.structs import astuple
-
 from gpuwarden.json_values import Json, JsonMap, as_list, as_map
 from gpuwarden.kube.container import Container
 from gpuwarden.kube.selectors import label_text
 from gpuwarden.regex import regex
-from gpuwarden.workload.crashes.redaction import redact
+from gpuwarden.workload.crashes.redaction import has_secret, redact
 from gpuwarden.workload.launch.commands import script_among
 from gpuwarden.workload.launch.launch import Launch
-from gpuwarden.workload.launch.launchers import BUILT_IN, Launcher, Launchers, SettingSpec
+from gpuwarden.workload.launch.launchers import BUILT_IN, Launchers
 from gpuwarden.workload.launch.reading import Readings
 from gpuwarden.workload.launch.serving_runtimes import UNKNOWN_TEXT
 from gpuwarden.workload.launch.shell import Budget, UnreadableError, source_of, tokens
@@ -67,26 +65,22 @@ def _without_secrets(words: Sequence[str]) -> Iterator[str]:
         if follows_secret_flag and not word.startswith("-"):  # a flag such as --api-key may take several values
             yield UNKNOWN_TEXT
             continue
-        is_spared = spared.issuperset(word.split()) and not _has_secret(word)
-        follows_secret_flag = is_spared and word.startswith("-") and _has_secret(f"{word} x")
+        is_spared = spared.issuperset(word.split()) and not has_secret(word)
+        follows_secret_flag = is_spared and word.startswith("-") and has_secret(f"{word} x")
         name = _NAME_AND_SIGN.match(word)
         yield word if is_spared else (name[0] if name and name[0] in names else "") + UNKNOWN_TEXT
-
-
-def _has_secret(text: str) -> bool:
-    return redact(text) != text
 
 
 def scrubbed_env(entries: list[Json], command: Container) -> list[JsonMap]:
     """The `env` of a container with this command line. A value is kept only if rules read it and it seems no secret."""
     launches = Readings(_launchers()).of(command).launches if entries else ()
     read = {name for launch in launches for text in _values_read(launch) for name in variables_named_in(text)}
-    read.update(name for launcher in BUILT_IN for setting in _settings_of(launcher) for name in setting.variables)
+    read.update(name for launcher in BUILT_IN for setting in launcher.all_settings() for name in setting.variables)
     kept: list[JsonMap] = []
     for entry in map(as_map, entries):
         name, value = label_text(entry.get("name")), label_text(entry.get("value"))
         is_literal = entry.get("valueFrom") is None and "{{" not in value
-        is_kept = is_literal and (name in read or _PLAIN_VALUE.fullmatch(value)) and not _has_secret(f"{name}={value}")
+        is_kept = is_literal and (name in read or _PLAIN_VALUE.fullmatch(value)) and not has_secret(f"{name}={value}")
         kept.append({"name": name, "value": value} if is_kept else {"name": name, "valueFrom": {}})
     return kept
 
@@ -94,17 +88,12 @@ def scrubbed_env(entries: list[Json], command: Container) -> list[JsonMap]:
 def _values_read(launch: Launch) -> Iterator[str]:
     """What a launch is given for each of its launcher's settings, its port and its LLM, as written."""
     launcher = launch.launcher
-    for flags in (*(each.flags for each in _settings_of(launcher)), (launcher.port_flag or "--port",)):
-        if value := launch.flag(*flags):
+    for setting in (*launcher.all_settings(), launch.port_setting):
+        if value := launch.flag(*setting.flags):
             yield as_written(launch, value)
     if launcher.llm.name_may_be_operand and (operand := launch.operand):
         before_flags = takewhile(lambda word: not word.text.startswith("-"), launch.command.words)
         yield from (word.text for word in before_flags if word is operand.word)
-
-
-def _settings_of(launcher: Launcher) -> list[SettingSpec]:
-    columns = (*launcher.settings.values(), *astuple(launcher.llm), *astuple(launcher.listens))
-    return [column for column in columns if isinstance(column, SettingSpec)]
 
 
 @cache

@@ -1,7 +1,6 @@
 """The LLM that a launch serves, and how it is told to load it."""
 
 from collections.abc import Mapping, Sequence
-from fnmatch import fnmatchcase
 
 from msgspec import Struct
 from msgspec.structs import replace
@@ -11,9 +10,10 @@ from gpuwarden.lazy import lazy
 from gpuwarden.regex import regex
 from gpuwarden.workload.container_gpus import Gpus
 from gpuwarden.workload.launch.commands import Script
+from gpuwarden.workload.launch.images import repository_among
 from gpuwarden.workload.launch.launch import Launch
 from gpuwarden.workload.launch.launchers import SettingSpec
-from gpuwarden.workload.launch.sizes import is_told_its_cards, parallel_sizes
+from gpuwarden.workload.launch.sizes import is_told_its_cards, parallel_sizes, runs_on_gpus
 from gpuwarden.workload.launch.words import Value
 
 _VERSION = regex(r"v?([0-9]{1,3})\.([0-9]{1,3})(?![0-9])")
@@ -51,28 +51,11 @@ class ServedLlm:
 
     def value_of(self, setting: SettingSpec) -> Value | None:
         """One of the `llm` settings. Its text is unknown if a variable that we cannot see may give it."""
-        shortened = [flag for flag in self._unlisted if any(each.startswith(flag) for each in setting.flags)]
+        shortened = self.launch.abbreviations_of(setting.flags)
         if value := self.launch.value_of(replace(setting, flags=(*setting.flags, *shortened))):
             return value
         hidden = next(filter(self.launch.may_hide, setting.variables), None)
         return Value(None, hidden, self.name.word) if hidden else None
-
-    def is_given(self, signs: Sequence[str]) -> bool:
-        """Whether any of these flags or variables is given, or any `name=value` is given that or an unknown value."""
-        for name, _, text in (sign.partition("=") for sign in signs):
-            if name.startswith("-"):
-                flags = [flag for flag in self.launch.flags_given if fnmatchcase(flag, name)]
-                values = [self.launch.flag(flag) for flag in (*flags, *filter(name.startswith, self._unlisted))]
-            else:
-                values = [self.launch.variable(name)]
-            if any(value and (not text or value.text in (None, text)) for value in values):
-                return True
-        return False
-
-    @lazy
-    def _unlisted(self) -> list[str]:
-        """Its long flags that the row lacks. Any may be short for a known one, as --mem-frac is, to argparse."""
-        return [flag for flag in self.launch.flags_given if flag.startswith("--") and not self.launch.lists(flag)]
 
     def may_hide(self, signs: Sequence[str]) -> bool:
         """Whether `envFrom` or a sourced file may give any of these variables."""
@@ -81,9 +64,7 @@ class ServedLlm:
     @lazy
     def own_image(self) -> str | None:
         """The entry of `ownImages` that the container runs, under any mirror's prefix."""
-        image = self.launch.container.image
-        repository = f"/{image.repository}" if image else ""
-        return next((name for name in self.spec.own_images if repository.endswith(f"/{name}")), None)
+        return repository_among(self.launch.container.image, self.spec.own_images)
 
     @lazy
     def version(self) -> tuple[int, int] | None:
@@ -125,13 +106,13 @@ class ServedLlm:
         """Whether it is sure to refuse the length that it is given, as beyond the LLM's."""
         if not (self.spec.refuses_longer and 0 < self.llm.max_length < (self.given_length or 0)):
             return False
-        return not (self.is_given(self.spec.any_length_with) or self.may_hide(self.spec.any_length_with))
+        return not (self.launch.is_given(self.spec.any_length_with) or self.may_hide(self.spec.any_length_with))
 
     @lazy
     def length_to_fit(self) -> int:
         """The tokens of the one request that must fit in the KV cache for the server to start. 0 if none must."""
         when = self.spec.length_must_fit
-        if when in (None, "never") or self.is_too_long or self.is_given(self.spec.less_cache_with):
+        if when in (None, "never") or self.is_too_long or self.launch.is_given(self.spec.less_cache_with):
             return 0
         if self.value_of(self.spec.length):  # such as `auto`, which shrinks to fit
             return self.given_length or 0
@@ -186,10 +167,6 @@ def served_llm(launch: Launch, llms: Llms, script: Script) -> ServedLlm | None:
     """The LLM that the launch is sure to load onto GPUs, as the table describes it. None if that cannot be told."""
     if not launch.flags_complete or launch.conditional or not (named := named_llm(launch, llms)):
         return None
-    device = launch.setting("device")
-    if launch.setting("noGpu") or (device and device.text not in ("auto", "cuda")):
+    if not runs_on_gpus(launch) or launch.chooses_sizes or launch.is_given(launch.launcher.llm.other_model_with):
         return None
-    if launch.is_bare and launch.launcher.chooses_sizes_when_bare:
-        return None
-    served = ServedLlm(launch, *named, script)
-    return None if served.is_given(served.spec.other_model_with) else served
+    return ServedLlm(launch, *named, script)

@@ -71,7 +71,7 @@ def cluster_use(launch: Launch) -> GpuUse | None:
     """The GPUs that a server takes at least in all the pods of its Ray cluster. None if it is not spread by Ray."""
     launcher, nodes = launch.launcher, launch.setting("nodes")
     can_use_ray = launcher.server and "backend" in launcher.settings and not launcher.spans_pods_only_by_flag
-    if not (can_use_ray and _runs_on_gpus(launch)) or (nodes and nodes.number != 1):
+    if not (can_use_ray and runs_on_gpus(launch)) or (nodes and nodes.number != 1):
         return None
     # Without Ray to place them, further copies of the model may be another group's.
     copies = ("dataParallel",) if (by := launch.setting("dataParallelBackend")) and by.text == "ray" else ()
@@ -106,13 +106,14 @@ def fewest_nodes(launch: Launch) -> LaunchSize | None:
     return None if value.number is None else LaunchSize("nodes", value, value.number, str(value.number))
 
 
-def _runs_on_gpus(launch: Launch) -> bool:
+def runs_on_gpus(launch: Launch) -> bool:
+    """Whether no setting chooses the CPU, or a device that is no GPU."""
     device = launch.setting("device")
     return not launch.setting("noGpu") and (device is None or device.text in _GPU_DEVICES)
 
 
 def _runs_on_local_gpus(launch: Launch) -> bool:
-    if launch.setting("hostfile") or not _runs_on_gpus(launch):
+    if launch.setting("hostfile") or not runs_on_gpus(launch):
         return False
     backends = filter(None, map(launch.setting, ("backend", "dataParallelBackend")))
     if any(backend.text not in _LOCAL_BACKENDS for backend in backends):
@@ -160,7 +161,7 @@ def _replicates_within_group(launch: Launch) -> bool:
 def _is_exact(launch: Launch, factors: Sequence[LaunchSize]) -> bool:
     if not (launch.launcher.server and launch.complete) or launch.setting("furtherGpus"):
         return False
-    if launch.is_bare and launch.launcher.chooses_sizes_when_bare:
+    if launch.chooses_sizes:
         return False
     settings = {factor.setting for factor in factors}
     if launch.setting("profile"):

@@ -47,7 +47,7 @@ def sole_variable(text: str) -> str | None:
     return match["bare"] or match["name"] if match and not match["unless"] else None
 
 
-class Environment:
+class ContainerVariables:
     """The variables that a container starts with, and how much all its shells may still expand."""
 
     def __init__(self, container: Container, budget: Budget) -> None:
@@ -89,13 +89,13 @@ class Environment:
             return False
         self._room -= len(value)
         if is_new:
-            from gpuwarden.workload.crashes.redaction import redact  # most runs of `check` expand no variable
+            from gpuwarden.workload.crashes.redaction import has_secret  # most runs of `check` expand no variable
 
-            self._is_secret[name, value] = redact(f"{name}={value}") != f"{name}={value}"
+            self._is_secret[name, value] = has_secret(f"{name}={value}")
         return not self._is_secret[name, value]
 
 
-class Changes:
+class VariableChanges:
     """Where a script may change its variables. A loop or a function lets a later line affect an earlier one."""
 
     def __init__(self, script: Sequence[Statement], text: str, *, cut_short: bool) -> None:
@@ -125,8 +125,8 @@ class ShellVariables:
 
     def __init__(
         self,
-        changes: Changes,
-        environment: Environment,
+        changes: VariableChanges,
+        environment: ContainerVariables,
         inherited: Callable[[str], str | None],
         *,
         splits_words: bool,
