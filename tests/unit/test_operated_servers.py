@@ -171,6 +171,30 @@ def test_no_secret_of_a_runtime_is_kept():
     assert SERVING_RUNTIMES.read(trimmed) == fact
 
 
+@pytest.mark.parametrize(
+    "prelude",
+    [
+        "echo sesame | docker login --password-stdin",
+        "echo -n 'root:sesame' | chpasswd",
+        'if [[ $A == b ]]; then printf "%s" "$USER:sesame"; fi',
+        "env A=1 mc alias set store https://example.com me sesame",
+        "helm registry login example.com -p sesame",
+        "python3 -m login --quiet=1 me sesame",
+    ],
+)
+def test_a_password_with_no_name_is_not_kept_and_the_server_is_still_judged(prelude):
+    whole = runtime(command=["sh", "-c", f"{prelude}; export N=4; vllm serve example/chat -tp $N"], args=[])
+    trimmed = SERVING_RUNTIMES.trimmed(whole)
+    assert ("sesame" in json.dumps(trimmed), "vllm serve example/chat -tp $N" in json.dumps(trimmed)) == (False, True)
+    assert SERVING_RUNTIMES.read(trimmed) == SERVING_RUNTIMES.read(whole)
+    assert places(inference_service(), COUNT, whole) != []
+
+
+def test_a_program_that_a_policy_may_know_keeps_its_subcommand_and_its_flags():
+    kept = SERVING_RUNTIMES.read(runtime(command=["acme", "serve"], args=["--model", "a/b", "sesame"])).container
+    assert [*kept["command"], *kept["args"]] == ["acme", "serve", "--model", "a/b", "$(...)"]
+
+
 def test_a_huge_runtime_stays_unknown():
     huge = runtime("ClusterServingRuntime", args=["x" * 20_000])
     assert len(msgspec.json.encode(CLUSTER_SERVING_RUNTIMES.read(huge))) < 200

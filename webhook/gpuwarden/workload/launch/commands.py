@@ -146,6 +146,12 @@ def script_among(words: list[Word]) -> Word | None:
     return _script_of(command) if command and program_of(command[0]) in _SHELLS else None
 
 
+def command_among(words: list[Word]) -> list[Word]:
+    """The words of a command line from its real program on, past assignments, wrappers and `python -m`."""
+    command, _ = _unwrap(words)
+    return _from_module(command) if command else []
+
+
 def is_idle(container: Container, read: Callable[[Container], Script], *, counting_sshd: bool) -> bool:
     """Whether all that a container runs is to wait or to print. With `counting_sshd`, sshd counts as waiting."""
     if not container.argv.words:

@@ -1,22 +1,23 @@
 """Takes the secrets out of a ServingRuntime's command line and variables, and leaves what rules read as it was."""
 
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from functools import cache
-from itertools import groupby, takewhile
+from itertools import groupby, pairwise, takewhile
 
 from gpuwarden.json_values import Json, JsonMap, as_list, as_map
 from gpuwarden.kube.container import Container
 from gpuwarden.kube.selectors import label_text
 from gpuwarden.regex import regex
 from gpuwarden.workload.crashes.redaction import has_secret, redact
-from gpuwarden.workload.launch.commands import script_among
+from gpuwarden.workload.launch.commands import command_among, program_of, script_among
 from gpuwarden.workload.launch.launch import Launch
 from gpuwarden.workload.launch.launchers import BUILT_IN, Launchers
 from gpuwarden.workload.launch.reading import Readings
 from gpuwarden.workload.launch.serving_runtimes import UNKNOWN_TEXT
-from gpuwarden.workload.launch.shell import Budget, UnreadableError, source_of, tokens
+from gpuwarden.workload.launch.shell import Budget, UnreadableError, source_of, statements, tokens
 from gpuwarden.workload.launch.sizes import as_written
-from gpuwarden.workload.launch.variables import variables_named_in
+from gpuwarden.workload.launch.variables import NAMES_VARIABLES, sole_variable, variables_named_in
 from gpuwarden.workload.launch.words import Passage, Word
 
 _PLACEHOLDER = regex(r"\{\{[^{}]*+\}\}")
@@ -24,15 +25,19 @@ _PLACEHOLDER = regex(r"\{\{[^{}]*+\}\}")
 _PLAIN_VALUE = regex(r"(?:-?[0-9]{1,2}(?:, ?[0-9]{1,2}){0,15})?|(?i:true|false)")
 _NAME_AND_SIGN = regex(r"[\w.-]+=")
 _UNREADABLE = "'"
+_PRINTS = ("echo", "printf")  # often into a pipe, to a program that asks for a password
+_LETTER_OR_DIGIT = regex(r"\w")
 
 
 def scrubbed_command(container: JsonMap) -> JsonMap:
     """Its `command` and `args`, in which secrets and the placeholders that KServe fills in are unknown text."""
     command = as_list(container.get("command"))
     texts = [_PLACEHOLDER.sub(UNKNOWN_TEXT, label_text(item)) for item in (*command, *as_list(container.get("args")))]
-    words = [Word(text, Passage(text, ())) for text in texts]
+    words = [Word(text, Passage(text, ()), offset=at) for at, text in enumerate(texts)]
     script = script_among(words)
-    others = _without_secrets([word.text for word in words if word is not script])
+    # Without `command`, the words are for the image's entry point, which may be a launcher.
+    unread = {word.offset for word in _unread_operands(words)} if command and not script else set()
+    others = _scrubbed_words([word for word in words if word is not script], unread)
     kept = [_scrubbed_script(word.passage) if word is script else next(others) for word in words]
     return {"command": kept[: len(command)], "args": kept[len(command) :]}
 
@@ -45,15 +50,53 @@ def _scrubbed_script(script: Passage) -> str:
             read.append(token)
     except UnreadableError:
         read.append(_UNREADABLE)
+    unread = {word.offset for words in _commands_of(script) for word in _unread_operands(words)}
     pieces: list[str] = []
     for is_word, run in groupby(read, key=lambda token: isinstance(token, Word)):
         if not is_word:
             pieces += map(str, run)
             continue
         words = [token for token in run if isinstance(token, Word)]
-        for word, text in zip(words, _without_secrets([each.text for each in words]), strict=True):
+        for word, text in zip(words, _scrubbed_words(words, unread), strict=True):
             pieces.append(source_of(word) if text == word.text else text.replace(UNKNOWN_TEXT, f'"{UNKNOWN_TEXT}"'))
     return " ".join(pieces)
+
+
+def _scrubbed_words(words: Sequence[Word], unread: set[int]) -> Iterator[str]:
+    """Each word's text, or unknown text for a secret and for a word whose offset is in `unread`."""
+    # Secrets are looked for first, since an unread word such as "login" may be what gives one away.
+    for word, text in zip(words, _without_secrets([word.text for word in words]), strict=True):
+        yield UNKNOWN_TEXT if word.offset in unread else text
+
+
+def _commands_of(script: Passage) -> Iterator[list[Word]]:
+    """The words of each simple command, as far as the script can be read."""
+    with suppress(UnreadableError):
+        yield from (statement.words for statement in statements(script, Budget()))
+
+
+def _unread_operands(words: list[Word]) -> list[Word]:
+    """The operands of a command that no rule reads. A password among them would have no name to show it for one.
+
+    A launcher keeps all its words. Another program keeps its flags' values and its first operand, since a policy may
+    name it as a launcher, unless it only prints them.
+    """
+    command = command_among(words)
+    program = program_of(command[0]) if command else ""
+    if _launchers().has_program(program) or program in NAMES_VARIABLES:
+        return []
+    if program in _PRINTS:
+        operands = command[1:]
+    else:
+        pairs = pairwise(command[1:])
+        operands = [word for before, word in pairs if not before.text.startswith("-") or "=" in before.text]
+    return [word for word in operands if _may_be_password(word.text)]
+
+
+def _may_be_password(text: str) -> bool:
+    """Whether a word is more than a flag, a variable, a plain value or a sign such as `]]`."""
+    is_harmless = text.startswith("-") or sole_variable(text) or _PLAIN_VALUE.fullmatch(text)
+    return not is_harmless and _LETTER_OR_DIGIT.search(text) is not None
 
 
 def _without_secrets(words: Sequence[str]) -> Iterator[str]:

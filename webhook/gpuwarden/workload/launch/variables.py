@@ -22,6 +22,7 @@ _GLOB = regex(r"[*?\[]")
 _DECLARES = frozenset(("export", "declare", "typeset", "readonly", "local"))
 # Built-in commands that may set any variable that their words name.
 _SETS_ITS_OPERANDS = frozenset(("read", "unset", "getopts", "let", "mapfile", "readarray", "trap"))
+NAMES_VARIABLES = _DECLARES | _SETS_ITS_OPERANDS
 _RUNS_A_BUILT_IN = ("command", "builtin", "time")
 _SET_BY_THE_SHELL = frozenset(
     {"_", "PWD", "OLDPWD", "RANDOM", "SECONDS", "LINENO", "PPID", "UID", "SHLVL", "REPLY", "OPTARG", "OPTIND", "IFS"}
