@@ -111,6 +111,13 @@ def test_a_known_llm_is_told_only_a_size_that_works(llm, most, advice):
     assert over_quota.remedy.startswith(advice)
 
 
+def test_advice_knows_the_card_by_the_policys_own_node_label():
+    policy = compiled(rules={"accelerator-affinity": {"nodeLabel": "example.com/card"}})
+    job = controller(of=pod({GPU: 4}, main={"image": VLLM, "args": [LARGE_LLM, "-tp", "4"]}))
+    [reason] = reasons(job, with_quota({GPUS: 3}), gpu_node(labels={"example.com/card": "nvidia-h200"}), policy=policy)
+    assert reason.remedy.startswith("ask for 2 with -tp 2, ")
+
+
 def test_a_server_that_spreads_its_llm_unasked_is_not_told_to_take_fewer_gpus():
     tgi = pending(gpus=4, main={"image": TGI, "args": ["--model-id", LARGE_LLM]})
     [reason] = reasons(tgi, gpu_node(gpus=4, labels={"accelerator": H100}), running(gpus=1))

@@ -81,7 +81,7 @@ def test_the_state_counts_the_pods_and_the_wait_is_that_of_the_first():
         "2 pods not scheduled, 1 pod failing, 1 pod running, 1 pod terminating, 1 pod completed, "
         "1 pod running but not ready, 1 pod starting"
     )
-    assert (found.waiting_pods, (NOW - found.since).seconds) == (2, 7 * 60)
+    assert (NOW - found.since).seconds == 7 * 60
 
 
 @pytest.mark.parametrize(

@@ -38,7 +38,7 @@ class _TemplateFix(Struct):
     has_pod: bool = False
 
 
-class _Evidence(Struct):
+class _WorkloadFixes(Struct):
     """One workload's fixes, and what its pods show."""
 
     fixes: list[_TemplateFix] = field(default_factory=list)
@@ -52,7 +52,7 @@ class AppliedFixes:
 
     def __init__(self, policy: Policy) -> None:
         self._policy = policy
-        self._evidence: dict[ObjectReference, _Evidence] = {}
+        self._evidence: dict[ObjectReference, _WorkloadFixes] = {}
 
     def take_workload(self, top: ObjectReference, verdict: Verdict, findings: list[Finding]) -> None:
         """Notes those of the findings that the webhook would fix in each pod, and not in the workload itself."""
@@ -60,7 +60,7 @@ class AppliedFixes:
         for location in pod_locations(verdict.object, self._policy.workloads) if fixes else ():
             if own := [fix for fix in fixes if all(_is_in_pod(edit.path, location) for edit in fix.edits)]:
                 template = _Outline.of(GpuPod(verdict.object, location, self._policy.families))
-                evidence = self._evidence.setdefault(top, _Evidence())
+                evidence = self._evidence.setdefault(top, _WorkloadFixes())
                 evidence.fixes += [_TemplateFix(fix, template, _plain_fields(fix, location)) for fix in own]
 
     def take_pod(self, top: ObjectReference, pod: GpuPod, findings: list[Finding]) -> None:
@@ -88,7 +88,7 @@ class AppliedFixes:
 
     def of(self, top: ObjectReference) -> list[Finding]:
         """The fixes whose template has made a pod, and which no pod of the workload lacks."""
-        evidence = self._evidence.get(top, _Evidence())
+        evidence = self._evidence.get(top, _WorkloadFixes())
         return [fix.finding for fix in evidence.fixes if fix.has_pod and fix.finding.rule not in evidence.lacking]
 
 

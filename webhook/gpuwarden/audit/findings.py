@@ -11,7 +11,7 @@ from gpuwarden.report.results import Entry, Result
 
 
 class Findings:
-    """Each is filed under the topmost workload, so that it is reported once and not once for each pod."""
+    """An audit's findings, each under its topmost workload, so that it is reported once and not for each pod."""
 
     def __init__(self) -> None:
         self._of: dict[ObjectReference, list[Finding]] = {}
@@ -66,7 +66,7 @@ class Findings:
         return dict(passed)
 
     def for_platform(self) -> list[PlatformFinding]:
-        """Each once, with those that touch the most workloads first."""
+        """The findings that only the platform team can mend. Those that touch the most workloads come first."""
         found = [PlatformFinding(*key, by_namespace(subjects)) for key, subjects in self._for_platform.items()]
         return sorted(found, key=lambda each: (-len(each.workloads), each.rule, each.message))
 

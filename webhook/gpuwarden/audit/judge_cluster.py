@@ -21,8 +21,9 @@ from gpuwarden.cluster.facts.table import NAMESPACES, NODES, RESOURCE_QUOTAS
 from gpuwarden.cluster.inventory.inventory import Inventory
 from gpuwarden.cluster.inventory.pool import Pool, PoolSpec
 from gpuwarden.diagnosis.cluster_reader import by_name
+from gpuwarden.diagnosis.described_pods import gpu_pod
 from gpuwarden.diagnosis.explain import explain
-from gpuwarden.diagnosis.node_info import NodeInfos, gpu_pod
+from gpuwarden.diagnosis.node_info import NodeInfos
 from gpuwarden.diagnosis.reason import Explanation
 from gpuwarden.documents.problems import Problem
 from gpuwarden.engine import Phase, Verdict, evaluate
@@ -178,7 +179,7 @@ class Audit:
         return queue_shares(local_queues, cluster_queues, self._policy.families)
 
     def _expiring_policies(self, named: Sequence[str], judged: Iterable[str]) -> list[ExpiringPolicy]:
-        """If namespaces were named, only the policies that hold in one of them."""
+        """The policies that expire. If namespaces were named, only those that hold in one of them."""
         known = named or [*self._cluster.of(NAMESPACES).in_namespace(), *judged]
         found = expiring_policies(self._policy, self._cluster, set(known).difference(self._excluded, [""]))
         return [each for each in found if each.namespaces or not named]

@@ -14,7 +14,8 @@ from gpuwarden.diagnosis import volume
 from gpuwarden.diagnosis.candidates import Candidates, candidates_of
 from gpuwarden.diagnosis.case import scheduling_key
 from gpuwarden.diagnosis.cluster_reader import ClusterReader, once_per_cluster
-from gpuwarden.diagnosis.node_info import NodeInfo, gpu_pod
+from gpuwarden.diagnosis.described_pods import gpu_pod
+from gpuwarden.diagnosis.node_info import NodeInfo
 from gpuwarden.diagnosis.pod_status import PodFailure
 from gpuwarden.kube.node_filters import fits_when_empty, selects, tolerates
 from gpuwarden.kube.objects import is_pod, show_age
@@ -54,9 +55,9 @@ def ailing_for(pod: GpuPod, cluster: ClusterReader) -> Ailing:
     if (volumes := volume.placements(pod, cluster)) is None:
         return _NONE
     candidates = candidates_of(pod, cluster) if is_pod(pod.object) else None
-    key, found = (scheduling_key({"spec": {**pod.spec, "volumes": None}}), candidates, *volumes), _searches(cluster)
+    key, found = (scheduling_key(pod.spec, with_volumes=False), candidates, *volumes), _searches(cluster)
     if key not in found:
-        found[key] = _Search(pod, volumes, cluster).ailing(candidates)
+        found[key] = _AilingSearch(pod, volumes, cluster).ailing(candidates)
     return found[key]
 
 
@@ -107,7 +108,7 @@ def _advertises(node: NodeInfo, cluster: ClusterReader) -> bool:
     )
 
 
-class _Search:
+class _AilingSearch:
     def __init__(self, pod: GpuPod, volumes: list[NodeSelectorTerm], cluster: ClusterReader) -> None:
         self._pod, self._volumes, self._cluster = pod, volumes, cluster
         self._inventory = cluster.policy.inventory_in(cluster.facts)
@@ -115,7 +116,7 @@ class _Search:
         self._amounts = {**self._fit.amounts, "pods": 1}
 
     def ailing(self, candidates: Candidates | None) -> Ailing:
-        """`candidates` is None where the room on the nodes is not known."""
+        """The ailing nodes, if they are why the pod waits. `candidates` is None where room cannot be counted."""
         if not self._fit.accelerators or (candidates and candidates.will_be_bound):
             return _NONE
         found = list(self._found())
@@ -140,12 +141,8 @@ class _Search:
 
     def _serves(self, node: NodeInfo) -> bool:
         """Whether the node, as it is, would take the pod when empty."""
-        return (
-            fits_when_empty(self._amounts, node.allocatable)
-            and selects(self._fit.placements, node.labels)
-            and selects(self._volumes, node.labels)
-            and tolerates(self._pod, (*node.taints, *node.passing_taints))
-        )
+        fits = fits_when_empty(self._amounts, node.allocatable)
+        return fits and node.is_open_to(self._pod, self._fit.placements, self._volumes)
 
     def _found(self) -> Iterator[AilingNode]:
         for node, cards in _suspects(self._cluster).items():

@@ -7,6 +7,7 @@ from gpuwarden.diagnosis import volume
 from gpuwarden.diagnosis.case import scheduling_key
 from gpuwarden.diagnosis.cluster_reader import ClusterReader, once_per_cluster
 from gpuwarden.diagnosis.node_info import NodeInfo, NodeInfos, PodInfo
+from gpuwarden.diagnosis.pod_status import is_unschedulable
 from gpuwarden.json_values import dig
 from gpuwarden.kube.node_filters import (
     anti_affinity_terms,
@@ -16,7 +17,7 @@ from gpuwarden.kube.node_filters import (
     selects,
     tolerates,
 )
-from gpuwarden.kube.objects import condition_of, namespace_of
+from gpuwarden.kube.objects import namespace_of
 from gpuwarden.kube.pod import REQUIRED_ANTI_AFFINITY
 from gpuwarden.kube.schedulers import DEFAULT_SCHEDULER, scheduling_gates
 from gpuwarden.kube.selectors import NodeSelectorTerm
@@ -26,6 +27,8 @@ from gpuwarden.workload.gpu_pod import GpuPod
 
 
 class Candidates:
+    """The nodes that could hold one shape of pod if they were empty, sorted by whether it may use them now."""
+
     def __init__(
         self, pod: GpuPod, volumes: list[NodeSelectorTerm], node_infos: NodeInfos, cluster: ClusterReader
     ) -> None:
@@ -118,8 +121,7 @@ def candidates_of(pod: GpuPod, cluster: ClusterReader) -> Candidates | None:
     if scheduling_gates(pod.spec) or not pod.devices or not counts_by_allocatable(pod):
         return None
     # Another scheduler may not be running, or may be holding the pod in a queue.
-    was_tried = condition_of(pod.object, "PodScheduled").get("reason") == "Unschedulable"
-    if not was_tried and pod.spec.get("schedulerName") != DEFAULT_SCHEDULER:
+    if not is_unschedulable(pod.object) and pod.spec.get("schedulerName") != DEFAULT_SCHEDULER:
         return None
     if (volumes := volume.placements(pod, cluster)) is None or (node_infos := cluster.node_infos()) is None:
         return None
@@ -127,7 +129,7 @@ def candidates_of(pod: GpuPod, cluster: ClusterReader) -> Candidates | None:
         return None
     namespace = namespace_of(pod.object) if dig(pod.spec, REQUIRED_ANTI_AFFINITY) else ""
     # The key holds where its volumes are, and not their claims' names, which differ for each pod of a StatefulSet.
-    shape = scheduling_key({"spec": {**pod.spec, "volumes": None}})
+    shape = scheduling_key(pod.spec, with_volumes=False)
     key, found = (shape, namespace, *volumes), _searches(cluster)
     if key not in found:
         found[key] = Candidates(pod, volumes, node_infos, cluster)

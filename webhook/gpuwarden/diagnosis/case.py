@@ -7,15 +7,16 @@ import msgspec
 from msgspec import Struct, field
 
 from gpuwarden.catalogue.misspellings import intended_name
-from gpuwarden.diagnosis.cluster_reader import ClusterReader, last_seen, once_per_cluster
+from gpuwarden.diagnosis.cluster_reader import ClusterReader
 from gpuwarden.diagnosis.controllers import is_over, lacks_pods, suspended_at
-from gpuwarden.diagnosis.node_info import PodInfo, gpu_pod
-from gpuwarden.diagnosis.pod_status import NOT_READY, RECENT, STARTING, TERMINATING, has_failed, untroubled_state
+from gpuwarden.diagnosis.described_pods import gpu_pod, gpu_pods
+from gpuwarden.diagnosis.events import events_of_uid
+from gpuwarden.diagnosis.node_info import PodInfo
+from gpuwarden.diagnosis.pod_status import NOT_READY, STARTING, TERMINATING, has_failed, untroubled_state
 from gpuwarden.diagnosis.readiness import overdue_containers
 from gpuwarden.engine import Finding, Origin, Phase, Request, evaluate
 from gpuwarden.json_values import JsonMap, as_list, as_text, dig
 from gpuwarden.kube.kinds import KnownKinds, group_of
-from gpuwarden.kube.locations import pod_locations
 from gpuwarden.kube.objects import ObjectReference, is_pod, name_of, namespace_of, reference_to
 from gpuwarden.kube.pod import unbound
 from gpuwarden.lazy import lazy
@@ -26,7 +27,6 @@ from gpuwarden.workload.crashes.redaction import quotation
 from gpuwarden.workload.gpu_pod import GpuPod
 
 _LONGEST_EVENT = 400
-OF_CLUSTER_OBJECTS = "default"  # the namespace that holds the Events of objects which have none, such as nodes
 MOST_LOGS_BY_NAME = 16  # that one reason reads, of a workload that was asked about
 _MOST_RUNNING = 4  # pods that are kept whole, of each object that was asked about
 # What the scheduler looks at, besides each container's resources and ports, and the volume claims.
@@ -36,7 +36,7 @@ _SCHEDULING_FIELDS = (
 )
 
 
-class Obstacle(Struct, frozen=True):
+class StartObstacle(Struct, frozen=True):
     """What keeps pods from starting on their nodes."""
 
     message: str
@@ -45,6 +45,8 @@ class Obstacle(Struct, frozen=True):
 
 
 class Case(Struct, dict=True):
+    """One workload with its parts, such as ReplicaSets and Jobs, and those of its pods that need explaining."""
+
     cluster: ClusterReader
     subject: ObjectReference
     named: bool = False  # it was asked about by name, and not met in a sweep
@@ -87,7 +89,7 @@ class Case(Struct, dict=True):
         """One sample from each group of unscheduled pods that the scheduler treats alike. Gated pods count too."""
         alike: dict[bytes, JsonMap] = {}
         for pod in self.unbound_pods:
-            alike.setdefault(scheduling_key(pod), pod)
+            alike.setdefault(scheduling_key(pod["spec"]), pod)
         return [gpu_pod(pod, self.cluster.policy) for pod in alike.values()]
 
     @lazy
@@ -105,32 +107,33 @@ class Case(Struct, dict=True):
     @lazy
     def devices(self) -> list[str]:
         """The accelerator resources that its waiting pods and its templates ask for."""
-        families = self.cluster.policy.families
-        written = (GpuPod(part, at, families) for part in self.parts for at in pod_locations(part, self.kinds))
-        return list(dict.fromkeys(device.name for pod in (*self.waiting, *written) for device in pod.devices))
+        return list(dict.fromkeys(device.name for pod in (*self.waiting, *self.templates) for device in pod.devices))
+
+    @lazy
+    def templates(self) -> list[GpuPod]:
+        """The pod templates of all its parts."""
+        return [pod for part in self.parts for pod in gpu_pods(part, self.cluster.policy)]
 
     def owns(self, pod: PodInfo) -> bool:
         return pod.namespace == self.namespace and pod.name in self.own_pods
 
     def events_of(self, obj: JsonMap) -> Sequence[JsonMap]:
-        """The recent Events of a pod, an owner or a node, oldest first. There are none where they may not be read."""
-        if obj.get("kind") == "Node":  # a kubelet gives its node's name in place of the uid
-            return _events_by_object(self.cluster, OF_CLUSTER_OBJECTS).get(("Node", name_of(obj)), ())
-        return _events_by_object(self.cluster, namespace_of(obj)).get(obj["metadata"]["uid"], ())
+        """The recent Events of a pod or an owner, oldest first. There are none where they may not be read."""
+        return events_of_uid(self.cluster, namespace_of(obj), obj["metadata"]["uid"])
 
-    def cannot_start(self, reason: str) -> Obstacle | None:
+    def cannot_start(self, reason: str) -> StartObstacle | None:
         """The obstacle of those starting pods whose latest Event has this reason. Any later one shows that it has gone.
 
         Such a pod's status says only ContainerCreating.
         """
-        events = _events_by_object(self.cluster, self.namespace) if self.starting else {}
-        uids = tuple(uid for uid in self.starting if uid in events and events[uid][-1].get("reason") == reason)
+        events = {uid: events_of_uid(self.cluster, self.namespace, uid) for uid in self.starting}
+        uids = tuple(uid for uid, own in events.items() if own and own[-1].get("reason") == reason)
         if not uids:
             return None
         event = events[uids[0]][-1]
         pod, said = quote(dig(event, ("involvedObject", "name"))), as_text(event.get("message"))
         message = f"pod {pod} has a node, and cannot start ({reason}): {quotation(said, _LONGEST_EVENT)}"
-        return Obstacle(message, uids, lacks_object=said.endswith('" not found'))
+        return StartObstacle(message, uids, lacks_object=said.endswith('" not found'))
 
     def findings(self, obj: JsonMap) -> list[Finding]:
         """What the default rules say of a part, or of a pod as it is, leaving out what a fix would mend."""
@@ -158,6 +161,8 @@ class _Family(Struct):
 
 
 class Cases:
+    """Sorts objects under their topmost owners as they are listed, and makes a `Case` when one is asked for."""
+
     def __init__(self, cluster: ClusterReader) -> None:
         self._cluster = cluster
         self._families: dict[ObjectReference, _Family] = {}
@@ -237,37 +242,18 @@ class Cases:
         return any(
             may_use_gpus(pod, claims, policy.families)
             or any(intended_name(name, policy.families) for _, name in pod.unknown_names)
-            for pod in (GpuPod(obj, location, policy.families) for location in pod_locations(obj, policy.workloads))
+            for pod in gpu_pods(obj, policy)
         )
 
 
-def scheduling_key(pod: JsonMap) -> bytes:
-    """A key that is the same for pods which the scheduler treats alike."""
-    spec = pod["spec"]
-    containers = [*as_list(spec.get("initContainers")), *spec["containers"]]
+def scheduling_key(spec: JsonMap, *, with_volumes: bool = True) -> bytes:
+    """A key that is the same for pod specs which the scheduler treats alike."""
+    containers = [*as_list(spec.get("initContainers")), *as_list(spec.get("containers"))]
+    volumes = as_list(spec.get("volumes")) if with_volumes else []
     return msgspec.json.encode(
         [
             [spec.get(key) for key in _SCHEDULING_FIELDS],
             [[each.get(key) for key in ("resources", "ports", "restartPolicy")] for each in containers],
-            [each for each in as_list(spec.get("volumes")) if "persistentVolumeClaim" in each or "ephemeral" in each],
+            [each for each in volumes if "persistentVolumeClaim" in each or "ephemeral" in each],
         ]
     )
-
-
-@once_per_cluster
-def recent_events(cluster: ClusterReader, namespace: str) -> Sequence[JsonMap]:
-    """The recent Events of a namespace, oldest first."""
-    events = cluster.objects("", "Event", namespace) or ()
-    recent = [(when, each) for each in events if (when := last_seen(each)) and cluster.now - when < RECENT]
-    recent.sort(key=lambda pair: (pair[0], name_of(pair[1])))
-    return [each for _, each in recent]
-
-
-@once_per_cluster
-def _events_by_object(cluster: ClusterReader, namespace: str) -> dict[object, list[JsonMap]]:
-    """The recent Events of each object, oldest first: by its uid or, for a node, by its kind and name."""
-    found: dict[object, list[JsonMap]] = {}
-    for each in recent_events(cluster, namespace):
-        kind, name, uid = (as_text(dig(each, ("involvedObject", key))) for key in ("kind", "name", "uid"))
-        found.setdefault((kind, name) if kind == "Node" else uid, []).append(each)
-    return found

@@ -11,7 +11,7 @@ from weakref import WeakKeyDictionary
 
 from gpuwarden.cluster.facts.snapshot import ClusterSnapshot
 from gpuwarden.diagnosis.node_info import NodeInfo, NodeInfos, PodInfo
-from gpuwarden.json_values import JsonMap, dig
+from gpuwarden.json_values import JsonMap
 from gpuwarden.kube.objects import (
     ObjectReference,
     controller_of,
@@ -19,7 +19,6 @@ from gpuwarden.kube.objects import (
     name_of,
     namespace_of,
     owners_of,
-    read_time,
     reference_to,
     reference_to_owner,
 )
@@ -128,7 +127,3 @@ def pods_by_controller(cluster: ClusterReader, namespace: str) -> dict[str, list
     for each in cluster.pods(namespace):
         found.setdefault(each.controller_uid, []).append(each)
     return found
-
-
-def last_seen(event: JsonMap) -> datetime | None:
-    return read_time(dig(event, ("series", "lastObservedTime")) or event.get("lastTimestamp") or event.get("eventTime"))

@@ -3,15 +3,15 @@
 All that is particular to the status of Kubernetes' own controllers is here.
 """
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from datetime import datetime
 
+from gpuwarden.diagnosis.described_pods import as_workload
 from gpuwarden.json_values import JsonMap, KeyPath, as_list, as_map, as_text, dig
 from gpuwarden.kube.deadlines import is_stopped
 from gpuwarden.kube.kinds import KnownKinds
-from gpuwarden.kube.locations import pod_locations
 from gpuwarden.kube.objects import condition_of, controller_of, is_daemon_set, name_of, read_time
-from gpuwarden.kube.workload import Workload
+from gpuwarden.kube.rollout import REVISION
 from gpuwarden.policy.compiled import Policy
 
 _BAD_ENDINGS = ("failed", "error")
@@ -75,7 +75,7 @@ def lacks_pods(obj: JsonMap, policy: Policy, *, has_pods: bool) -> bool:
     if is_over(obj, policy.workloads) or policy.workloads.row_of(obj).periodic:
         return False
     if not is_built_in(obj):
-        workload = Workload(obj, pod_locations(obj, policy.workloads), policy.workloads)
+        workload = as_workload(obj, policy)
         return not has_pods and any(pod_set.count for pod_set in workload.pod_sets)
     wanted, made = pod_counts(obj)
     return made < wanted or bool(creation_failure(obj))
@@ -116,20 +116,32 @@ def has_no_counts(obj: JsonMap) -> bool:
 def last_run(cron_job: JsonMap, parts: Iterable[JsonMap]) -> datetime | None:
     """The latest time at which a CronJob is known to have made a Job."""
     times = [dig(cron_job, ("status", "lastScheduleTime")), dig(cron_job, _LAST_SUCCESS)]
-    times += map(_created, _runs_of(cron_job, parts))
+    times += map(_created, controlled_by(cron_job, parts))
     return max(filter(None, map(read_time, times)), default=None)
 
 
 def current_runs(cron_job: JsonMap, parts: list[JsonMap]) -> list[JsonMap]:
     """Of all that a periodic workload owns, what still runs, and the newest run unless a later one has succeeded."""
-    newest = max(_runs_of(cron_job, parts), key=lambda job: (_created(job), name_of(job)), default=None)
+    newest = max(controlled_by(cron_job, parts), key=lambda job: (_created(job), name_of(job)), default=None)
     if newest and _created(newest) < as_text(dig(cron_job, _LAST_SUCCESS)):
         newest = None
     return [part for part in parts if part is newest or not has_finished(part)]
 
 
-def _runs_of(cron_job: JsonMap, parts: Iterable[JsonMap]) -> Iterator[JsonMap]:
-    return (part for part in parts if controller_of(part).get("uid") == cron_job["metadata"]["uid"])
+def controlled_by(owner: JsonMap, objects: Iterable[JsonMap]) -> list[JsonMap]:
+    return [each for each in objects if controller_of(each).get("uid") == owner["metadata"]["uid"]]
+
+
+def rolling_out_to(deployment: JsonMap, parts: Iterable[JsonMap]) -> JsonMap | None:
+    """The ReplicaSet of a Deployment's latest template. None unless it also has an older one."""
+    sets, revision = controlled_by(deployment, parts), dig(deployment, REVISION)
+    return next((each for each in sets if dig(each, REVISION) == revision), None) if len(sets) > 1 else None
+
+
+def has_made_since(owner: JsonMap, objects: Iterable[JsonMap], when: datetime | None) -> bool:
+    """Whether it controls one of these objects that was created after a time, if that is known."""
+    times = filter(None, (read_time(_created(each)) for each in controlled_by(owner, objects)))
+    return when is not None and any(time > when for time in times)
 
 
 def _created(obj: JsonMap) -> str:

@@ -9,9 +9,10 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from gpuwarden.diagnosis.case import Case
-from gpuwarden.diagnosis.cluster_reader import ClusterReader, last_seen, once_per_cluster, pods_by_controller
+from gpuwarden.diagnosis.cluster_reader import ClusterReader, once_per_cluster, pods_by_controller
 from gpuwarden.diagnosis.controllers import (
     creation_failure,
+    has_made_since,
     has_no_counts,
     is_built_in,
     is_over,
@@ -20,10 +21,10 @@ from gpuwarden.diagnosis.controllers import (
     pod_counts,
     suspended_at,
 )
+from gpuwarden.diagnosis.described_pods import as_workload
+from gpuwarden.diagnosis.events import last_seen
 from gpuwarden.json_values import JsonMap, as_text, dig
-from gpuwarden.kube.locations import pod_locations
 from gpuwarden.kube.objects import controller_of, name_of, read_time, show_age
-from gpuwarden.kube.workload import Workload
 from gpuwarden.regex import regex
 from gpuwarden.wording import quote
 
@@ -164,29 +165,22 @@ def _by_events(part: JsonMap, case: Case, cluster: ClusterReader) -> Attempt | N
         return None
     attempt = _with_last_event(Attempt(part, missing), cluster)
     named = _STATEFUL_POD.search(attempt.error)
-    if (named and named[1] in own) or _made_a_pod_since(attempt, case):
+    if (named and named[1] in own) or has_made_since(part, case.pods, attempt.when):
         attempt = Attempt(part, missing)
     return attempt if attempt.error or not uncounted else None
 
 
 def _of_operator(part: JsonMap, case: Case, cluster: ClusterReader) -> Attempt | None:
-    workload = Workload(part, pod_locations(part, case.kinds), case.kinds)
+    workload = as_workload(part, case.cluster.policy)
     made = len(case.pods) + case.untroubled.total()
     wanted = workload.pod_count
     if made >= (1 if wanted is None else wanted):
         return None
     attempt = _with_last_event(Attempt(part, (wanted or 1) - made), cluster)
-    if attempt.error and not _made_a_pod_since(attempt, case):
+    if attempt.error and not has_made_since(part, case.pods, attempt.when):
         return attempt
     # A service may have scaled itself down, and a job that has some pods may not want the others yet.
     return Attempt(part, wanted) if wanted and not made and workload.runs_to_completion else None
-
-
-def _made_a_pod_since(attempt: Attempt, case: Case) -> bool:
-    uid = attempt.part["metadata"]["uid"]
-    own = (pod["metadata"] for pod in case.pods if controller_of(pod).get("uid") == uid)
-    times = filter(None, (read_time(metadata.get("creationTimestamp")) for metadata in own))
-    return attempt.when is not None and any(time > attempt.when for time in times)
 
 
 def _with_last_event(attempt: Attempt, cluster: ClusterReader) -> Attempt:

@@ -12,12 +12,12 @@ from gpuwarden.diagnosis.case import Case
 from gpuwarden.diagnosis.cluster_reader import ClusterReader, by_name, once_per_cluster
 from gpuwarden.diagnosis.fewer_gpus import launcher_need
 from gpuwarden.diagnosis.node_info import NodeInfo, PodInfo, who_holds
+from gpuwarden.diagnosis.pod_status import is_unschedulable, nominated_node
 from gpuwarden.diagnosis.reason import Reason
 from gpuwarden.json_values import as_list, dig
-from gpuwarden.kube.node_filters import fits_when_empty, selects, tolerates
-from gpuwarden.kube.objects import condition_of, name_of, namespace_of
+from gpuwarden.kube.node_filters import fits_when_empty
+from gpuwarden.kube.objects import name_of, namespace_of
 from gpuwarden.kube.quantity import Amount
-from gpuwarden.kube.selectors import NodeSelectorTerm
 from gpuwarden.wording import counted, listing, quote
 from gpuwarden.workload.claims import current_references
 from gpuwarden.workload.gpu_pod import GpuPod
@@ -26,8 +26,7 @@ from gpuwarden.workload.requests import effective_requests
 
 def reasons(case: Case, cluster: ClusterReader) -> Iterator[Reason]:
     for pod in case.waiting:
-        is_refused = condition_of(pod.object, "PodScheduled").get("reason") == "Unschedulable"
-        if is_refused and not dig(pod.object, ("status", "nominatedNodeName")) and (reason := _of_pod(pod, cluster)):
+        if is_unschedulable(pod.object) and not nominated_node(pod.object) and (reason := _of_pod(pod, cluster)):
             yield reason
 
 
@@ -46,7 +45,7 @@ def _of_pod(pod: GpuPod, cluster: ClusterReader) -> Reason | None:
         return None
     if (reach := volume.placements(pod, cluster)) is None:
         return None
-    open_to_it = [node for node in infos.nodes.values() if _may_use(pod, node, reach)]
+    open_to_it = [node for node in infos.nodes.values() if node.is_open_to(pod, pod.placements(), reach)]
     if any(node.allocatable.get(name) for node in open_to_it for name in backed):
         return None  # a device plugin offers the resource too
     large_enough = {
@@ -79,11 +78,6 @@ def _devices_of(cluster: ClusterReader, class_name: str) -> dict[str, Devices] |
     if slices is None or (claims := cluster.objects(DRA_GROUP, "ResourceClaim")) is None:
         return None
     return devices_by_node(device_class, slices, claims, cluster.objects(DRA_GROUP, "DeviceTaintRule") or ())
-
-
-def _may_use(pod: GpuPod, node: NodeInfo, reach: list[NodeSelectorTerm]) -> bool:
-    is_selected = selects(pod.placements(), node.labels) and selects(reach, node.labels)
-    return is_selected and tolerates(pod, (*node.taints, *node.passing_taints))
 
 
 def _held_by_others(

@@ -9,10 +9,10 @@ from gpuwarden.diagnosis.case import Case
 from gpuwarden.diagnosis.cluster_reader import ClusterReader
 from gpuwarden.diagnosis.controllers import has_finished, is_built_in
 from gpuwarden.diagnosis.fewer_gpus import heeding_launchers
-from gpuwarden.diagnosis.pod_status import STARTING, has_failed, unready_state
+from gpuwarden.diagnosis.pod_status import STARTING, has_failed, nominated_node, unready_state
 from gpuwarden.diagnosis.reason import CAUSES, Explanation, Reason
 from gpuwarden.diagnosis.scale_up import autoscaler_refusal
-from gpuwarden.json_values import as_text, dig
+from gpuwarden.json_values import as_text
 from gpuwarden.kube.objects import condition_of, read_time
 from gpuwarden.wording import counted, quote
 
@@ -34,7 +34,6 @@ def explain(case: Case) -> Explanation:
         _state(case, reasons, stuck=stuck),
         reasons,
         [] if reasons else list(dict.fromkeys(_reported(case)))[:_MOST_OF_A_CAUSE],
-        len(case.unbound_pods),
         min(filter(None, created), default=None) if stuck else None,
         case.untroubled["running"],
         _cautions(case, reasons) if case.named else [],
@@ -94,7 +93,7 @@ def _state(case: Case, reasons: list[Reason], *, stuck: bool) -> str:
 def _reported(case: Case) -> Iterator[str]:
     """What the scheduler and the autoscaler themselves say of the waiting pods."""
     for pod in case.waiting:
-        if nominated := as_text(dig(pod.object, ("status", "nominatedNodeName"))):
+        if nominated := nominated_node(pod.object):
             yield f"the scheduler is making room on node {quote(nominated)}"
         if message := as_text(condition_of(pod.object, "PodScheduled").get("message")):
             yield f"the scheduler says: {message}"

@@ -1,20 +1,20 @@
 """Keeps a remedy from advising fewer GPUs than a pod's launcher is told to use. Such a pod would start, and crash."""
 
-from collections.abc import Iterator
-
 from msgspec import Struct
 from msgspec.structs import replace
 
+from gpuwarden.cluster.facts.table import NAMESPACES
 from gpuwarden.cluster.scheduling.llm_fit import LlmFit, llm_fits
 from gpuwarden.diagnosis.case import Case
 from gpuwarden.diagnosis.cluster_reader import ClusterReader
 from gpuwarden.diagnosis.reason import Reason
-from gpuwarden.kube.locations import pod_locations
+from gpuwarden.kube.container import Container
 from gpuwarden.kube.objects import namespace_of
 from gpuwarden.limits import MAX_SCRIPT_STEPS
 from gpuwarden.regex import regex
-from gpuwarden.rules.context import claims_in
+from gpuwarden.rules.context import Request, RuleContext, claims_in
 from gpuwarden.rules.llm_remedies import TENSOR_SIZES, change_tensor_size, if_it_works
+from gpuwarden.rules.node_choice import model_label
 from gpuwarden.wording import clip, counted, listing
 from gpuwarden.workload.container_gpus import ContainerGpus
 from gpuwarden.workload.gpu_pod import GpuPod
@@ -41,19 +41,43 @@ class LauncherNeed(Struct, frozen=True):
         return f"{self.launcher} needs {counted(self.gpus, 'GPU')} in a pod for {self.needed_for}"
 
 
+class _PodLaunchers:
+    """The launchers of one pod, and the LLMs that they serve."""
+
+    def __init__(self, pod: GpuPod, cluster: ClusterReader) -> None:
+        policy = cluster.policy
+        self._pod = pod
+        self._readings = Readings(policy.launchers, MAX_SCRIPT_STEPS)
+        self._gpus = ContainerGpus(pod, claims_in(cluster.facts, namespace_of(pod.object)), policy.families)
+        builder, label = policy.affinity_builder(cluster.facts), _model_label(pod, cluster)
+        fits = llm_fits(pod, self._gpus, self._readings, policy.llms, builder, label)
+        self.fits = [each for each in fits if each.is_in_one_pod]  # the known LLMs whose ranks all run in the pod
+
+    def need(self) -> LauncherNeed | None:
+        needs = [self._need_in(container) for container in self._gpus.holders()]
+        largest = max(needs, key=lambda need: need.gpus, default=None)
+        return replace(largest, gpus=sum(need.gpus for need in needs)) if largest and largest.gpus > 1 else None
+
+    def _need_in(self, container: Container) -> LauncherNeed:
+        held, launches = self._gpus.held(container), self._readings.of(container).launches
+        needs = [_need_of(launch, held.count if held else 0, self._pod) for launch in launches]
+        needs += (_need_of_llm(fit) for fit in self.fits if fit.container is container)
+        return max(filter(None, needs), key=lambda need: need.gpus, default=LauncherNeed(1, "", ""))
+
+
 def launcher_need(pod: GpuPod, cluster: ClusterReader) -> LauncherNeed | None:
     """What the pod's launchers need together. None if one GPU would do, for all that their flags say."""
-    readings = Readings(cluster.policy.launchers, MAX_SCRIPT_STEPS)
-    gpus = _gpus_in(pod, cluster)
-    needs = []
-    fits = list(_served_llms(pod, cluster))
-    for container in gpus.holders():
-        held = gpus.held(container)
-        each = [_need_of(launch, held.count if held else 0, pod) for launch in readings.of(container).launches]
-        each += (_need_of_llm(fit) for fit in fits if fit.container is container)
-        needs.append(max(filter(None, each), key=lambda need: need.gpus, default=LauncherNeed(1, "", "")))
-    largest = max(needs, key=lambda need: need.gpus, default=None)
-    return replace(largest, gpus=sum(need.gpus for need in needs)) if largest and largest.gpus > 1 else None
+    return _PodLaunchers(pod, cluster).need()
+
+
+def _model_label(pod: GpuPod, cluster: ClusterReader) -> str | None:
+    """The node label in which the policy says that models are named. It is an option of a rule, for this pod."""
+    policy, facts, namespace = cluster.whole_policy, cluster.facts, namespace_of(pod.object)
+    seen = facts.of(NAMESPACES).get(namespace)
+    scope = policy.scope(namespace, seen.labels if seen else None, pod.labels)
+    tables = policy.families, policy.catalogue, policy.instance_types, policy.workloads
+    request = Request(namespace, cluster.now.date())
+    return model_label(RuleContext(pod.object, request, *tables, scope, facts, cluster.policy.affinity_builder(facts)))
 
 
 def _need_of(launch: Launch, held: int, pod: GpuPod) -> LauncherNeed | None:
@@ -79,10 +103,11 @@ def heeding_launchers(reason: Reason, case: Case) -> Reason:
     """The reason, with any advice to shrink a pod made to depend on lowering its launcher's flags."""
     if not (advice := _SHRINK.search(reason.remedy)):
         return reason
-    needs = filter(None, (launcher_need(pod, case.cluster) for pod in _pods_of(case)))
+    pods = [_PodLaunchers(pod, case.cluster) for pod in case.waiting or case.templates]
+    needs = filter(None, (each.need() for each in pods))
     if not (need := max(needs, key=lambda each: each.gpus, default=None)):
         return reason
-    fit = next((each for pod in _pods_of(case) for each in _served_llms(pod, case.cluster)), None)
+    fit = next((fit for each in pods for fit in each.fits), None)
     if not advice[1]:
         fewer = _with_fewer_gpus(fit, need.gpus - 1) if fit else "lower that"
         return replace(reason, remedy=f"{reason.remedy}; {need}, so fewer will do only if you {fewer}")
@@ -98,28 +123,9 @@ def heeding_launchers(reason: Reason, case: Case) -> Reason:
     return replace(reason, remedy=reason.remedy.replace(advice[0], together, 1))
 
 
-def _served_llms(pod: GpuPod, cluster: ClusterReader) -> Iterator[LlmFit]:
-    """The known LLMs of the pod whose ranks all run in it."""
-    policy = cluster.policy
-    readings, builder = Readings(policy.launchers, MAX_SCRIPT_STEPS), policy.affinity_builder(cluster.facts)
-    fits = llm_fits(pod, _gpus_in(pod, cluster), readings, policy.llms, builder, model_label=None)
-    return (each for each in fits if each.is_in_one_pod)
-
-
 def _with_fewer_gpus(fit: LlmFit, most: int) -> str:
     """The words for serving the LLM on as many GPUs as give it room, up to a bound."""
     changes = (change_tensor_size(fit, size) for size in reversed(TENSOR_SIZES))
     working = (if_it_works(fit, each) for each in changes if each.gpus <= most)
     no_room = f"{clip(fit.served.llm.title)} has no room to spare on {counted(most, 'GPU')}"
     return next(filter(None, working), f"serve a smaller LLM or a shorter context ({no_room})")
-
-
-def _gpus_in(pod: GpuPod, cluster: ClusterReader) -> ContainerGpus:
-    return ContainerGpus(pod, claims_in(cluster.facts, namespace_of(pod.object)), cluster.policy.families)
-
-
-def _pods_of(case: Case) -> Iterator[GpuPod]:
-    """Its waiting pods or, if it has none, its templates."""
-    yield from case.waiting
-    for part in () if case.waiting else case.parts:
-        yield from (GpuPod(part, at, case.cluster.policy.families) for at in pod_locations(part, case.kinds))

@@ -6,21 +6,23 @@ from datetime import datetime, timedelta
 from gpuwarden.cluster.gpu_faults import REPAIR, GpuFault, fault_in_event
 from gpuwarden.diagnosis.ailing_nodes import Ailing, AilingNode, ailing_for, rejection_by_node, unhealthy_devices
 from gpuwarden.diagnosis.case import Case
-from gpuwarden.diagnosis.cluster_reader import ClusterReader, last_seen, once_per_cluster
-from gpuwarden.diagnosis.node_info import NodeInfo, PodInfo, gpu_pod, pool_of, read_node_infos
+from gpuwarden.diagnosis.cluster_reader import ClusterReader, once_per_cluster
+from gpuwarden.diagnosis.described_pods import gpu_pod, gpu_pods
+from gpuwarden.diagnosis.events import events_of_node, last_seen
+from gpuwarden.diagnosis.node_info import NodeInfo, PodInfo, pool_of, read_node_infos
 from gpuwarden.diagnosis.owners import Owners
 from gpuwarden.diagnosis.pod_status import PodFailure, failures_of, has_failed
+from gpuwarden.diagnosis.pod_words import container_of_pod
 from gpuwarden.diagnosis.reason import Reason
 from gpuwarden.json_values import JsonMap, as_list, as_map, as_text, dig
 from gpuwarden.kube.container import Container
-from gpuwarden.kube.locations import pod_locations
 from gpuwarden.kube.objects import controller_of, name_of, read_time
 from gpuwarden.rules.violation import Failure
 from gpuwarden.wording import counted, listing, quote
 from gpuwarden.workload.crashes.cpu_fallback import HARMLESS_IF, find_cpu_fallback
 from gpuwarden.workload.crashes.reading import find_failure
 from gpuwarden.workload.crashes.redaction import quotation
-from gpuwarden.workload.gpu_pod import GpuPod, Trait
+from gpuwarden.workload.gpu_pod import GpuPod
 
 _NODES_READ_BY_NAME = 8  # for more, it is quicker to list them all
 _REPORTED_WITHIN = timedelta(minutes=10)  # of a crash, by the node's monitor
@@ -63,8 +65,7 @@ def templates_without_pods(case: Case) -> list[GpuPod]:
     """The templates of a workload that wants pods and has none, as when a queue holds it."""
     if not (case.top and case.unfilled) or case.waiting or case.untroubled:
         return []
-    templates = (GpuPod(case.top, at, case.cluster.policy.families) for at in pod_locations(case.top, case.kinds))
-    return [each for each in templates if each.devices]
+    return [each for each in gpu_pods(case.top, case.cluster.policy) if each.devices]
 
 
 @once_per_cluster
@@ -100,7 +101,7 @@ def _of_failed(case: Case, cluster: ClusterReader) -> Iterator[Reason]:
     if not any(map(_node_name, case.pods)):
         return
     counting = filter(Owners(case).still_counts, case.pods)
-    pods = [pod for pod in counting if _node_name(pod) and _holds_gpus(pod, cluster)]
+    pods = [pod for pod in counting if _node_name(pod) and gpu_pod(pod, cluster.policy).has_gpus_or_claims]
     failures = [each for pod in pods for each in failures_of(pod, cluster.now)]
     nodes = _nodes({_node_name(each.pod) for each in failures if each.failure in _MAY_BE_THE_GPU}, case)
     told: set[str] = set()
@@ -235,7 +236,7 @@ def _on_cpu(pod: JsonMap, case: Case, *, certain: bool) -> Reason | None:
     """That a container's log shows a fall back to the CPU: of the whole program if `certain`, or else of a library."""
     for container, log in _gpu_logs(pod, case):
         if (found := find_cpu_fallback(log)) and found.is_of_whole(Container(container, ())) == certain:
-            where = f"container {quote(container['name'])} of pod {quote(name_of(pod))}"
+            where = container_of_pod(container, pod)
             return Reason(
                 "node",
                 f"{where} holds a GPU, but {found.says}",
@@ -280,7 +281,7 @@ def _unhealthy_device(pod: JsonMap, cluster: ClusterReader) -> GpuFault | None:
 
 
 def _events_between(earliest: datetime, latest: datetime, node: NodeInfo, case: Case) -> Iterator[GpuFault]:
-    for event in reversed(case.events_of({"kind": "Node", "metadata": {"name": node.name}})):
+    for event in reversed(events_of_node(case.cluster, node.name)):
         if (when := last_seen(event)) and earliest <= when <= latest and (fault := fault_in_event(event, when)):
             yield fault
 
@@ -306,10 +307,6 @@ def _nodes(names: Collection[str], case: Case) -> Mapping[str, NodeInfo]:
         return cluster.nodes() or {}
     found = filter(None, (cluster.named("", "Node", "", name) for name in sorted(names)))
     return read_node_infos(found, cluster.policy.inventory_in(cluster.facts))
-
-
-def _holds_gpus(pod: JsonMap, cluster: ClusterReader) -> bool:
-    return not gpu_pod(pod, cluster.policy).traits.isdisjoint((Trait.GPU, Trait.CLAIMS))
 
 
 def _container_holds_gpus(container: JsonMap, cluster: ClusterReader) -> bool:

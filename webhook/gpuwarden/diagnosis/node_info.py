@@ -11,9 +11,9 @@ from gpuwarden.cluster.gpu_faults import GpuFault, faults_of_node
 from gpuwarden.cluster.inventory.inventory import Inventory
 from gpuwarden.cluster.inventory.nodes import read_node
 from gpuwarden.cluster.inventory.pool import Pool
+from gpuwarden.diagnosis.described_pods import gpu_pod
 from gpuwarden.json_values import JsonMap, as_list, as_map, as_text, dig
-from gpuwarden.kube.locations import pod_locations
-from gpuwarden.kube.node_filters import HostPort, fits_when_empty, host_ports, selects
+from gpuwarden.kube.node_filters import HostPort, fits_when_empty, host_ports, selects, tolerates
 from gpuwarden.kube.objects import (
     ObjectReference,
     controller_of,
@@ -30,7 +30,7 @@ from gpuwarden.kube.taints import Taint
 from gpuwarden.policy.compiled import Policy
 from gpuwarden.rules.context import claims_in
 from gpuwarden.workload.container_gpus import devices_held
-from gpuwarden.workload.gpu_pod import GpuPod, Trait
+from gpuwarden.workload.gpu_pod import GpuPod
 from gpuwarden.workload.requests import effective_requests
 
 CORDON = Taint(key="node.kubernetes.io/unschedulable", effect="NoSchedule")
@@ -74,6 +74,13 @@ class NodeInfo(Struct, eq=False):
     def free(self, resource: str) -> Amount:
         # A node can hold more than it offers, as when a device has failed under a pod.
         return max(self.allocatable.get(resource, 0) - self.held.get(resource, 0), 0)
+
+    def is_open_to(
+        self, pod: GpuPod, placements: Iterable[NodeSelectorTerm], volumes: Iterable[NodeSelectorTerm]
+    ) -> bool:
+        """Whether it meets a term of the pod's and one of its volumes', and has no taint that now keeps the pod off."""
+        is_selected = selects(placements, self.labels) and selects(volumes, self.labels)
+        return is_selected and tolerates(pod, (*self.taints, *self.passing_taints))
 
     def lacks(self, amounts: Mapping[str, Amount], without: Iterable[PodInfo] = ()) -> dict[str, Amount]:
         """How much is missing of each resource, even if the pods `without` were gone."""
@@ -129,7 +136,7 @@ class PodInfoReader:
         """What is kept of one pod. Without `workload`, that is told from the pod's own metadata."""
         pod, metadata = gpu_pod(obj, self._policy), obj["metadata"]
         node = as_text(pod.spec.get("nodeName"))
-        uses_gpus = node and not pod.traits.isdisjoint((Trait.GPU, Trait.CLAIMS))
+        uses_gpus = node and pod.has_gpus_or_claims
         claims = claims_in(self._facts, namespace_of(obj)) if uses_gpus else {}
         return PodInfo(
             namespace_of(obj),
@@ -146,10 +153,6 @@ class PodInfoReader:
             host_ports(pod),
             [] if node or scheduling_gates(pod.spec) else pod.placements(),
         )
-
-
-def gpu_pod(obj: JsonMap, policy: Policy) -> GpuPod:
-    return GpuPod(obj, pod_locations(obj, policy.workloads)[0], policy.families)
 
 
 def who_holds(pods: Iterable[PodInfo], resource: str, now: datetime) -> str:

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from gpuwarden.diagnosis.case import MOST_LOGS_BY_NAME, Case
 from gpuwarden.diagnosis.cluster_reader import ClusterReader
 from gpuwarden.diagnosis.pod_status import failures_of
-from gpuwarden.diagnosis.pod_words import MEND_THE_ERROR, logs_command, pod_and_others
+from gpuwarden.diagnosis.pod_words import MEND_THE_ERROR, container_of_pod, logs_command, pod_and_others
 from gpuwarden.diagnosis.probing import MEND_THE_PORT, last_answer, undeclared_port
 from gpuwarden.diagnosis.readiness import Delay, Unready, overdue_containers, unready_containers
 from gpuwarden.diagnosis.reason import Reason
@@ -46,7 +46,7 @@ def cautions(case: Case) -> Iterator[Reason]:
     for pod in case.running:
         for each in unready_containers(pod, case.cluster.now):
             if wrong_port := _wrong_port(each, case):
-                where = f"container {quote(each.container['name'])} of pod {quote(name_of(pod))}"
+                where = container_of_pod(each.container, pod)
                 yield Reason("not-ready", f"{where} may never get ready", MEND_THE_PORT, details=(wrong_port,))
                 return
 

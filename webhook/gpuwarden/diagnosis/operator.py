@@ -6,22 +6,23 @@ from datetime import timedelta
 from msgspec import Struct
 
 from gpuwarden.diagnosis.case import Case
-from gpuwarden.diagnosis.cluster_reader import ClusterReader, last_seen
+from gpuwarden.diagnosis.cluster_reader import ClusterReader
 from gpuwarden.diagnosis.controllers import (
     current_runs,
     final_failure,
     has_finished,
+    has_made_since,
     is_built_in,
     is_over,
     suspended_at,
 )
+from gpuwarden.diagnosis.described_pods import as_workload
+from gpuwarden.diagnosis.events import last_seen
 from gpuwarden.diagnosis.reason import LONGEST_WORDS, Reason
 from gpuwarden.json_values import JsonMap, as_list, as_map, as_text, dig
 from gpuwarden.kube.kinds import WorkloadKind
-from gpuwarden.kube.locations import pod_locations
 from gpuwarden.kube.objects import condition_of, controller_of, name_of, read_time
 from gpuwarden.kube.path_patterns import expand
-from gpuwarden.kube.workload import Workload
 from gpuwarden.regex import regex
 from gpuwarden.wording import clip, quote
 from gpuwarden.workload.crashes.reading import find_failure
@@ -68,7 +69,7 @@ def _needs_nothing(part: JsonMap, case: Case) -> bool:
         return True
     if "Ready" in holding:  # a server that has scaled itself to zero is ready too
         return not state
-    pod_sets = Workload(part, pod_locations(part, case.kinds), case.kinds).pod_sets
+    pod_sets = as_workload(part, case.cluster.policy).pod_sets
     return bool(pod_sets) and all(each.count == 0 for each in pod_sets)
 
 
@@ -110,7 +111,7 @@ def _of_no_pods(part: JsonMap, case: Case) -> _Complaint | None:
     age = case.cluster.now - created
     if case.pods or case.untroubled or age < _TIME_TO_RETRY:
         return None
-    if (event := _last_warning(part, case)) and not _has_moved_on(part, event, case):
+    if (event := _last_warning(part, case)) and not has_made_since(part, case.parts, last_seen(event)):
         return _of_condition("has no pods, and its operator warns", event)
     unmet = [
         each
@@ -127,17 +128,6 @@ def _last_warning(part: JsonMap, case: Case) -> JsonMap:
     return next(
         (each for each in reversed(case.events_of(part)) if each.get("type") == "Warning" and _is_fault(each)), {}
     )
-
-
-def _has_moved_on(part: JsonMap, warning: JsonMap, case: Case) -> bool:
-    """Whether its operator has made a part for it since the warning."""
-    when, uid = last_seen(warning), part["metadata"]["uid"]
-    made = (
-        read_time(each["metadata"].get("creationTimestamp"))
-        for each in case.parts
-        if controller_of(each).get("uid") == uid
-    )
-    return any(when and time and time > when for time in made)
 
 
 def _is_fault(said: JsonMap) -> bool:

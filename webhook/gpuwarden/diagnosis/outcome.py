@@ -5,15 +5,14 @@ from enum import Enum
 
 from gpuwarden.cluster.inventory.capacity import may_grow_unseen
 from gpuwarden.diagnosis.case import Case, Cases
-from gpuwarden.diagnosis.controllers import has_finished, has_succeeded, is_built_in
+from gpuwarden.diagnosis.controllers import has_finished, has_succeeded, is_built_in, rolling_out_to
+from gpuwarden.diagnosis.described_pods import as_workload
 from gpuwarden.diagnosis.explain import explain
 from gpuwarden.diagnosis.pod_status import TERMINATING, has_failed
 from gpuwarden.diagnosis.reason import Explanation, Reason
 from gpuwarden.json_values import JsonMap, as_map, dig
-from gpuwarden.kube.locations import pod_locations
-from gpuwarden.kube.objects import condition_of, controller_of, is_daemon_set, is_pod
+from gpuwarden.kube.objects import condition_of, is_daemon_set, is_pod
 from gpuwarden.kube.rollout import REVISION
-from gpuwarden.kube.workload import Workload
 
 _AUTOSCALERS_TURN = timedelta(minutes=1)
 
@@ -61,11 +60,9 @@ def _is_unseen(obj: JsonMap) -> bool:
 
 def _of_new_pods(obj: JsonMap, case: Case, cases: Cases, explanation: Explanation) -> list[Reason]:
     """Its reasons, but for those of a Deployment's old pods: the change that is rolling out may be their cure."""
-    sets = [each for each in case.parts if controller_of(each).get("uid") == obj["metadata"]["uid"]]
-    if dig(obj, REVISION) and len(sets) > 1:
-        newest = next((each for each in sets if dig(each, REVISION) == dig(obj, REVISION)), None)
-        if newest and (of_newest := cases.of_object(newest)):
-            return explain(of_newest).reasons
+    newest = rolling_out_to(obj, case.parts) if dig(obj, REVISION) else None
+    if newest and (of_newest := cases.of_object(newest)):
+        return explain(of_newest).reasons
     return explanation.reasons
 
 
@@ -86,7 +83,7 @@ def _runs(obj: JsonMap, case: Case) -> bool:
     if is_built_in(obj):
         return True
     # An operator's status has no counts that we know, so its pods are counted against its spec.
-    sets = Workload(obj, pod_locations(obj, case.kinds), case.kinds).pod_sets
+    sets = as_workload(obj, case.cluster.policy).pod_sets
     wanted = sum(each.least or each.count or 0 for each in sets if not (each.shares_pods or each.runs_later))
     return case.untroubled["running"] > 0 and case.untroubled["running"] + case.untroubled["completed"] >= wanted
 
@@ -97,7 +94,7 @@ def _has_scaled_to_zero(obj: JsonMap, case: Case) -> bool:
         return False
     ready, generation = condition_of(obj, "Ready"), obj["metadata"].get("generation")
     seen = ready.get("observedGeneration") or dig(obj, ("status", "observedGeneration"))
-    sets = Workload(obj, pod_locations(obj, case.kinds), case.kinds).pod_sets
+    sets = as_workload(obj, case.cluster.policy).pod_sets
     # The count of a set that may scale to zero is 1, the pod that a request needs, so the field itself is read.
     needs_pods = any(each.count and dig(obj, each.count_path) not in (0, "0") for each in sets)
     return ready.get("status") == "True" and seen in (None, generation) and not needs_pods

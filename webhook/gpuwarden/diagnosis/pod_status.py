@@ -1,4 +1,4 @@
-"""Reads the status that a kubelet wrote: whether a pod is well, and if not, what went wrong."""
+"""Reads the status of a pod: whether it is well, and if not, what went wrong."""
 
 from collections.abc import Iterator
 from datetime import datetime, timedelta
@@ -105,6 +105,16 @@ def _is_between_crashes(container: JsonMap, now: datetime) -> bool:
 
 def has_failed(pod: JsonMap) -> bool:
     return bool(dig(pod, ("status", "phase")) == "Failed")
+
+
+def is_unschedulable(pod: JsonMap) -> bool:
+    """Whether its scheduler has tried it, and found no node."""
+    return condition_of(pod, "PodScheduled").get("reason") == "Unschedulable"
+
+
+def nominated_node(pod: JsonMap) -> str:
+    """The node on which the scheduler is making room for it. Empty if there is none."""
+    return as_text(dig(pod, ("status", "nominatedNodeName")))
 
 
 def last_change(pod: JsonMap) -> datetime:

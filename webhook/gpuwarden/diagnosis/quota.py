@@ -17,14 +17,14 @@ from gpuwarden.diagnosis.case import Case
 from gpuwarden.diagnosis.cluster_reader import ClusterReader, once_per_cluster
 from gpuwarden.diagnosis.controllers import is_built_in
 from gpuwarden.diagnosis.creation import OF_QUOTAS, Attempt, Refusal, Refuser, attempts, read_refusal
-from gpuwarden.diagnosis.node_info import PodInfo, gpu_pod, who_holds
+from gpuwarden.diagnosis.described_pods import as_workload, gpu_pod, gpu_pods
+from gpuwarden.diagnosis.node_info import PodInfo, who_holds
 from gpuwarden.diagnosis.reason import Reason
 from gpuwarden.json_values import JsonMap
-from gpuwarden.kube.locations import pod_locations
 from gpuwarden.kube.objects import name_of, reference_to
 from gpuwarden.kube.quantity import Amount, amounts_in, show_amount
 from gpuwarden.kube.quota import Quota, QuotaScope, read_quota
-from gpuwarden.kube.workload import GangCause, Workload
+from gpuwarden.kube.workload import GangCause
 from gpuwarden.regex import regex
 from gpuwarden.rules import RULE_OF_CEILING
 from gpuwarden.rules.context import claims_in
@@ -115,7 +115,7 @@ def _pod_sets(part: JsonMap, quota: JsonMap, cluster: ClusterReader) -> Iterator
     """The number of pods in each set that the quota holds for, and what one is charged."""
     policy = cluster.policy
     limit_ranges = cluster.facts.of(LIMIT_RANGES).in_namespace(part["metadata"]["namespace"])
-    for pod_set in Workload(part, pod_locations(part, policy.workloads), policy.workloads).pod_sets:
+    for pod_set in as_workload(part, policy).pod_sets:
         pod = DefaultedPod(GpuPod(part, pod_set.location, policy.families), limit_ranges)
         if (pod_set.count or is_built_in(part)) and not pod_set.shares_pods and holds_for(read_quota(quota), pod):
             yield pod_set.count or 0, pod_charges(pod)
@@ -181,7 +181,7 @@ def _remedy(shortage: _QuotaShortage, users: Sequence[PodInfo], case: Case, clus
         return f"{smaller}, or {raise_it}; even an empty namespace has no room for one", False
     whole = case.top or case.parts[0]
     kinds, families = cluster.policy.workloads, cluster.policy.families
-    pods = [GpuPod(whole, location, families) for location in pod_locations(whole, kinds)]
+    pods = gpu_pods(whole, cluster.policy)
     workload = GpuWorkload(whole, pods, kinds, families, claims_in(cluster.facts, case.namespace))
     # The pods of a Deployment's older ReplicaSet will go, so they do not count as its own.
     uids = {each.part["metadata"]["uid"] for each in shortage.attempts}

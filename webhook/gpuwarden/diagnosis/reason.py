@@ -43,6 +43,8 @@ CAUSES = {
 
 
 class Reason(Struct, frozen=True):
+    """One thing that keeps a workload from running, with its remedy."""
+
     cause: str  # a code in CAUSES
     message: str
     remedy: str
@@ -72,13 +74,14 @@ class Reason(Struct, frozen=True):
 
 
 class Explanation(Struct, frozen=True):
+    """All that `why` says of one workload."""
+
     subject: ObjectReference
     stuck: bool
     state: str  # such as "1 pod not scheduled, 2 pods running"
     reasons: list[Reason]
     # What Kubernetes itself says of the pods that no reason explains.
     reported: list[str]
-    waiting_pods: int = 0
-    since: datetime | None = None  # when the first of them began to wait
+    since: datetime | None = None  # when it began to wait
     running_pods: int = 0  # that are ready
     cautions: list[Reason] = []  # what may be wrong. These do not make it stuck

@@ -9,13 +9,15 @@ from gpuwarden.cluster.scheduling.quota import QuotaStatus, charged_resource, po
 from gpuwarden.diagnosis.candidates import Candidates, candidates_of
 from gpuwarden.diagnosis.case import Case
 from gpuwarden.diagnosis.cluster_reader import ClusterReader, pods_by_controller
-from gpuwarden.diagnosis.controllers import is_built_in
-from gpuwarden.diagnosis.node_info import PodInfo, gpu_pod
+from gpuwarden.diagnosis.controllers import controlled_by, is_built_in, rolling_out_to
+from gpuwarden.diagnosis.creation import Refuser, read_refusal
+from gpuwarden.diagnosis.described_pods import gpu_pod
+from gpuwarden.diagnosis.node_info import PodInfo
 from gpuwarden.diagnosis.reason import Reason
-from gpuwarden.json_values import JsonMap, as_text, dig
+from gpuwarden.json_values import JsonMap, as_text
 from gpuwarden.kube.objects import condition_of, controller_of
 from gpuwarden.kube.quantity import show_amount
-from gpuwarden.kube.rollout import REVISION, needs_a_spare_pod
+from gpuwarden.kube.rollout import needs_a_spare_pod
 from gpuwarden.wording import counted, listing, quote
 from gpuwarden.workload.requests import DefaultedPod
 
@@ -34,12 +36,11 @@ def reasons(case: Case, cluster: ClusterReader) -> Iterator[Reason]:
 
 
 def _of_deployment(deployment: JsonMap, case: Case, cluster: ClusterReader) -> Iterator[Reason]:
-    sets = {_uid(each): each for each in case.family if controller_of(each).get("uid") == _uid(deployment)}
-    newest = next((each for each in sets.values() if dig(each, REVISION) == dig(deployment, REVISION)), None)
-    if newest is None or len(sets) == 1:
+    if not (newest := rolling_out_to(deployment, case.family)):
         return
+    old_sets = [_uid(each) for each in controlled_by(deployment, case.family) if each is not newest]
     by_set = pods_by_controller(cluster, case.namespace)
-    old = [each for uid in sets if uid != _uid(newest) for each in by_set.get(uid, ()) if not each.terminating]
+    old = [each for uid in old_sets for each in by_set.get(uid, ()) if not each.terminating]
     if not old:
         return
     for pod in case.waiting:
@@ -73,14 +74,15 @@ def _for_nodes(deployment: JsonMap, candidates: Candidates, old: list[PodInfo]) 
 
 
 def _for_quota(deployment: JsonMap, newest: JsonMap, old: list[PodInfo], cluster: ClusterReader) -> Iterator[Reason]:
-    refusal = as_text(condition_of(newest, "ReplicaFailure").get("message"))
+    refusal = read_refusal(as_text(condition_of(newest, "ReplicaFailure").get("message")))
+    full_quota = refusal.name if refusal and refusal.by is Refuser.FULL_QUOTA else None
     limit_ranges = cluster.facts.of(LIMIT_RANGES).in_namespace(old[0].namespace)
     charges = pod_charges(DefaultedPod(gpu_pod(newest, cluster.policy), limit_ranges))
     # A PodInfo keeps only requests, so what the old pods would free of a quota on limits is not known.
     charges = {key: amount for key, amount in charges.items() if charged_resource(key)[0] == "requests"}
     for quota in cluster.objects("", "ResourceQuota", old[0].namespace) or ():
         name = quota["metadata"]["name"]
-        if f"exceeded quota: {name}," not in refusal or not (excess := QuotaStatus.of(quota).excess(charges)):
+        if name != full_quota or not (excess := QuotaStatus.of(quota).excess(charges)):
             continue
         freed = {key: [each.amounts.get(charged_resource(key)[1], 0) for each in old] for key in excess}
         if all(sum(freed[key]) >= over for key, over in excess.items()):

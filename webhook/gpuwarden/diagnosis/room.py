@@ -15,6 +15,7 @@ from gpuwarden.diagnosis.case import Case
 from gpuwarden.diagnosis.cluster_reader import ClusterReader, once_per_cluster
 from gpuwarden.diagnosis.fewer_gpus import launcher_need
 from gpuwarden.diagnosis.node_info import NodeInfo, PodInfo, who_holds
+from gpuwarden.diagnosis.pod_status import nominated_node
 from gpuwarden.diagnosis.reason import Reason
 from gpuwarden.diagnosis.scale_up import autoscaler_reason
 from gpuwarden.json_values import as_list, dig
@@ -33,7 +34,7 @@ _POOLS_SHOWN = 2
 def reasons(case: Case, cluster: ClusterReader) -> Iterator[Reason]:
     for pod in case.waiting:
         candidates = candidates_of(pod, cluster)
-        if candidates is None or candidates.will_be_bound or dig(pod.object, ("status", "nominatedNodeName")):
+        if candidates is None or candidates.will_be_bound or nominated_node(pod.object):
             continue
         if not candidates.in_service and (ailing_for(pod, cluster).nodes or autoscaler_reason(pod, case)):
             continue  # `node` or `scale-up` says why no node is in service

@@ -21,8 +21,9 @@ from gpuwarden.cluster.scale_up_failures import (
 )
 from gpuwarden.diagnosis.ailing_nodes import STARTS_WITHIN, ailing_for
 from gpuwarden.diagnosis.candidates import candidates_of
-from gpuwarden.diagnosis.case import OF_CLUSTER_OBJECTS, Case, recent_events, scheduling_key
-from gpuwarden.diagnosis.cluster_reader import ClusterReader, by_name, last_seen, once_per_cluster
+from gpuwarden.diagnosis.case import Case, scheduling_key
+from gpuwarden.diagnosis.cluster_reader import ClusterReader, by_name, once_per_cluster
+from gpuwarden.diagnosis.events import OF_CLUSTER_OBJECTS, last_seen, recent_events
 from gpuwarden.diagnosis.pod_status import RECENT
 from gpuwarden.diagnosis.reason import Reason
 from gpuwarden.json_values import JsonMap, as_list, as_map, as_text, dig
@@ -48,14 +49,14 @@ _CLAIMS_THAT_SHOW_FAILURE = 3
 _ASK = "ask the platform team to read the autoscaler's log, or allow the pod other zones or kinds of GPU"
 
 
-class _Failure(Struct, frozen=True):
+class _FailedAttempt(Struct, frozen=True):
     who: str
     pool: str  # empty if it is not known
     words: str  # the autoscaler's own
     when: datetime | None = None
 
 
-class _Pools(Struct, frozen=True):
+class _SuitablePools(Struct, frozen=True):
     """The names of the pools whose nodes would suit one shape of pod."""
 
     suitable: frozenset[str]
@@ -112,7 +113,7 @@ def autoscaler_refusal(pod: GpuPod, case: Case) -> str:
     return next((quotation(_words(each)) for each in reversed(events) if _is_refusal(each)), "")
 
 
-def _in_words(failure: _Failure, retry: JsonMap | None, *, may_get_room: bool) -> Reason:
+def _in_words(failure: _FailedAttempt, retry: JsonMap | None, *, may_get_room: bool) -> Reason:
     known = failure_in(failure.words)
     where = f"to {quote(failure.pool)}" if failure.pool else "for it"
     return Reason(
@@ -132,7 +133,7 @@ class _Attempts:
         self._pod, self._cluster = pod, case.cluster
         self._events = case.events_of(pod.object)
 
-    def failure(self) -> _Failure | None:
+    def failure(self) -> _FailedAttempt | None:
         """The failure that is told best: one with a known cause goes before one without."""
         found = [*self._of_cluster_autoscaler(), *self._of_karpenter()]
         return next((each for each in found if failure_in(each.words)), next(iter(found), None))
@@ -148,16 +149,16 @@ class _Attempts:
         return next((each for each in reversed(self._events) if each.get("reason") == reason), {})
 
     @lazy
-    def _pools(self) -> _Pools:
-        key, found = scheduling_key(self._pod.object), _pools_by_shape(self._cluster)
+    def _pools(self) -> _SuitablePools:
+        key, found = scheduling_key(self._pod.spec), _pools_by_shape(self._cluster)
         if key not in found:
             found[key] = _pools_for(self._pod, self._cluster)
         return found[key]
 
-    def _of_cluster_autoscaler(self) -> Iterator[_Failure]:
+    def _of_cluster_autoscaler(self) -> Iterator[_FailedAttempt]:
         who, refusal = "the cluster autoscaler", self._latest(_NOT_TRIGGERED)
         if failed := self._latest(_FAILED):
-            yield _Failure(who, "", _words(failed), last_seen(failed))
+            yield _FailedAttempt(who, "", _words(failed), last_seen(failed))
         tried = [
             short_group_name(group)
             for each in self._events
@@ -172,14 +173,14 @@ class _Attempts:
             if each.group in tried or (pool in self._pools.suitable and not self.under_way()):
                 # The latest attempt is a new one only if it is for another group.
                 when = self._cluster.now if tried[-1:] == [each.group] else None
-                yield _Failure(who, pool or each.group, each.error or f"{each.group} is in backoff", when)
+                yield _FailedAttempt(who, pool or each.group, each.error or f"{each.group} is in backoff", when)
         if _IN_BACKOFF in _words(refusal) and not (last_try and last_try > (last_seen(refusal) or last_try)):
             # It counts every group in backoff, even one that the pod could not use.
             is_only_cause = _ONLY_BACKOFF.fullmatch(_words(refusal))
             if tried or (not backoffs and (is_only_cause or self._pools.growing)):
-                yield _Failure(who, tried[-1] if tried else "", _words(refusal), last_seen(refusal))
+                yield _FailedAttempt(who, tried[-1] if tried else "", _words(refusal), last_seen(refusal))
 
-    def _of_karpenter(self) -> Iterator[_Failure]:
+    def _of_karpenter(self) -> Iterator[_FailedAttempt]:
         who, pools = "Karpenter", self._pools.of_karpenter
         nominated = [
             name for each in self._events if _is_attempt(each) for name in _NOMINATED_CLAIM.findall(_words(each))
@@ -192,23 +193,25 @@ class _Attempts:
         for claim in _unlaunched_claims(self._cluster):
             pool, launched = _pool_of_claim(name_of(claim)), condition_of(claim, "Launched")
             if name_of(claim) in nominated or (pool in pools and self._would_suit(claim)):
-                yield _Failure(who, pool, _words(launched, with_reason=True), self._cluster.now)
+                yield _FailedAttempt(who, pool, _words(launched, with_reason=True), self._cluster.now)
         is_refused = any(_NO_OFFERING.match(_words(each)) for each in self._events)
         for event in _capacity_errors(self._cluster) if nominated or is_refused else ():
             name = as_text(dig(event, ("involvedObject", "name")))
             if name in nominated or (is_refused and _pool_of_claim(name) in pools):
-                yield _Failure(who, _pool_of_claim(name), _words(event, with_reason=True), last_seen(event))
+                yield _FailedAttempt(who, _pool_of_claim(name), _words(event, with_reason=True), last_seen(event))
         yield from self._of_node_pools(pools or frozenset(map(_pool_of_claim, nominated)))
         if len(set(nominated)) >= _CLAIMS_THAT_SHOW_FAILURE:
             words = f"the pod was nominated for one NodeClaim after another: {listing(nominated)}"
-            yield _Failure(who, _pool_of_claim(nominated[-1]), words)
+            yield _FailedAttempt(who, _pool_of_claim(nominated[-1]), words)
 
-    def _of_node_pools(self, names: frozenset[str]) -> Iterator[_Failure]:
+    def _of_node_pools(self, names: frozenset[str]) -> Iterator[_FailedAttempt]:
         """The failure of the pod's NodePools, if every one of them has failed to register its last nodes."""
         node_pools = by_name(self._cluster, _KARPENTER, "NodePool") or {}
         health = {name: condition_of(node_pools.get(name, {}), "NodeRegistrationHealthy") for name in sorted(names)}
         if all(each.get("status") == "False" for each in health.values()):
-            yield from (_Failure("Karpenter", name, _words(each, with_reason=True)) for name, each in health.items())
+            yield from (
+                _FailedAttempt("Karpenter", name, _words(each, with_reason=True)) for name, each in health.items()
+            )
 
     def _would_suit(self, claim: JsonMap) -> bool:
         """Whether a NodeClaim that was made for other pods is for a node like the one that this pod needs."""
@@ -245,17 +248,17 @@ def _names_of(pool: Pool) -> Iterator[str]:
     yield from (pool.labels[key] for key in (GKE_POOL, EKS_GROUP, AKS_POOL) if key in pool.labels)
 
 
-def _pools_for(pod: GpuPod, cluster: ClusterReader) -> _Pools:
+def _pools_for(pod: GpuPod, cluster: ClusterReader) -> _SuitablePools:
     inventory = cluster.policy.inventory_in(cluster.facts)
     placement = Placement(pod, inventory)
     pools = [pool for pool in (*inventory.pools, *inventory.unknown_pools) if placement.nodes_of(pool)]
     growing = frozenset(each.name for each in group_sizes(CountedPod.of(placement), inventory) if not each.reached)
     of_karpenter = frozenset(pool.labels[KARPENTER_POOL] for pool in pools if KARPENTER_POOL in pool.labels)
-    return _Pools(frozenset(name for pool in pools for name in _names_of(pool)), growing, of_karpenter)
+    return _SuitablePools(frozenset(name for pool in pools for name in _names_of(pool)), growing, of_karpenter)
 
 
 @once_per_cluster
-def _pools_by_shape(cluster: ClusterReader) -> dict[bytes, _Pools]:
+def _pools_by_shape(cluster: ClusterReader) -> dict[bytes, _SuitablePools]:
     return {}
 
 

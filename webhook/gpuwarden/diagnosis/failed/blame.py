@@ -66,9 +66,8 @@ def _findings_about(failure: PodFailure, case: Case) -> Iterator[Finding]:
         of_container = finding.location[1:2] in (("containers",), ("initContainers",))
         if not path or (finding.location[:3] == path if of_container else not failure.is_init):
             yield finding
-    if (
-        case.top and not is_built_in(case.top) and not failure.is_init
-    ):  # an operator's own fields are in none of its pods
+    # An operator's own fields are in none of its pods.
+    if case.top and not is_built_in(case.top) and not failure.is_init:
         yield from (finding for finding in case.findings(case.top) if not finding.about_pod)
 
 

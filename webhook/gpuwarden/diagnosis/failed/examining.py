@@ -3,10 +3,10 @@
 from msgspec.structs import replace
 
 from gpuwarden.diagnosis.case import Case
+from gpuwarden.diagnosis.described_pods import gpu_pod
 from gpuwarden.diagnosis.failed.evidence import OWN_EXIT, Evidence, from_log
 from gpuwarden.diagnosis.failed.image_pulls import of_image_pull
 from gpuwarden.diagnosis.failed.probes import of_probe
-from gpuwarden.diagnosis.node_info import gpu_pod
 from gpuwarden.diagnosis.pod_status import PodFailure
 from gpuwarden.json_values import as_list, as_text, dig
 from gpuwarden.kube.objects import name_of, namespace_of

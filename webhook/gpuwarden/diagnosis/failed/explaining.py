@@ -11,9 +11,9 @@ from gpuwarden.diagnosis.controllers import final_failure, is_built_in
 from gpuwarden.diagnosis.failed.blame import blame, confirmed, suspected
 from gpuwarden.diagnosis.failed.evidence import OWN_EXIT, Evidence
 from gpuwarden.diagnosis.failed.examining import error_of_running_pod, of_words
-from gpuwarden.diagnosis.failed.order import Group, grouped
+from gpuwarden.diagnosis.failed.order import FailureGroup, grouped
 from gpuwarden.diagnosis.failed.passing import is_new_obstacle, may_pass
-from gpuwarden.diagnosis.failed.remedies import fitted, is_ours
+from gpuwarden.diagnosis.failed.remedies import fitted, is_built_in_signature
 from gpuwarden.diagnosis.owners import Owners
 from gpuwarden.diagnosis.pod_status import PodFailure, failures_of, has_failed
 from gpuwarden.diagnosis.pod_words import MEND_THE_ERROR, logs_command, pod_and_others
@@ -88,7 +88,7 @@ def _is_history(failure: PodFailure, owners: Owners, case: Case) -> bool:
     return bool(is_over) and (failure.failure in OWN_EXIT or failure.reason == "DeadlineExceeded")
 
 
-def _of_group(group: Group, owners: Owners, case: Case) -> Iterator[Reason]:
+def _of_group(group: FailureGroup, owners: Owners, case: Case) -> Iterator[Reason]:
     first = group.failures[0]
     evidence = fitted(group.evidence, first, case.cluster)
     if may_pass(group, owners, case):
@@ -128,13 +128,13 @@ def _reason(evidence: Evidence, facts: str, remedy: str, details: Sequence[str])
 
 
 def _blaming(reason: Reason, finding: Finding, evidence: Evidence, case: Case) -> Reason:
-    """Uses the rule's remedy, which is specific to the pod, unless a policy's own signature matched."""
-    is_of_policy = evidence.signature and not is_ours(evidence.signature, case.cluster)
+    """The reason with a finding as its likely cause, and that rule's remedy unless a policy's signature matched."""
+    is_of_policy = evidence.signature and not is_built_in_signature(evidence.signature, case.cluster)
     details = (*reason.details, f"a likely cause: {finding.problem}")
     return replace(reason, remedy=reason.remedy if is_of_policy else finding.remedy, rule=finding.rule, details=details)
 
 
-def _about_peers(group: Group, case: Case) -> Iterator[str]:
+def _about_peers(group: FailureGroup, case: Case) -> Iterator[str]:
     """Which pod of a job failed first, and which failed because they lost that one."""
     first = name_of(group.failures[0].pod)
     own = {name_of(each.pod) for each in group.failures}

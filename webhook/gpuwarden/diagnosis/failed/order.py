@@ -20,7 +20,7 @@ _MOST_MESSAGES = 64  # pods of one case whose termination messages are read
 _OF_REPLICAS = ("Deployment", "ReplicaSet", "ReplicationController")
 
 
-class Group(Struct):
+class FailureGroup(Struct):
     """Failures with one cause. The first speaks for all."""
 
     evidence: Evidence
@@ -29,7 +29,7 @@ class Group(Struct):
     lead: int | None = None  # the seconds by which it failed before any other pod of its job
 
 
-def grouped(failures: Iterable[PodFailure], case: Case, *, read_logs: bool = True) -> list[Group]:
+def grouped(failures: Iterable[PodFailure], case: Case, *, read_logs: bool = True) -> list[FailureGroup]:
     """The groups, with the likeliest root of the trouble first."""
     ordered, together = _in_order(failures)
     alike: dict[object, list[PodFailure]] = {}
@@ -106,19 +106,19 @@ def _may_have_followed(evidence: Evidence) -> bool:
     return evidence.only_followed or bool(evidence.signature and evidence.signature.may_follow_peer)
 
 
-def _by_cause(alike: Sequence[PodFailure], evidence: dict[int, Evidence]) -> list[Group]:
+def _by_cause(alike: Sequence[PodFailure], evidence: dict[int, Evidence]) -> list[FailureGroup]:
     """Splits like failures by their evidence. Those with none join the followers, or else the first group."""
-    groups: dict[object, Group] = {}
+    groups: dict[object, FailureGroup] = {}
     unknown = []
     for each in alike:
         found = evidence.get(id(each))
         if found and (found.line or found.log_was_read or found.cause != "other"):
             key = found.cause, found.signature and found.signature.id, found.shows_error
-            groups.setdefault(key, Group(found, [])).failures.append(each)
+            groups.setdefault(key, FailureGroup(found, [])).failures.append(each)
         else:
             unknown.append(each)
     if not groups:
-        return [Group(evidence[id(alike[0])], unknown)]
+        return [FailureGroup(evidence[id(alike[0])], unknown)]
     min(groups.values(), key=lambda group: not _may_have_followed(group.evidence)).failures += unknown
     return list(groups.values())
 
@@ -128,12 +128,12 @@ def _are_replicas(case: Case) -> bool:
     return bool(case.top and (case.top["kind"] in _OF_REPLICAS or is_daemon_set(case.top["kind"])))
 
 
-def _with_followers(groups: list[Group], together: Sequence[PodFailure]) -> list[Group]:
+def _with_followers(groups: list[FailureGroup], together: Sequence[PodFailure]) -> list[FailureGroup]:
     """Files the pods that only followed under the first group that has a cause of its own."""
     later = set(map(id, together[1:]))
     has_root = any(_is_root(each.evidence) or each.failures[0].failure not in OWN_EXIT for each in groups)
 
-    def only_followed(group: Group) -> bool:
+    def only_followed(group: FailureGroup) -> bool:
         first, evidence = group.failures[0], group.evidence
         was_stopped = first.failure is Failure.KILLED and evidence.log_was_read and not _is_root(evidence)
         missed_a_peer = has_root and _may_have_followed(evidence)

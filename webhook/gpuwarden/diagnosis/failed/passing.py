@@ -1,13 +1,13 @@
 """Tells the failures that may pass by themselves, and that `why --wait` therefore waits through."""
 
-from datetime import datetime, timedelta
+from datetime import timedelta
 
 from gpuwarden.diagnosis.case import Case
-from gpuwarden.diagnosis.cluster_reader import last_seen
-from gpuwarden.diagnosis.failed.order import Group
+from gpuwarden.diagnosis.events import events_of_uid, first_seen
+from gpuwarden.diagnosis.failed.order import FailureGroup
 from gpuwarden.diagnosis.owners import Owners
 from gpuwarden.diagnosis.pod_status import PodFailure, containers_with_status, has_failed
-from gpuwarden.json_values import JsonMap, dig
+from gpuwarden.json_values import dig
 from gpuwarden.kube.objects import controller_of, read_time
 from gpuwarden.rules.violation import Failure
 
@@ -16,7 +16,7 @@ _TIME_TO_SET_UP_NODE = timedelta(minutes=10)
 _MAY_BE_OWN_DOING = ("Evicted", "DeadlineExceeded", "Failed")
 
 
-def may_pass(group: Group, owners: Owners, case: Case) -> bool:
+def may_pass(group: FailureGroup, owners: Owners, case: Case) -> bool:
     """Whether there will be another try, and it may go better."""
     first = group.failures[0]
     if has_failed(first.pod) and (case.is_one_pod or not controller_of(first.pod) or owners.failed_owner(first.pod)):
@@ -30,14 +30,9 @@ def may_pass(group: Group, owners: Owners, case: Case) -> bool:
 
 def is_new_obstacle(reason: str, case: Case) -> bool:
     """Whether the starting pods' Events of this reason began so lately that a new node may still be being set up."""
-    pods = ({"metadata": {"namespace": case.namespace, "uid": uid}} for uid in case.starting)
-    events = (each for pod in pods for each in case.events_of(pod) if each.get("reason") == reason)
-    began = min(filter(None, map(_first_seen, events)), default=None)
+    events = (each for uid in case.starting for each in events_of_uid(case.cluster, case.namespace, uid))
+    began = min(filter(None, (first_seen(each) for each in events if each.get("reason") == reason)), default=None)
     return began is not None and case.cluster.now - began < _TIME_TO_SET_UP_NODE
-
-
-def _first_seen(event: JsonMap) -> datetime | None:
-    return read_time(event.get("firstTimestamp") or event.get("eventTime")) or last_seen(event)
 
 
 def _had_late_peer(failure: PodFailure, case: Case) -> bool:

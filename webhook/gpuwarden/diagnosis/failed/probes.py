@@ -1,7 +1,7 @@
 """A container that the kubelet killed for failing its liveness or startup probe."""
 
 from gpuwarden.diagnosis.case import Case
-from gpuwarden.diagnosis.cluster_reader import last_seen
+from gpuwarden.diagnosis.events import last_seen
 from gpuwarden.diagnosis.failed.evidence import Evidence
 from gpuwarden.diagnosis.pod_status import PodFailure
 from gpuwarden.diagnosis.probing import MEND_THE_PORT, last_answer, seconds_allowed, undeclared_port

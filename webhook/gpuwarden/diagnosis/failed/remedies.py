@@ -6,8 +6,9 @@ from msgspec.structs import replace
 
 from gpuwarden.cluster.inventory.hardware import drivers_of
 from gpuwarden.diagnosis.cluster_reader import ClusterReader
+from gpuwarden.diagnosis.described_pods import gpu_pod
 from gpuwarden.diagnosis.failed.evidence import Evidence
-from gpuwarden.diagnosis.node_info import gpu_pod, pool_of
+from gpuwarden.diagnosis.node_info import pool_of
 from gpuwarden.diagnosis.pod_status import PodFailure
 from gpuwarden.json_values import JsonMap, as_list, as_text, dig
 from gpuwarden.kube.container import Container
@@ -18,6 +19,7 @@ from gpuwarden.rules.runtime.shared_memory import shared_memory_mount
 from gpuwarden.wording import quote
 from gpuwarden.workload.crashes.redaction import redact
 from gpuwarden.workload.crashes.signatures import Signature, built_in
+from gpuwarden.workload.gpu_access import VISIBLE_DEVICES
 from gpuwarden.workload.gpu_pod import Trait
 from gpuwarden.workload.launch.reading import Readings
 
@@ -63,11 +65,11 @@ def fitted(evidence: Evidence, failure: PodFailure, cluster: ClusterReader) -> E
         flag for flag, value in flags.items() if f"raise {flag}" in evidence.remedy and _NEARLY_ALL.fullmatch(value)
     )
     details += (f"{flag} can hardly go higher" for flag in at_most)
-    remedy = remedy if remedy and is_ours(row, cluster) else evidence.remedy
+    remedy = remedy if remedy and is_built_in_signature(row, cluster) else evidence.remedy
     return replace(evidence, remedy=remedy, details=(*evidence.details, *details))
 
 
-def is_ours(row: Signature, cluster: ClusterReader) -> bool:
+def is_built_in_signature(row: Signature, cluster: ClusterReader) -> bool:
     """Whether the row is built in. The remedy of a policy's row is given as it is written."""
     return any(each.id == row.id and each in cluster.whole_policy.signatures for each in built_in().signatures)
 
@@ -117,7 +119,7 @@ class _FailedContainer:
             return ""
         if not self._cards:
             return "" if self._pod.traits & _WITH_OWN_SHARES else "ask for a GPU in its resources.limits: it has none"
-        hiding = [name for name in ("CUDA_VISIBLE_DEVICES", "NVIDIA_VISIBLE_DEVICES") if name in self._container.env]
+        hiding = [name for name in ("CUDA_VISIBLE_DEVICES", VISIBLE_DEVICES) if name in self._container.env]
         steps = [f"drop {name} from its env" for name in hiding]
         if "LD_LIBRARY_PATH" in self._container.env:
             steps.append("keep the driver's folder, such as /usr/local/nvidia/lib64, on LD_LIBRARY_PATH")

@@ -11,9 +11,9 @@ from gpuwarden.cluster.scheduling.kueue_flavors import rules_out_flavor
 from gpuwarden.cluster.scheduling.kueue_quota import quotas_by_pair
 from gpuwarden.diagnosis.case import Case
 from gpuwarden.diagnosis.cluster_reader import ClusterReader, job_of
+from gpuwarden.diagnosis.described_pods import gpu_pod
 from gpuwarden.diagnosis.kueue.updates import denials, with_node_selector
 from gpuwarden.diagnosis.kueue.workloads import Obstacle, admitted_by, charges, has, pod_sets_of, unfinished_of
-from gpuwarden.diagnosis.node_info import gpu_pod
 from gpuwarden.json_values import JsonMap, as_map, dig
 from gpuwarden.kube.locations import pod_locations
 from gpuwarden.kube.objects import name_of

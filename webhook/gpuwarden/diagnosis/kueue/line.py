@@ -25,7 +25,7 @@ _LOSES_ITS_PLACE = ("PodsReadyTimeout", "AdmissionCheck")
 _LET_OTHERS_PASS = "have the platform team set queueingStrategy to BestEffortFIFO, which lets others pass"
 
 
-class _Line:
+class _WaitingLine:
     """The Workloads that wait in one ClusterQueue, as far as we may list them."""
 
     def __init__(self, workloads: list[JsonMap]) -> None:
@@ -86,13 +86,13 @@ def _sees_all(cluster: ClusterReader) -> bool:
     return all(cluster.objects(KUEUE_GROUP, kind) is not None for kind in ("Workload", "LocalQueue"))
 
 
-def _line_of(place: PlaceInKueue, cluster: ClusterReader) -> _Line:
+def _line_of(place: PlaceInKueue, cluster: ClusterReader) -> _WaitingLine:
     lines = _lines(cluster, "" if _sees_all(cluster) else namespace_of(place.held))
-    return lines.get(place.cluster_queue_name, _Line([]))
+    return lines.get(place.cluster_queue_name, _WaitingLine([]))
 
 
 @once_per_cluster
-def _lines(cluster: ClusterReader, namespace: str) -> dict[str, _Line]:
+def _lines(cluster: ClusterReader, namespace: str) -> dict[str, _WaitingLine]:
     feeds = {
         (namespace_of(each), name_of(each)): local.cluster_queue
         for each in everywhere(cluster, KUEUE_GROUP, "LocalQueue", namespace)
@@ -104,7 +104,7 @@ def _lines(cluster: ClusterReader, namespace: str) -> dict[str, _Line]:
         # One from a namespace that the queue does not take is set aside, even under StrictFIFO.
         if queue and is_in_line(each, cluster) and "match ClusterQueue selector" not in verdict_on(each):
             waiting.setdefault(queue, []).append(each)
-    return {queue: _Line(workloads) for queue, workloads in waiting.items()}
+    return {queue: _WaitingLine(workloads) for queue, workloads in waiting.items()}
 
 
 def _rank(workload: JsonMap) -> tuple[int, str, str]:
@@ -119,7 +119,7 @@ def _shape(workload: JsonMap) -> bytes:
     sets = [
         [
             *(each.get(key) for key in ("name", "count", "minCount", "topologyRequest")),
-            scheduling_key({"spec": {"containers": [], **as_map(dig(each, ("template", "spec"))), "volumes": None}}),
+            scheduling_key(as_map(dig(each, ("template", "spec"))), with_volumes=False),
         ]
         for each in pod_sets_of(workload)
     ]

@@ -4,8 +4,8 @@ from collections import Counter
 
 from gpuwarden.cluster.facts.queues import KUEUE_GROUP, RESOURCE_FLAVORS, read_cluster_queue
 from gpuwarden.diagnosis.cluster_reader import ClusterReader, once_per_cluster
+from gpuwarden.diagnosis.described_pods import gpu_pod
 from gpuwarden.diagnosis.kueue.workloads import Obstacle, PlaceInKueue, pod_sets_of
-from gpuwarden.diagnosis.node_info import gpu_pod
 from gpuwarden.json_values import JsonMap, as_map, as_text, dig
 from gpuwarden.kube.node_filters import selects
 from gpuwarden.kube.quantity import Amount

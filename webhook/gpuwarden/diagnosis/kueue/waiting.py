@@ -27,7 +27,10 @@ from gpuwarden.wording import clip, quote
 
 
 def reasons_at(place: PlaceInKueue, hopeless: list[Finding], case: Case) -> Iterator[Reason]:
-    """`hopeless` are our findings that the queue can never admit it. Kueue's word goes before one that is not sure."""
+    """Why Kueue holds it back.
+
+    `hopeless` are our findings that the queue can never admit it. One that is not sure gives way to Kueue's own word.
+    """
     cluster = case.cluster
     state = f"has the gate {ADMISSION_GATE}" if is_pod(place.held) else "is suspended"
     opening = f"{place.held['kind']} {quote(name_of(place.held))} {state}"

@@ -37,6 +37,8 @@ _PREEMPTOR = regex(r"\(UID: ([\w-]+)")
 
 
 class PlaceInKueue(Struct, frozen=True):
+    """What Kueue holds back, and the queues that it waits in."""
+
     held: JsonMap  # the suspended job, or a gated pod
     queue: str
     workload: JsonMap  # Kueue's own object for it; empty if none was seen
@@ -46,6 +48,8 @@ class PlaceInKueue(Struct, frozen=True):
 
 
 class Obstacle(Struct, frozen=True):
+    """What keeps a workload waiting in Kueue, and what to do about it."""
+
     problem: str
     remedy: str
     rule: str = ""  # set where it is our own policy that is in Kueue's way
@@ -95,6 +99,7 @@ def holders_by_queue(cluster: ClusterReader, namespace: str) -> dict[str, list[J
 
 
 def has(workload: JsonMap, condition: str) -> bool:
+    """Whether the condition of this type is true."""
     return condition_of(workload, condition).get("status") == "True"
 
 
