@@ -57,14 +57,23 @@ def test_while_a_command_waits_for_input(tmp_path, command):
     [
         "os.register_at_fork(after_in_child=press)",
         "on('open', 'pod-120.json')",
-        "os.register_at_fork(after_in_parent=press, after_in_child=lambda: time.sleep(1)); on('os.kill', '')",
+        "os.register_at_fork(after_in_parent=press, after_in_child=lambda: time.sleep(2));"
+        "signal.signal(signal.SIGALRM, press); os.register_at_fork(before=lambda: signal.alarm(1))",
     ],
-    ids=["as the pool starts", "as it works", "and again as the pool is ended"],
+    ids=["as the pool starts", "as it works", "and again as the pool finishes"],
 )
 def test_in_the_process_pool(tmp_path, moment):
     for number in range(320):
         (tmp_path / f"pod-{number}.json").write_text(json.dumps(pod({GPU: 1})))
     assert interrupted(moment, "check", tmp_path) == (130, "")
+
+
+def test_a_killed_process_of_the_pool_is_an_error_and_no_endless_wait(tmp_path):
+    for number in range(320):
+        (tmp_path / f"pod-{number}.json").write_text(json.dumps(pod({GPU: 1})))
+    moment = "os.register_at_fork(after_in_child=lambda: on('open', 'pod-120.json')); press = lambda: os._exit(9)"
+    status, errors = interrupted(moment, "check", tmp_path)
+    assert (status, errors) == (2, "error: a process that judged files was killed, perhaps for lack of memory\n")
 
 
 @pytest.mark.parametrize("flag", ["--chart", "--kustomize"])

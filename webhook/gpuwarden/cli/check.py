@@ -10,7 +10,7 @@ from gpuwarden.cli.options import format_option, kubeconfig_options
 from gpuwarden.cli.rendering import RenderOptions, names_a_render, render_all, render_options
 from gpuwarden.cli.terminal import wants_colour, with_progress
 from gpuwarden.offline.checking import check_all, tallied
-from gpuwarden.offline.targets import Target, others_folder
+from gpuwarden.offline.targets import Target, others_folders
 from gpuwarden.offline.unrendered import count_unrendered
 from gpuwarden.report.results import Result, Summary
 from gpuwarden.report.text import TextReport
@@ -50,8 +50,8 @@ def check(form: str, strict: bool, show_skipped: bool, **given: Unpack[_Options]
     # A search may find only what is never rendered alone, such as a library chart. The path is right all the same.
     may_be_empty = given["skip_other_files"] or rendered or (has_searched and renderable.unrendered)
     checked = with_progress(check_all(checker, targets), len(targets), "Checking")
-    others: dict[str, None] = {}
-    checked = _noting_others_code(checked, targets, others)
+    faulty: list[Target] = []
+    checked = _noting_faulty(checked, targets, faulty)
     results = tallied(chain(rendered, checked), summary, inputs.paths, need_objects=not may_be_empty)
     if form == "text":
         report = TextReport(colour=wants_colour(), show_skipped=show_skipped)(results, summary)
@@ -62,10 +62,8 @@ def check(form: str, strict: bool, show_skipped: bool, **given: Unpack[_Options]
         report = getattr(formats, f"{form}_report")(results, summary, **options)
     sys.stdout.writelines(report)
     sys.stdout.flush()
-    if others and form == "text":
-        note = (
-            f"Some findings are in others' code, which `fix` changes only if it is named: {listing(list(others), 5)}."
-        )
+    if form == "text" and (others := others_folders(faulty)):
+        note = f"Some findings are in others' code, which `fix` changes only if it is named: {listing(others, 5)}."
         click.echo(printable(f"{note} --exclude passes over a folder."), err=True)
     sys.exit(summary.exit_status(strict=strict))
 
@@ -80,9 +78,9 @@ def _live_cluster(given: _Options) -> "Api | None":
     return Api(given["kubeconfig"], given["context"])
 
 
-def _noting_others_code(results: Iterable[Result], targets: list[Target], folders: dict[str, None]) -> Iterator[Result]:
-    """Pass the results on, and collect in `folders` the folders of others' code that had findings or errors."""
+def _noting_faulty(results: Iterable[Result], targets: list[Target], faulty: list[Target]) -> Iterator[Result]:
+    """Pass the results on, and collect in `faulty` the files that had findings or errors."""
     for result, target in zip(results, targets, strict=True):
-        if (result.entries or result.errors) and (folder := others_folder(target)):
-            folders[folder] = None
+        if result.entries or result.errors:
+            faulty.append(target)
         yield result

@@ -75,7 +75,7 @@ class Source:
 
 def read_bytes(path: str | Path, limit: int = MAX_FILE_BYTES) -> bytes:
     try:
-        with Path(path).open("rb") as file:
+        with open(path, "rb") as file:  # noqa: PTH123 - making a Path takes as long as the reading
             status = os.fstat(file.fileno())
             _check_size(str(path), status.st_size, limit)
             return file.read() if stat.S_ISREG(status.st_mode) else file.read(limit + 1)

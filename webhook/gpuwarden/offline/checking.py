@@ -7,7 +7,6 @@ import contextlib
 import os
 import re
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
-from contextlib import ExitStack
 from datetime import date
 from itertools import groupby
 from typing import Any
@@ -40,7 +39,6 @@ _PART_OF_A_NAME = regex(r"[\w./-]")
 # Below this, starting processes costs more than it saves.
 _FILES_PER_PROCESS = 150
 _MOST_PROCESSES = 8
-_inherited: "list[Checker]" = []  # what the forked processes judge with
 
 _Judged = tuple[Manifest, Verdict]
 
@@ -212,44 +210,10 @@ def check_all(checker: Checker, targets: Sequence[Target]) -> Iterator[Result]:
     cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else 1
     processes = min(cores, _MOST_PROCESSES, len(targets) // _FILES_PER_PROCESS)
     if processes < 2:
-        yield from map(checker.check, targets)
-        return
-    import multiprocessing
-    import signal
+        return map(checker.check, targets)
+    from gpuwarden.offline.cores import check_on_cores
 
-    _inherited[:] = [checker]  # a fork carries the compiled policy, which cannot be pickled
-    with ExitStack() as stack:
-        # The processes inherit the mask, so Ctrl-C reaches only us, and only once we are able to end them.
-        mask = signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGINT])
-        try:
-            pool = stack.enter_context(multiprocessing.get_context("fork").Pool(processes, _end_with_parent))
-        except OSError:  # a sandbox without shared memory
-            pool = None
-        finally:
-            signal.pthread_sigmask(signal.SIG_SETMASK, mask)
-        yield from pool.imap(_check, targets, chunksize=25) if pool else map(checker.check, targets)
-
-
-def _end_with_parent() -> None:
-    """Make a process of the pool end silently when its parent does.
-
-    A second Ctrl-C ends the parent at once. If it holds the lock of the pool's queue then, the rest would wait forever.
-    """
-    import multiprocessing
-    import signal
-    import threading
-
-    def wait_for_parent() -> None:
-        if parent := multiprocessing.parent_process():
-            parent.join()
-            os._exit(1)
-
-    signal.signal(signal.SIGPIPE, signal.SIG_DFL)  # no traceback for a result that nobody is left to read
-    threading.Thread(target=wait_for_parent, daemon=True).start()
-
-
-def _check(target: Target) -> Result:
-    return _inherited[0].check(target)
+    return check_on_cores(checker.check, targets, processes)
 
 
 def tallied(

@@ -249,18 +249,19 @@ class PatchFiles:
     """
 
     def __init__(self) -> None:
-        self._by_folder: dict[Path, frozenset[str]] = {}
+        self._by_folder: dict[str, frozenset[str]] = {}
 
     def __contains__(self, file: str) -> bool:
         path = os.path.abspath(file)  # noqa: PTH100 - links stay, as the kustomization names them
-        return path in self._known_in(Path(path).parent)
+        return path in self._known_in(os.path.dirname(path))  # noqa: PTH120 - asked for each object
 
-    def _known_in(self, folder: Path) -> frozenset[str]:
-        if folder not in self._by_folder:
-            above = self._known_in(folder.parent) if folder.parent != folder else frozenset()
+    def _known_in(self, name: str) -> frozenset[str]:
+        if name not in self._by_folder:
+            folder = Path(name)
+            above = self._known_in(str(folder.parent)) if folder.parent != folder else frozenset()
             listed = {os.path.normpath(folder / each.written) for each in own_patches(folder) if not each.is_inline}
-            self._by_folder[folder] = above | listed if listed else above
-        return self._by_folder[folder]
+            self._by_folder[name] = above | listed if listed else above
+        return self._by_folder[name]
 
 
 def kustomization_fields(folder: Path) -> JsonMap:

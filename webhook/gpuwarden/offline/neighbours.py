@@ -31,7 +31,9 @@ class Neighbours:
 
     def note_kustomizations(self, files: Iterable[str]) -> None:
         """Notes the kustomizations among these files. They are read only if a fact or a finding calls for it."""
-        self._kustomizations += [each for each in files if Path(each).name in KUSTOMIZATION_NAMES]
+        self._kustomizations += [
+            each for each in files if each.endswith(KUSTOMIZATION_NAMES) and Path(each).name in KUSTOMIZATION_NAMES
+        ]
 
     @lazy
     def _overlays(self) -> dict[Path, list["UnrenderedOverlay"]]:

@@ -147,6 +147,15 @@ def others_folder(target: Target) -> str | None:
     return folders[0] if folders and all(folders) else None
 
 
+def others_folders(targets: Iterable[Target]) -> list[str]:
+    """The folders of others' code that hold these files. One file stands for its neighbours, unless it is a link."""
+    by_folder = {
+        (each.found_in, each.name if os.path.islink(each.name) else os.path.dirname(each.name)): each  # noqa: PTH114, PTH120
+        for each in targets
+    }
+    return list(dict.fromkeys(filter(None, map(others_folder, by_folder.values()))))
+
+
 def _compiled(base: Path, lines: Sequence[str]) -> "list[Patterns]":
     if not lines:
         return []
