@@ -14,7 +14,7 @@ from gpuwarden.install.sandbox import programs
 from gpuwarden.kube.well_known import CONFIGURATION_KINDS, configuration_path
 from tests.support import node, pod
 
-KUBERNETES = os.environ.get("GPUWARDEN_TEST_KUBERNETES", programs.DEFAULT_KUBERNETES)
+KUBERNETES = os.environ.get("GPUWARDEN_TEST_KUBERNETES") or programs.default_version()
 MINOR = int(KUBERNETES.split(".")[1])
 
 

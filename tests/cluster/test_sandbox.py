@@ -9,7 +9,7 @@ import pytest
 from gpuwarden.documents.problems import UserError
 from gpuwarden.install.sandbox import programs
 from tests.live import eventually
-from tests.support import ROOT, run_process, write
+from tests.support import GPU, LEGACY, ROOT, pod, policy_file, run_process, write
 
 
 def processes_using(folder):
@@ -97,7 +97,31 @@ print(urllib.request.urlopen(os.environ["GPUWARDEN_METRICS"]).read().decode())
     assert "gpuwarden_reviews_total" in result.stdout
 
 
+TRIAL = """set -e
+kubectl apply -f large.yaml -f legacy.yaml
+kubectl get pod legacy -o 'jsonpath={.spec.containers[0].resources.limits}'
+kubectl get mutatingwebhookconfigurations,validatingwebhookconfigurations -o 'jsonpath={..failurePolicy}' > failure
+gpuwarden audit --enforce --policy policy.yaml > report
+"""
+
+
+@pytest.mark.parametrize("enforcement", ["audit", "warn"])
+def test_a_trial_refuses_and_changes_nothing_and_audit_shows_what_would_be_refused(tmp_path, enforcement):
+    write(tmp_path / "policy.yaml", policy_file(rules={"max-gpus": {"perPod": 1}}))
+    write(tmp_path / "large.yaml", pod({GPU: 2}) | {"metadata": {"name": "large"}})
+    write(tmp_path / "legacy.yaml", pod({LEGACY: 1}) | {"metadata": {"name": "legacy"}})
+    flags = ["--policy=policy.yaml", f"--enforcement={enforcement}"]
+    result = run_process("sandbox", *flags, "--", "sh", "-c", TRIAL, cwd=tmp_path)
+    assert "pod/large created" in result.stdout, result.stderr
+    assert LEGACY in result.stdout
+    assert ("[max-gpus]" in result.stderr) == (enforcement == "warn")
+    assert set((tmp_path / "failure").read_text().split()) == {"Ignore"}
+    assert result.returncode == 1
+    assert "deny [max-gpus]" in " ".join((tmp_path / "report").read_text().split())
+
+
 def test_a_platform_without_builds_is_told_so(monkeypatch):
     monkeypatch.setattr(platform, "system", lambda: "Windows")
+    monkeypatch.delenv("KUBEBUILDER_ASSETS", raising=False)
     with pytest.raises(UserError, match="no Kubernetes control plane for Windows"):
         programs.control_plane()

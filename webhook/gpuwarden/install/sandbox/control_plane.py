@@ -10,13 +10,16 @@ from pathlib import Path
 from cryptography.hazmat.primitives.serialization import Encoding, PublicFormat
 
 from gpuwarden.client.api import Api
+from gpuwarden.documents.problems import UserError
 from gpuwarden.install.certs.certificates import make_ca, write_certificates
+from gpuwarden.install.sandbox.assets import missing_from
 from gpuwarden.install.sandbox.processes import Process, free_port
 
 CONTROLLERS = (
     *("deployment", "replicaset", "replicationcontroller", "statefulset", "daemonset"),
     *("job", "cronjob", "garbagecollector", "namespace", "resourcequota", "clusterrole-aggregation"),
 )
+CONTROLLER_PROGRAMS = ("kube-scheduler", "kube-controller-manager")
 # In the loopback range: the API server dials a Service's address directly, and nothing leaves the machine.
 SERVICE_RANGE = "127.77.0.0/16"
 
@@ -37,6 +40,8 @@ class ControlPlane:
         feature_gates: Sequence[str] = (),
     ) -> None:
         """Starts the programs, each with the feature gates on. With no controllers there is no scheduler either."""
+        if controllers and (absent := missing_from(self.programs, CONTROLLER_PROGRAMS)):
+            raise UserError(f"controllers are needed, but {self.programs} has no {' or '.join(absent)}")
         gates = [f"--feature-gates={gate}=true" for gate in feature_gates]
         folder, token = self.folder, secrets.token_hex(16)
         write_certificates(folder / "apiserver", ["127.0.0.1"])
@@ -46,7 +51,7 @@ class ControlPlane:
             signing.key.public_key().public_bytes(Encoding.PEM, PublicFormat.SubjectPublicKeyInfo)
         )
         # These get the user names that they have in a real cluster, by which the webhook knows them.
-        tokens = {name: secrets.token_hex(16) for name in ("kube-scheduler", "kube-controller-manager")}
+        tokens = {name: secrets.token_hex(16) for name in CONTROLLER_PROGRAMS}
         (folder / "tokens.csv").write_text(
             f"{token},admin,admin,system:masters\n"
             + "".join(f"{own},system:{name},{name},system:masters\n" for name, own in tokens.items())

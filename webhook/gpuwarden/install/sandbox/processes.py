@@ -43,16 +43,19 @@ class Process:
     def start(self) -> None:
         prctl = ctypes.CDLL(None).prctl if sys.platform == "linux" else None
         with self.log.open("ab") as log:
-            self.popen = subprocess.Popen(
-                self._command,
-                stdin=subprocess.DEVNULL,
-                stdout=log,
-                stderr=log,
-                env=self._env,
-                start_new_session=True,
-                # Covers even a SIGKILL to us.
-                preexec_fn=(lambda: prctl(_PR_SET_PDEATHSIG, signal.SIGKILL)) if prctl else None,
-            )
+            try:
+                self.popen = subprocess.Popen(
+                    self._command,
+                    stdin=subprocess.DEVNULL,
+                    stdout=log,
+                    stderr=log,
+                    env=self._env,
+                    start_new_session=True,
+                    # Covers even a SIGKILL to us.
+                    preexec_fn=(lambda: prctl(_PR_SET_PDEATHSIG, signal.SIGKILL)) if prctl else None,
+                )
+            except OSError as error:
+                raise UserError(f"cannot run {self._command[0]}: {error.strerror}") from None
 
     def stop(self) -> None:
         """Kills it and its children. Its data is thrown away, so there is nothing to shut down gently."""

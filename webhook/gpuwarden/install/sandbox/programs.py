@@ -1,4 +1,4 @@
-"""Fetches programs from conda-forge, once, into the user's cache.
+"""Fetches programs from conda-forge, once, into the user's cache, unless the user has brought a control plane.
 
 The download runs in a process of its own: `python -m gpuwarden.install.sandbox.programs PREFIX SPEC...`.
 """
@@ -14,6 +14,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from gpuwarden.documents.problems import UserError
+from gpuwarden.install.sandbox import assets
 
 DEFAULT_KUBERNETES = "1.34"
 _PLATFORMS = {
@@ -29,8 +30,25 @@ def cache_folder() -> Path:
     return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "gpuwarden"
 
 
-def control_plane(version: str = DEFAULT_KUBERNETES) -> Path:
-    return fetch([f"kubernetes-server={version}", f"kubernetes-client={version}", "etcd"])
+def default_version() -> str:
+    """The version of Kubernetes that runs when none is asked for."""
+    return assets.version_in(own) if (own := assets.own_folder()) else DEFAULT_KUBERNETES
+
+
+def control_plane(version: str | None = None) -> Path:
+    """The folder of the control plane's programs. The user's own must be of the version, if one is asked for."""
+    if own := assets.own_folder():
+        if version and version != (found := assets.version_in(own)):
+            raise UserError(
+                f"Kubernetes {version} was asked for, but {assets.VARIABLE} names {own}, which holds {found}; "
+                f"ask for no version, or unset {assets.VARIABLE}"
+            )
+        return own
+    version = version or DEFAULT_KUBERNETES
+    try:
+        return fetch([f"kubernetes-server={version}", f"kubernetes-client={version}", "etcd"])
+    except UserError as error:
+        raise UserError(f"{error}\nTo use programs of your own, name their folder in {assets.VARIABLE}") from None
 
 
 def fetch(specs: Sequence[str]) -> Path:

@@ -14,13 +14,14 @@ from gpuwarden.documents.writer import dump_yaml
 from gpuwarden.install.certs.certificates import write_certificates
 from gpuwarden.install.probe import answering_phases
 from gpuwarden.install.registration import FIRST_MINOR_WITH_CONDITIONS, Registration
-from gpuwarden.install.sandbox import programs
-from gpuwarden.install.sandbox.control_plane import CONTROLLERS, ControlPlane
+from gpuwarden.install.sandbox import assets, programs
+from gpuwarden.install.sandbox.control_plane import CONTROLLER_PROGRAMS, CONTROLLERS, ControlPlane
 from gpuwarden.install.sandbox.objects import create_objects, default_pools, node_objects, quotas_are_enforced
 from gpuwarden.install.sandbox.processes import Process, free_port
 from gpuwarden.kube.objects import name_of
 from gpuwarden.kube.well_known import CONFIGURATION_KINDS, configuration_path
 from gpuwarden.policy.compiled import Policy
+from gpuwarden.policy.files import Enforcement
 from gpuwarden.policy.loading import load_policy_and_cluster
 
 
@@ -40,7 +41,12 @@ class Webhook:
         self.process = Process("webhook", [*command, *arguments], self.certs, environment)
 
     def register(
-        self, policy: Policy, phases: Sequence[str] = tuple(CONFIGURATION_KINDS), namespace: str = "default"
+        self,
+        policy: Policy,
+        phases: Sequence[str] = tuple(CONFIGURATION_KINDS),
+        namespace: str = "default",
+        *,
+        fail_open: bool = False,
     ) -> None:
         """Registers the webhook, and returns once the API server really calls it."""
         api = self.plane.api
@@ -48,6 +54,7 @@ class Webhook:
             f"https://127.0.0.1:{self.port}",
             base64.b64encode((self.certs / "ca.crt").read_bytes()).decode(),
             has_conditions=int(api.get("/version")["minor"].rstrip("+")) >= FIRST_MINOR_WITH_CONDITIONS,
+            fail_open=fail_open,
         )
         for phase, configuration in zip(CONFIGURATION_KINDS, registration.configurations(policy), strict=True):
             if phase in phases:
@@ -60,7 +67,7 @@ class Webhook:
 
 @contextmanager
 def control_plane(
-    version: str = programs.DEFAULT_KUBERNETES,
+    version: str | None = None,
     *,
     controllers: Sequence[str] = CONTROLLERS,
     api_flags: Sequence[str] = (),
@@ -79,20 +86,25 @@ def control_plane(
 def sandbox(
     policies: Sequence[str] = (),
     nodes: str | None = None,
-    version: str = programs.DEFAULT_KUBERNETES,
+    version: str | None = None,
     cluster_paths: Sequence[str] = (),
     note: Callable[[str], None] = lambda _: None,
+    enforcement: Enforcement = "enforce",
 ) -> Iterator[Webhook]:
+    """Starts all that `gpuwarden sandbox` offers. `enforcement` means what the chart's value does."""
     policy, cluster = load_policy_and_cluster(policies, nodes, cluster_paths)
     pools = [*NODES.combine(policy.seen_pools, list(cluster.of(NODES).all_seen())), *policy.declared_pools]
     objects = load_objects(cluster_paths)
     if not (pools or any(objects.get(kind) for kind in POOL_SOURCES)):
         pools = default_pools()
+    controllers, on_trial = _available_controllers(note), enforcement != "enforce"
     with ExitStack() as stack:
-        plane = stack.enter_context(control_plane(version))
+        plane = stack.enter_context(control_plane(version, controllers=controllers))
         for node in node_objects(pools, objects.pop(NODES, ())):
             plane.api.call("POST", "/api/v1/nodes", node)
         arguments = [f"--policy={path}" for path in policies]
+        if on_trial:
+            arguments.append(f"--enforcement={enforcement}")
         if unwatched := create_objects(plane.api, objects, note):
             file = plane.folder / "cluster.yaml"
             file.write_text(dump_yaml(unwatched), encoding="utf-8")
@@ -104,10 +116,22 @@ def sandbox(
         )
         stack.callback(webhook.process.stop)
         with _probe_namespace(plane.api) if objects else nullcontext("default") as namespace:
-            webhook.register(policy, namespace=namespace)
+            webhook.register(policy, namespace=namespace, fail_open=on_trial)
         webhook.wait_for_cluster_knowledge()
-        plane.processes["kube-controller-manager"].wait_until(lambda: quotas_are_enforced(plane.api))
+        if controllers:
+            plane.processes["kube-controller-manager"].wait_until(lambda: quotas_are_enforced(plane.api))
         yield webhook
+
+
+def _available_controllers(note: Callable[[str], None]) -> Sequence[str]:
+    """All of ours, or none if the user's folder lacks their programs, as envtest's does."""
+    if (own := assets.own_folder()) and (absent := assets.missing_from(own, CONTROLLER_PROGRAMS)):
+        note(
+            f"{assets.VARIABLE} has no {' or '.join(absent)}, so only the API server and the webhook run: "
+            "workloads make no pods, pods get no node, and quotas are not enforced"
+        )
+        return ()
+    return CONTROLLERS
 
 
 @contextmanager
