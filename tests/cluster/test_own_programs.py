@@ -14,6 +14,7 @@ from tests.live import KUBERNETES, eventually, must_create
 from tests.support import GPU, compiled, pod, run, run_process, workload, write
 
 ENVTEST = ("etcd", "kube-apiserver", "kubectl")
+FAILS = "#!/bin/sh\necho unknown flag; exit 1"
 NEWER = ("v1.37.2-eks-abc1234", "v1.36.1-gke.1200000", "v1.35.0+k3s1", "v1.38.0-alpha.1", "v1.100.0")
 
 
@@ -35,6 +36,16 @@ def replace(program, text, mode=0o755):
     write(program, text).chmod(mode)
 
 
+def add_controllers(folder):
+    for name in CONTROLLER_PROGRAMS:
+        (folder / name).symlink_to((folder / "kubectl").readlink().with_name(name))
+
+
+def spoil_the_scheduler(folder):
+    add_controllers(folder)
+    replace(folder / "kube-scheduler", FAILS)
+
+
 def test_envtests_folder_is_enough_for_admission(folder, tmp_path):
     write(tmp_path / "pod.yaml", pod({GPU: "1Gi"}))
     env = {**os.environ, "KUBEBUILDER_ASSETS": folder.name, "SHELL": "sh"}
@@ -47,8 +58,7 @@ def test_envtests_folder_is_enough_for_admission(folder, tmp_path):
 
 
 def test_with_the_other_two_programs_workloads_get_pods_and_nodes(folder):
-    for name in CONTROLLER_PROGRAMS:
-        (folder / name).symlink_to((folder / "kubectl").readlink().with_name(name))
+    add_controllers(folder)
     notes = []
     with sandbox(version=KUBERNETES, note=notes.append) as webhook:
         must_create(webhook.plane, workload(pod({GPU: 1})), "default")
@@ -69,6 +79,8 @@ def test_a_test_that_needs_controllers_is_told_that_they_are_missing(folder):
         (lambda own: replace(own / "kubectl", "#!/bin/sh\n", 0o644), "kubectl may not be run"),
         (lambda own: replace(own / "kube-apiserver", "for another processor"), "kube-apiserver: Exec format error"),
         (lambda own: replace(own / "etcd", "for another processor"), "etcd: Exec format error"),
+        (lambda own: replace(own / "etcd", FAILS), "unknown flag"),
+        (spoil_the_scheduler, "kube-scheduler ended with status 1"),
         (lambda own: replace(own / "kube-apiserver", "#!/bin/sh\necho hello"), "names no version of Kubernetes"),
     ],
 )

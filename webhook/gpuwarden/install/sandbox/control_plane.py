@@ -13,7 +13,7 @@ from gpuwarden.client.api import Api
 from gpuwarden.documents.problems import UserError
 from gpuwarden.install.certs.certificates import make_ca, write_certificates
 from gpuwarden.install.sandbox.assets import missing_from
-from gpuwarden.install.sandbox.processes import Process, free_port
+from gpuwarden.install.sandbox.processes import Process, free_port, is_listening
 
 CONTROLLERS = (
     *("deployment", "replicaset", "replicationcontroller", "statefulset", "daemonset"),
@@ -25,6 +25,8 @@ SERVICE_RANGE = "127.77.0.0/16"
 
 
 class ControlPlane:
+    """The programs in the folder `programs`, with their data, credentials and logs in `folder`."""
+
     def __init__(self, programs: Path, folder: Path) -> None:
         self.programs = programs
         self.folder = folder
@@ -43,35 +45,10 @@ class ControlPlane:
         if controllers and (absent := missing_from(self.programs, CONTROLLER_PROGRAMS)):
             raise UserError(f"controllers are needed, but {self.programs} has no {' or '.join(absent)}")
         gates = [f"--feature-gates={gate}=true" for gate in feature_gates]
-        folder, token = self.folder, secrets.token_hex(16)
-        write_certificates(folder / "apiserver", ["127.0.0.1"])
-        signing = make_ca(datetime.now(UTC))
-        (folder / "accounts.key").write_bytes(signing.key_pem)
-        (folder / "accounts.pub").write_bytes(
-            signing.key.public_key().public_bytes(Encoding.PEM, PublicFormat.SubjectPublicKeyInfo)
-        )
-        # These get the user names that they have in a real cluster, by which the webhook knows them.
-        tokens = {name: secrets.token_hex(16) for name in CONTROLLER_PROGRAMS}
-        (folder / "tokens.csv").write_text(
-            f"{token},admin,admin,system:masters\n"
-            + "".join(f"{own},system:{name},{name},system:masters\n" for name, own in tokens.items())
-        )
-        for name, own in tokens.items():
-            self.write_kubeconfig(folder / f"{name}.kubeconfig", own)
-        self.write_kubeconfig(self.kubeconfig, token)
+        folder = self.folder
+        self._write_credentials()
         self.api = Api(str(self.kubeconfig))
-
-        etcd, peer = (f"http://127.0.0.1:{free_port()}" for _ in range(2))
-        self._run(
-            "etcd",
-            f"--data-dir={folder / 'etcd'}",
-            "--unsafe-no-fsync",
-            f"--listen-client-urls={etcd}",
-            f"--advertise-client-urls={etcd}",
-            f"--listen-peer-urls={peer}",
-            f"--initial-advertise-peer-urls={peer}",
-            f"--initial-cluster=default={peer}",
-        )
+        etcd = self._start_etcd()
         self._run(
             "kube-apiserver",
             f"--etcd-servers={etcd}",
@@ -135,6 +112,42 @@ class ControlPlane:
     def stop(self) -> None:
         for process in reversed(self.processes.values()):
             process.stop()
+
+    def _write_credentials(self) -> None:
+        """Writes the API server's certificate and keys, and a token and a kubeconfig for each client."""
+        folder, token = self.folder, secrets.token_hex(16)
+        write_certificates(folder / "apiserver", ["127.0.0.1"])
+        signing = make_ca(datetime.now(UTC))
+        (folder / "accounts.key").write_bytes(signing.key_pem)
+        (folder / "accounts.pub").write_bytes(
+            signing.key.public_key().public_bytes(Encoding.PEM, PublicFormat.SubjectPublicKeyInfo)
+        )
+        # These get the user names that they have in a real cluster, by which the webhook knows them.
+        tokens = {name: secrets.token_hex(16) for name in CONTROLLER_PROGRAMS}
+        (folder / "tokens.csv").write_text(
+            f"{token},admin,admin,system:masters\n"
+            + "".join(f"{own},system:{name},{name},system:masters\n" for name, own in tokens.items())
+        )
+        for name, own in tokens.items():
+            self.write_kubeconfig(folder / f"{name}.kubeconfig", own)
+        self.write_kubeconfig(self.kubeconfig, token)
+
+    def _start_etcd(self) -> str:
+        """Returns its URL, once it listens."""
+        port = free_port()
+        etcd, peer = f"http://127.0.0.1:{port}", f"http://127.0.0.1:{free_port()}"
+        self._run(
+            "etcd",
+            f"--data-dir={self.folder / 'etcd'}",
+            "--unsafe-no-fsync",
+            f"--listen-client-urls={etcd}",
+            f"--advertise-client-urls={etcd}",
+            f"--listen-peer-urls={peer}",
+            f"--initial-advertise-peer-urls={peer}",
+            f"--initial-cluster=default={peer}",
+        )
+        self.processes["etcd"].wait_until(lambda: is_listening(port))
+        return etcd
 
     def _run_client(self, name: str, *flags: str) -> None:
         kubeconfig = self.folder / f"{name}.kubeconfig"

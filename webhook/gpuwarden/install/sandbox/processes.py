@@ -20,12 +20,18 @@ _handed_out: set[int] = set()
 
 
 def free_port() -> int:
+    """A port on loopback that nothing listens on, and that no earlier call gave."""
     while True:
         with socket.create_server(("127.0.0.1", 0)) as probe:
             port: int = probe.getsockname()[1]
         if port not in _handed_out:
             _handed_out.add(port)
             return port
+
+
+def is_listening(port: int) -> bool:
+    with socket.socket() as probe:
+        return probe.connect_ex(("127.0.0.1", port)) == 0
 
 
 class Process:
@@ -64,6 +70,7 @@ class Process:
         self.popen.wait()
 
     def wait_until(self, ready: Callable[[], T | None], seconds: float = 90) -> T:
+        """The first true result of `ready`. Raises UserError if the program ends first, or the time is up."""
         deadline, reason = time.monotonic() + seconds, "no answer"
         while self.popen.poll() is None and time.monotonic() < deadline:
             try:
@@ -72,5 +79,13 @@ class Process:
             except (UserError, OSError) as error:
                 reason = str(error)
             time.sleep(0.05)
+        raise self._failure(f"did not become ready ({reason})")
+
+    def check_running(self) -> None:
+        """Raises UserError if the program has ended."""
+        if (status := self.popen.poll()) is not None:
+            raise self._failure(f"ended with status {status}")
+
+    def _failure(self, what: str) -> UserError:
         tail = "\n".join(self.log.read_text(errors="replace").splitlines()[-12:])
-        raise UserError(f"{self.name} did not become ready ({reason}). Its log ends:\n{tail}")
+        return UserError(f"{self.name} {what}. Its log ends:\n{tail}")

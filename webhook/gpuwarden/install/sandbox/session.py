@@ -72,6 +72,7 @@ def control_plane(
     controllers: Sequence[str] = CONTROLLERS,
     api_flags: Sequence[str] = (),
 ) -> Iterator[ControlPlane]:
+    """A running control plane, which is removed afterwards."""
     binaries = programs.control_plane(version)
     with tempfile.TemporaryDirectory(prefix="gpuwarden-sandbox-", ignore_cleanup_errors=True) as folder:
         plane = ControlPlane(binaries, Path(folder))
@@ -120,6 +121,8 @@ def sandbox(
         webhook.wait_for_cluster_knowledge()
         if controllers:
             plane.processes["kube-controller-manager"].wait_until(lambda: quotas_are_enforced(plane.api))
+        for process in plane.processes.values():
+            process.check_running()
         yield webhook
 
 
