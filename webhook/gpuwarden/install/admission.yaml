@@ -78,7 +78,7 @@ expressions:
   RELEASED: >-
     has(oldObject.metadata.ownerReferences) && !has(object.metadata.ownerReferences)
     && has(oldObject.status.phase) && oldObject.status.phase == 'Pending'
-  # Whoever must never wait for us: anything in kube-system, which is no tenant's, and Kueue.
+  # Whether the sender must work while we are down: anything in kube-system, which is no tenant's, and Kueue.
   NEVER_WAITS: >-
     (request.userInfo.username == 'system:kube-controller-manager'
     || request.userInfo.username.startsWith('system:serviceaccount:kube-system:')
@@ -100,14 +100,15 @@ expressions:
     : [s[field]].exists(c, @HOLDS_GPU@))))
 
 entries:
-  # With the webhook down, these pods are refused and their controllers retry.
+  # Pods that ask for a GPU. With the webhook down they are refused, and their controllers retry.
+  # Where there are no matchConditions, this entry takes every pod, and fails open.
   - name: pods
     phases: [mutate, validate]
     failurePolicy: Fail
     timeoutSeconds: 5
     rules: [{apiGroups: [""], apiVersions: [v1], operations: [CREATE], resources: [pods]}]
     condition: "@FEW_RESOURCES@ ? @ASKS_FOR_GPU@ : @ASKS_FOR_NVIDIA_GPU@"
-    # Where there are no matchConditions, this one takes every pod, and fails open.
+  # Other pods that a rule needs, and those too large to test.
   - name: other-pods
     phases: [mutate, validate]
     failurePolicy: Ignore

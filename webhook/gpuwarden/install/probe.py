@@ -50,7 +50,7 @@ def dry_run(api: Api, namespace: str, pod: JsonMap) -> Reply:
 
 
 def answering_phases(api: Api, namespace: str = "default") -> dict[str, str]:
-    """By phase, the version and policy that answered."""
+    """Sends one probe. Returns, for each phase that answered, what it said of its version and policy."""
     reply = dry_run(api, namespace, trial_pod({NVIDIA_GPU: 1}, {PROBE_ANNOTATION: "true"}))
     return {match[1]: match[2] for match in map(_ANSWER.fullmatch, reply.warnings) if match}
 
@@ -62,6 +62,7 @@ def sampled(call: Callable[[], T]) -> list[T]:
 
 
 def sample_answers(api: Api, namespace: str) -> set[ProbeAnswer]:
+    """The different answers to several probes."""
     texts = {text for answers in sampled(lambda: answering_phases(api, namespace)) for text in answers.values()}
     said = (dict(part.partition(" ")[::2] for part in text.split(", ")) for text in texts)
     return {

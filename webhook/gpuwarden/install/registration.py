@@ -26,7 +26,13 @@ def left_out(also: Iterable[str] = ()) -> list[str]:
 
 
 def outside_of(also: Iterable[str]) -> JsonMap:
+    """A namespaceSelector for all namespaces but those that are left out."""
     return {"matchExpressions": [{"key": NAME_LABEL, "operator": "NotIn", "values": left_out(also)}]}
+
+
+def entry_of(webhook: JsonMap) -> str:
+    """The name in admission.yaml of the entry that a registered webhook was made from."""
+    return str(webhook["name"]).partition(".")[0]
 
 
 def _workload_rule(group: str, resources: list[str]) -> JsonMap:
@@ -98,6 +104,8 @@ def definition() -> JsonMap:
 
 
 class Registration(Struct, frozen=True):
+    """The choices for a webhook that is called by URL. The chart makes the same entries from its values."""
+
     url: str
     ca_bundle: str  # base64
     name: str = NAME
@@ -161,6 +169,7 @@ class Registration(Struct, frozen=True):
 
 
 def _fill_condition(condition: str, table: JsonMap, policy: Policy) -> str:
+    """Fills in what `definition` leaves open."""
     resources = [*table["resources"], *sorted({family.regex for family in policy.families.custom})]
     switched_on = "".join(f"{part} || " for part in _switched_on(table, policy).values())
     pattern = "|".join(resources)
@@ -175,7 +184,7 @@ def _switched_on(table: JsonMap, policy: Policy) -> dict[str, str]:
 
 def missing_coverage(configuration: JsonMap, policy: Policy) -> Iterator[str]:
     """What the policy needs the API server to send, and this configuration does not."""
-    hooks = {hook["name"].partition(".")[0]: hook for hook in configuration["webhooks"]}
+    hooks = {entry_of(hook): hook for hook in configuration["webhooks"]}
 
     def condition(entry: str) -> str | None:
         expression: str | None = dig(hooks, (entry, "matchConditions", 0, "expression"))
@@ -189,7 +198,7 @@ def missing_coverage(configuration: JsonMap, policy: Policy) -> Iterator[str]:
             if not sends_every_pod and f"{_fill_condition(part, table, policy)} ||" not in sent:
                 yield f"{'every pod' if part == 'true' else 'further pods'} (for {rule_id})"
     rules = [rule for hook in hooks.values() for rule in hook.get("rules", ())]
-    # An operator's objects are passed over for their owner's sake, so a built-in kind that is not sent is a way round.
+    # The kinds in our own table count too: we pass over what an operator makes, trusting that its owner was sent.
     for kind in (*kinds.CUSTOM, *policy.workloads.custom):
         listed = {plural for rule in rules if kind.group in rule["apiGroups"] for plural in rule["resources"]}
         if listed.isdisjoint(kind.plurals):

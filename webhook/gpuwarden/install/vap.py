@@ -84,12 +84,15 @@ class Export:
             variables[camel(name)] = _last(getattr(rule.options(), name), given)
         variables["given"], variables["enforcement"] = _last(rule.default, modes), _last("enforce", trials)
         variables["mode"] = (
-            "variables.enforcement == 'enforce' || variables.given in ['off', "
-            "'audit'] ? variables.given : variables.enforcement"
+            "variables.enforcement == 'enforce' || variables.given in ['off', 'audit'] "
+            "? variables.given : variables.enforcement"
         )
         possible |= {trial for _, trial in trials}
         self.objects += [
-            each for mode in _ACTIONS if mode in possible for each in self._pair(rule, mode, cel, variables)
+            each
+            for mode in _ACTIONS
+            if mode in possible
+            for each in self._policy_and_binding(rule, mode, cel, variables)
         ]
         if "leftOut" in cel:
             self.notes.append(f"{rule.id} leaves out {cel['leftOut']}")
@@ -111,6 +114,7 @@ class Export:
         return {**parts, "exempt": f"({joined}).filter(p, p != '')"}
 
     def _filled(self, expression: str) -> str:
+        """An expression of vap.yaml with each @NAME@ filled in."""
         known = (*families.BUILT_IN, *self._policy.families.custom)
 
         def pattern(chosen: Iterable[families.ResourceFamily]) -> str:
@@ -133,7 +137,7 @@ class Export:
         }
         return re.sub(r"@([A-Z_]+)@", lambda match: values[match[1]], expression)
 
-    def _pair(self, rule: Rule, mode: str, cel: JsonMap, variables: dict[str, str]) -> Iterator[JsonMap]:
+    def _policy_and_binding(self, rule: Rule, mode: str, cel: JsonMap, variables: dict[str, str]) -> Iterator[JsonMap]:
         validation = {
             "expression": f"variables.mode != '{mode}' || !({self._filled(cel['broken'])})",
             "messageExpression": f"'[{rule.id}] ' + {cel['message']}",
@@ -174,6 +178,7 @@ def _collect(expression: str, variables: dict[str, str], used: dict[str, str]) -
 
 
 def _literal(value: Any) -> str:
+    """An option's value in CEL: a tuple is globs, and a number that is not set is -1."""
     if isinstance(value, tuple):
         return _glob_pattern(value)
     return _string(value) if isinstance(value, str) else str(-1 if value is None else min(value, 1 << 62))
@@ -204,6 +209,7 @@ def _matches(layer: Layer) -> str:
 
 
 def _covers(spec: ExemptionSpec) -> Iterator[str]:
+    """The conditions, apart from its images, under which an exemption covers a pod."""
     if spec.namespaces:
         yield f"request.namespace.matches({_glob_pattern(spec.namespaces)})"
     if spec.names:
@@ -216,7 +222,7 @@ def _covers(spec: ExemptionSpec) -> Iterator[str]:
 
 
 def _created_by(last_day: date | None) -> list[str]:
-    """CEL has no clock, but the API server stamps a new pod with the time before it validates it."""
+    """The condition that the last day has not passed. CEL has no clock, so it goes by the new pod's creation time."""
     return [f"variables.created <= timestamp('{last_day}T23:59:59Z')"] if last_day else []
 
 

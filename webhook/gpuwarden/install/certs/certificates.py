@@ -29,6 +29,8 @@ Certificates = Sequence[x509.Certificate]
 
 
 class Pair(Struct, frozen=True):
+    """A certificate and its private key."""
+
     certificate: x509.Certificate
     key: ec.EllipticCurvePrivateKey
 
@@ -43,12 +45,12 @@ class Pair(Struct, frozen=True):
 
 
 def make_ca(now: datetime, life: timedelta = CA_LIFE) -> Pair:
-    builder, key = _begin(f"gpuwarden CA {os.urandom(4).hex()}", None, now, life)
+    builder, key = _unsigned(f"gpuwarden CA {os.urandom(4).hex()}", None, now, life)
     return Pair(builder.sign(key, hashes.SHA256()), key)
 
 
 def make_leaf(ca: Pair, hosts: Sequence[str], now: datetime, life: timedelta = LEAF_LIFE) -> Pair:
-    builder, key = _begin("gpuwarden", ca, now, life)
+    builder, key = _unsigned("gpuwarden", ca, now, life)
     builder = builder.add_extension(x509.SubjectAlternativeName(host_names(hosts)), critical=False)
     builder = builder.add_extension(x509.ExtendedKeyUsage([ExtendedKeyUsageOID.SERVER_AUTH]), critical=False)
     return Pair(builder.sign(ca.key, hashes.SHA256()), key)
@@ -107,7 +109,8 @@ def is_trusted(chain: Certificates, authorities: Certificates, now: datetime) ->
     return bool(chain) and is_signed_by(chain[0], vouching)
 
 
-def is_signed_by(leaf: x509.Certificate, authorities: Sequence[x509.Certificate]) -> bool:
+def is_signed_by(leaf: x509.Certificate, authorities: Certificates) -> bool:
+    """Whether one of the authorities signed it, or is this very certificate."""
     for authority in authorities:
         try:
             leaf.verify_directly_issued_by(authority)
@@ -121,16 +124,20 @@ def is_valid(certificate: x509.Certificate, now: datetime) -> bool:
     return certificate.not_valid_before_utc <= now <= certificate.not_valid_after_utc
 
 
-def has_host_name(leaf: x509.Certificate, host: str) -> bool:
+def alternative_names(leaf: x509.Certificate) -> list[x509.GeneralName]:
     try:
-        alternatives = leaf.extensions.get_extension_for_class(x509.SubjectAlternativeName).value
+        return list(leaf.extensions.get_extension_for_class(x509.SubjectAlternativeName).value)
     except x509.ExtensionNotFound:
-        return False
+        return []
+
+
+def has_host_name(leaf: x509.Certificate, host: str) -> bool:
     wildcard = f"*.{host.partition('.')[2]}"
-    return any(str(each.value).lower() in (host, wildcard) for each in alternatives)
+    return any(str(each.value).lower() in (host, wildcard) for each in alternative_names(leaf))
 
 
 def host_names(hosts: Sequence[str]) -> list[x509.GeneralName]:
+    """The hosts as a certificate names them. Raises UserError for one that is no DNS name or IP address."""
     names: list[x509.GeneralName] = []
     for host in hosts:
         try:
@@ -144,13 +151,24 @@ def host_names(hosts: Sequence[str]) -> list[x509.GeneralName]:
     return names
 
 
-def _begin(
+def _unsigned(
     name: str, issuer: Pair | None, now: datetime, life: timedelta
 ) -> tuple[x509.CertificateBuilder, ec.EllipticCurvePrivateKey]:
+    """A new key, and its certificate ready to be signed. With no issuer it is a CA's."""
     key = ec.generate_private_key(ec.SECP256R1())
     subject = x509.Name([x509.NameAttribute(NameOID.COMMON_NAME, name)])
     is_ca = issuer is None
-    usage = x509.KeyUsage(True, False, False, False, False, is_ca, is_ca, False, False)
+    usage = x509.KeyUsage(
+        digital_signature=True,
+        content_commitment=False,
+        key_encipherment=False,
+        data_encipherment=False,
+        key_agreement=False,
+        key_cert_sign=is_ca,
+        crl_sign=is_ca,
+        encipher_only=False,
+        decipher_only=False,
+    )
     signer = (issuer.key if issuer else key).public_key()
     builder = (
         x509.CertificateBuilder()

@@ -101,6 +101,8 @@ class CaBundles:
 
 
 class CertificateKeeper(StateWriter):
+    """Writes the certificate that this replica may serve to `pair_file`. `secret` is NAMESPACE/NAME."""
+
     def __init__(
         self, api: Api, secret: str, hosts: Sequence[str], registration: str, pair_file: Path, mode: str = SELF_MANAGED
     ) -> None:
@@ -199,6 +201,7 @@ class CertificateKeeper(StateWriter):
             self._serving = offer.pair
 
     def _next_bundle(self, bundles: CaBundles, offer: OfferedCertificate, now: datetime) -> str:
+        """The caBundle to publish: the offer's, and the former CAs until a while after their last use."""
         former = former_authorities(offer.bundle, bundles.authorities, now)
         wanted = read_bundle(offer.bundle)
         chains = [read_certificates(pair) for pair in (self._serving, offer.pair)]

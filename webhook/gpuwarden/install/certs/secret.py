@@ -15,6 +15,7 @@ from gpuwarden.install.certs.certificates import (
     LEAF_LIFE,
     Certificates,
     Pair,
+    alternative_names,
     decoded,
     has_host_name,
     host_names,
@@ -117,12 +118,9 @@ def _lasts(certificate: x509.Certificate, now: datetime, at_least: timedelta) ->
 
 
 def _is_fit(leaf: x509.Certificate, ca: x509.Certificate, hosts: Sequence[str], now: datetime) -> bool:
-    try:
-        names = leaf.extensions.get_extension_for_class(x509.SubjectAlternativeName).value
-    except x509.ExtensionNotFound:
-        return False
+    """Whether the serving certificate can stay: it is not due for renewal, is this CA's, and names every host."""
     lasting = _lasts(leaf, now, RENEW_LEAF_WITHIN)
-    return lasting and is_signed_by(leaf, [ca]) and set(host_names(hosts)) <= set(names)
+    return lasting and is_signed_by(leaf, [ca]) and set(host_names(hosts)) <= set(alternative_names(leaf))
 
 
 def _key_of(leaf: x509.Certificate, key_pem: bytes) -> object:

@@ -14,7 +14,7 @@ from gpuwarden.engine import Request, evaluate
 from gpuwarden.install.certs.certificates import has_host_name, is_trusted, read_bundle
 from gpuwarden.install.doctor.installation import CheckResult, Installation, service_with_pods
 from gpuwarden.install.probe import answering_phases, dry_run, sample_answers, sampled, trial_pod
-from gpuwarden.install.registration import missing_coverage
+from gpuwarden.install.registration import entry_of, missing_coverage
 from gpuwarden.json_values import JsonMap, as_list, as_map, as_text, dig
 from gpuwarden.kube.objects import condition_of
 from gpuwarden.kube.pod import has_ended
@@ -41,7 +41,7 @@ def registration(installation: Installation) -> CheckResult:
             return CheckResult("warn", text, "apply it too, to see what later webhooks add")
         advice = "run `helm upgrade`, or apply all of `gpuwarden registration`"
         return CheckResult("FAIL", f"{text}, to which the webhook leaves its refusals, so nothing is refused", advice)
-    closed = {hook["name"].partition(".")[0] for hook in installation.hooks if hook.get("failurePolicy") == "Fail"}
+    closed = {entry_of(hook) for hook in installation.hooks if hook.get("failurePolicy") == "Fail"}
     outcome = (
         f"GPU pods{' and workloads' if 'gpu-workloads' in closed else ''} are {'refused' if closed else 'admitted'}"
     )
@@ -275,6 +275,7 @@ def _secrets_in_use(api: Api, configuration: JsonMap, service: JsonMap) -> dict[
 
 
 def _secret_of(pod: JsonMap) -> str:
+    """The name of the Secret that a replica's certificate comes from, by its arguments. Empty if they do not say."""
     volumes = {each["name"]: dig(each, ("secret", "secretName")) for each in as_list(pod["spec"].get("volumes"))}
     for container in pod["spec"]["containers"]:
         flags = dict(each.partition("=")[::2] for each in as_list(container.get("args")))
@@ -287,6 +288,7 @@ def _secret_of(pod: JsonMap) -> str:
 
 
 def _not_enforced(installation: Installation, pod: JsonMap, rule_id: str, text: str, reply: Reply) -> CheckResult:
+    """The result for a test pod that the rule let be: a failure, unless a trial or the policy explains it."""
     text += " with a warning" if any(f"[{rule_id}]" in each for each in reply.warnings) else ""
     if _is_meant_to_act(installation, pod, rule_id):
         advice = "a replica is behind, or could not be called; after an upgrade, pass --wait"

@@ -14,6 +14,8 @@ _PAUSE_SECONDS = 2.0
 
 
 class Doctor:
+    """Runs the checks on the installation called `name`. `given` is the policy of --policy."""
+
     def __init__(self, api: Api, name: str, namespace: str, given: Policy | None) -> None:
         self._api, self._name, self._namespace, self._policy = api, name, namespace, given
 
