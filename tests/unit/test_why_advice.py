@@ -131,6 +131,13 @@ def test_a_starting_server_that_cannot_fit_gets_a_caution():
     assert (large.stuck, [each.rule for each in large.cautions], small.cautions) == (False, ["llm-too-large"], [])
 
 
+def test_the_caution_knows_the_card_by_the_policys_own_label():
+    policy = compiled(rules={"accelerator-affinity": {"nodeLabel": "example.com/card", "mode": "off"}})
+    server = running("p", main={"image": VLLM, "args": [LARGE_LLM]}) | {"status": {"phase": "Pending"}}
+    found = explained(server, gpu_node(labels={"example.com/card": H100}), policy=policy)
+    assert [each.rule for each in found.cautions] == ["llm-too-large"]
+
+
 def test_a_crash_for_memory_is_tied_to_the_llm_that_does_not_fit():
     crashed = running("p", main={"image": VLLM, "args": [LARGE_LLM, "--max-model-len", "8192"]})
     ended = {"terminated": {"exitCode": 1, "reason": "Error", "message": "torch.OutOfMemoryError: CUDA out of memory"}}

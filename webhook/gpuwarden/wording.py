@@ -1,6 +1,7 @@
 """Helpers for putting users' text into messages."""
 
 from collections.abc import Iterable, Iterator, Sequence
+from itertools import islice
 
 from gpuwarden.regex import regex
 
@@ -43,6 +44,12 @@ def listing(items: Iterable[str], most: int = 4) -> str:
     names = list(dict.fromkeys(items))
     shown = ", ".join(clip(name) for name in names[:most])
     return shown if len(names) <= most else f"{shown} and {len(names) - most} more"
+
+
+def added_up(terms: Iterable[str], most: int = 4) -> str:
+    """The first few terms with plus signs between, and dots for the rest."""
+    first = list(islice(terms, most + 1))
+    return " + ".join([*first[:most], "..."] if len(first) > most else first)
 
 
 def clauses(text: str) -> list[str]:

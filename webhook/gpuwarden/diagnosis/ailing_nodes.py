@@ -9,7 +9,7 @@ from gpuwarden.catalogue.families import NVIDIA_GPU
 from gpuwarden.catalogue.models import GFD_LABEL
 from gpuwarden.cluster.gpu_faults import GpuFault, fault_in_rejection
 from gpuwarden.cluster.inventory.fit import NodeFit, counts_by_allocatable
-from gpuwarden.cluster.inventory.gpu_nodes import Cards, cards_by_labels
+from gpuwarden.cluster.inventory.gpu_nodes import LabelledCards, cards_by_labels
 from gpuwarden.diagnosis import volume
 from gpuwarden.diagnosis.candidates import Candidates, candidates_of
 from gpuwarden.diagnosis.case import scheduling_key
@@ -88,9 +88,9 @@ def _searches(cluster: ClusterReader) -> dict[object, Ailing]:
 
 
 @once_per_cluster
-def _suspects(cluster: ClusterReader) -> dict[NodeInfo, Cards | None]:
+def _suspects(cluster: ClusterReader) -> dict[NodeInfo, LabelledCards | None]:
     """The few nodes with something amiss. One that advertises no accelerator comes with what its labels say it has."""
-    found: dict[NodeInfo, Cards | None] = {}
+    found: dict[NodeInfo, LabelledCards | None] = {}
     for node in (cluster.nodes() or {}).values():
         cards = None if _advertises(node, cluster) else cards_by_labels(node.labels, cluster.policy.catalogue)
         if cards or node.faults or any(node.unhealthy.values()):
@@ -161,7 +161,7 @@ class _AilingSearch:
             elif node.faults and not self._serves(node):
                 yield AilingNode(node, node.faults[0])
 
-    def _selects(self, node: NodeInfo, cards: Cards | None) -> bool:
+    def _selects(self, node: NodeInfo, cards: LabelledCards | None) -> bool:
         """Whether the pod selects the node, or would once its driver had labelled it."""
         if selects(self._fit.placements, node.labels):
             return True
@@ -179,7 +179,7 @@ class _AilingSearch:
         # Where other nodes have the label, it is more likely that the pod asks for a value which none has.
         return need.key not in self._inventory.gpu_label_values
 
-    def _when_mended(self, node: NodeInfo, cards: Cards | None) -> Mapping[str, Amount]:
+    def _when_mended(self, node: NodeInfo, cards: LabelledCards | None) -> Mapping[str, Amount]:
         """What the node would offer with all its GPUs. Where their number is not known, it is taken to be enough."""
         mended = dict(node.allocatable)
         for name in self._fit.accelerators:
@@ -192,7 +192,7 @@ class _AilingSearch:
                 mended[name] = self._amounts[name] + node.held.get(name, 0)
         return mended
 
-    def _unadvertised(self, node: NodeInfo, resource: str, cards: Cards | None) -> GpuFault:
+    def _unadvertised(self, node: NodeInfo, resource: str, cards: LabelledCards | None) -> GpuFault:
         """The fault of a node that reports none, and yet offers fewer GPUs than it has."""
         now = self._cluster.now
         if node.unhealthy.get(resource):

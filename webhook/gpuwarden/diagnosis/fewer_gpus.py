@@ -12,9 +12,9 @@ from gpuwarden.kube.container import Container
 from gpuwarden.kube.objects import namespace_of
 from gpuwarden.limits import MAX_SCRIPT_STEPS
 from gpuwarden.regex import regex
-from gpuwarden.rules.context import Request, RuleContext, claims_in
+from gpuwarden.rules.context import claims_in
 from gpuwarden.rules.llm_remedies import TENSOR_SIZES, change_tensor_size, if_it_works
-from gpuwarden.rules.node_choice import model_label
+from gpuwarden.rules.node_choice import model_label_in
 from gpuwarden.wording import clip, counted, listing
 from gpuwarden.workload.container_gpus import ContainerGpus
 from gpuwarden.workload.gpu_pod import GpuPod
@@ -72,12 +72,9 @@ def launcher_need(pod: GpuPod, cluster: ClusterReader) -> LauncherNeed | None:
 
 def _model_label(pod: GpuPod, cluster: ClusterReader) -> str | None:
     """The node label in which the policy says that models are named. It is an option of a rule, for this pod."""
-    policy, facts, namespace = cluster.whole_policy, cluster.facts, namespace_of(pod.object)
-    seen = facts.of(NAMESPACES).get(namespace)
-    scope = policy.scope(namespace, seen.labels if seen else None, pod.labels)
-    tables = policy.families, policy.catalogue, policy.instance_types, policy.workloads
-    request = Request(namespace, cluster.now.date())
-    return model_label(RuleContext(pod.object, request, *tables, scope, facts, cluster.policy.affinity_builder(facts)))
+    namespace = namespace_of(pod.object)
+    seen = cluster.facts.of(NAMESPACES).get(namespace)
+    return model_label_in(cluster.policy.scope(namespace, seen.labels if seen else None, pod.labels).rules)
 
 
 def _need_of(launch: Launch, held: int, pod: GpuPod) -> LauncherNeed | None:

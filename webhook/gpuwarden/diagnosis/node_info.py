@@ -25,7 +25,7 @@ from gpuwarden.kube.objects import (
 )
 from gpuwarden.kube.quantity import Amount, parse_quantity, quantity_or_none, show_amount
 from gpuwarden.kube.schedulers import scheduling_gates
-from gpuwarden.kube.selectors import NODE_NAME, NodeSelectorTerm, Requirement
+from gpuwarden.kube.selectors import NODE_NAME, NodeSelectorTerm, from_node_name
 from gpuwarden.kube.taints import Taint
 from gpuwarden.policy.compiled import Policy
 from gpuwarden.rules.context import claims_in
@@ -224,5 +224,5 @@ def _read_node_info(obj: JsonMap, pools: Mapping[str, Pool]) -> NodeInfo:
 
 def pool_of(node: str, inventory: Inventory) -> Pool | None:
     """The pool that lists this node, if the nodes are known."""
-    on_it = Requirement(NODE_NAME, "In", (node,))
+    on_it = from_node_name(node)
     return next((pool for pool in inventory.pools if pool.spec.nodes and pool.meeting(on_it)), None)

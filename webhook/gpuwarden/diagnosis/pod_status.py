@@ -8,7 +8,7 @@ from msgspec.structs import replace
 
 from gpuwarden.diagnosis.probing import seconds_allowed
 from gpuwarden.json_values import JsonMap, KeyPath, as_list, as_map, as_text, dig
-from gpuwarden.kube.objects import condition_of, read_time
+from gpuwarden.kube.objects import condition_of, has_condition, read_time
 from gpuwarden.rules.violation import Failure
 
 STARTING = "starting"
@@ -68,7 +68,7 @@ def untroubled_state(pod: JsonMap, now: datetime) -> str | None:
         return None
     if any(_is_between_crashes(each, now) for each in _container_statuses(pod)):
         return None
-    if condition_of(pod, "Ready").get("status") == "True":
+    if has_condition(pod, "Ready"):
         return "running"
     if any(map(_is_troubled, _container_statuses(pod))):
         return None

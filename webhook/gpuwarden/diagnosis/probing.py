@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from gpuwarden.json_values import JsonMap, as_list, as_text, dig
-from gpuwarden.kube.probes import probe_target, probed_port
+from gpuwarden.kube.probes import probe_setting, probe_target, probed_port
 from gpuwarden.wording import listing, quote
 
 MEND_THE_PORT = "point the probe at the port on which the server listens"
@@ -13,8 +13,8 @@ _REWRITTEN_BY_ISTIO = "/app-health/"
 
 def seconds_allowed(probe: JsonMap) -> int:
     """The longest that a probe may fail. The kubelet starts no attempt while the last one waits for an answer."""
-    attempt = max(probe.get("periodSeconds", 10), probe.get("timeoutSeconds", 1))
-    seconds: int = probe.get("initialDelaySeconds", 0) + probe.get("failureThreshold", 3) * attempt
+    attempt = max(probe_setting(probe, "periodSeconds"), probe_setting(probe, "timeoutSeconds"))
+    seconds: int = probe_setting(probe, "initialDelaySeconds") + probe_setting(probe, "failureThreshold") * attempt
     return min(seconds, 2**32)  # the product of two fields can overflow a timedelta
 
 

@@ -27,7 +27,7 @@ from gpuwarden.diagnosis.events import OF_CLUSTER_OBJECTS, last_seen, recent_eve
 from gpuwarden.diagnosis.pod_status import RECENT
 from gpuwarden.diagnosis.reason import Reason
 from gpuwarden.json_values import JsonMap, as_list, as_map, as_text, dig
-from gpuwarden.kube.objects import condition_of, name_of
+from gpuwarden.kube.objects import condition_of, has_condition, name_of
 from gpuwarden.kube.schedulers import scheduling_gates
 from gpuwarden.kube.selectors import from_expressions
 from gpuwarden.lazy import lazy
@@ -188,7 +188,7 @@ class _Attempts:
         if not (nominated or pools):
             return
         claims = by_name(self._cluster, _KARPENTER, "NodeClaim") or {}
-        if nominated and condition_of(claims.get(nominated[-1], {}), "Launched").get("status") == "True":
+        if nominated and has_condition(claims.get(nominated[-1], {}), "Launched"):
             return
         for claim in _unlaunched_claims(self._cluster):
             pool, launched = _pool_of_claim(name_of(claim)), condition_of(claim, "Launched")

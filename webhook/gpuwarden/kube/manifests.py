@@ -12,6 +12,7 @@ from gpuwarden.documents.values import Shadowed
 from gpuwarden.json_values import Json, JsonMap, KeyPath, as_map, as_text, dig
 from gpuwarden.regex import regex
 
+CHART_FILE = "Chart.yaml"
 _HELM_ACTION = regex(
     r"\{\{-?\s*(?:if|range|with|end|include|define|template|toYaml)\b|\{\{[^{}\n]*\.(?:Values|Release|Chart)\b"
 )
@@ -82,7 +83,7 @@ def _by_item(shadowed: Sequence[Shadowed]) -> dict[str | int, list[Shadowed]]:
 def is_chart_template(source: Source) -> bool:
     """Whether the file lies among a Helm chart's templates, and holds a placeholder."""
     return "{{" in source.text and any(
-        folder.name == "templates" and (folder.parent / "Chart.yaml").exists()
+        folder.name == "templates" and (folder.parent / CHART_FILE).exists()
         for folder in Path(source.name).absolute().parents
     )
 

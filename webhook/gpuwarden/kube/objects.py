@@ -101,6 +101,11 @@ def condition_of(obj: JsonMap, of_type: str) -> JsonMap:
     return next((each for each in conditions if each.get("type") == of_type), {})
 
 
+def has_condition(obj: JsonMap, of_type: str) -> bool:
+    """Whether the object's condition of this type is true."""
+    return condition_of(obj, of_type).get("status") == "True"
+
+
 def read_time(raw: Json) -> datetime | None:
     try:
         time = datetime.fromisoformat(as_text(raw))

@@ -255,6 +255,14 @@ def mounts(container: Container) -> Iterable[tuple[int, JsonMap]]:
     return enumerate(map(as_map, as_list(container.raw.get("volumeMounts"))))
 
 
+def shared_memory_mount(container: Container) -> JsonMap | None:
+    """The mount that replaces the runtime's small /dev/shm, if there is one."""
+    by_path = {
+        normal_path(mount["mountPath"]): mount for _, mount in mounts(container) if "dev" in str(mount.get("mountPath"))
+    }
+    return by_path.get("/dev/shm") or by_path.get("/dev")
+
+
 def normal_path(path: Json) -> str:
     """An absolute path without ".", ".." or doubled slashes; "" for no path."""
     if not path or type(path) is not str:

@@ -1,8 +1,9 @@
-"""The port and path that a container's probes call, and whether a service mesh may answer in its place."""
+"""The timing, port and path of a container's probes, and whether a service mesh may answer in its place."""
 
-from gpuwarden.json_values import JsonMap, as_list, as_map
+from gpuwarden.json_values import Json, JsonMap, as_list, as_map
 
 PROBE_KINDS = ("startup", "readiness", "liveness")
+PROBE_DEFAULTS = {"initialDelaySeconds": 0, "failureThreshold": 3, "periodSeconds": 10, "timeoutSeconds": 1}
 # Labels and annotations that ask a service mesh for a sidecar, which then stands between a probe and its container.
 _ASKS_FOR_PROXY = (
     "sidecar.istio.io/inject",
@@ -15,6 +16,11 @@ _ASKS_FOR_PROXY = (
 _REFUSALS = (None, False, "false", "disabled")
 # Istio's and Linkerd's proxies answer here, and a namespace's label may bring them.
 PROXY_PORTS = (15020, 15021, 4191)
+
+
+def probe_setting(probe: JsonMap, field: str) -> Json:
+    """A field of a probe, or what Kubernetes takes if it is absent or 0."""
+    return probe.get(field) or PROBE_DEFAULTS[field]
 
 
 def probe_target(container: JsonMap, kind: str) -> JsonMap:

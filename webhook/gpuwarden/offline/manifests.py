@@ -8,7 +8,15 @@ from gpuwarden.documents.problems import Problem
 from gpuwarden.documents.reader import Document, read_documents
 from gpuwarden.documents.source import Source
 from gpuwarden.json_values import JsonMap, as_map
-from gpuwarden.kube.manifests import Manifest, candidates_in, is_helm_template, missing_keys, objects_in, untyped
+from gpuwarden.kube.manifests import (
+    CHART_FILE,
+    Manifest,
+    candidates_in,
+    is_helm_template,
+    missing_keys,
+    objects_in,
+    untyped,
+)
 from gpuwarden.kube.parts import has_block
 from gpuwarden.kube.sorting import Skipped, sort_documents, was_meant_as_object
 from gpuwarden.regex import regex
@@ -79,4 +87,4 @@ def _is_placed_as_values(file: Path) -> bool:
     if _NAMED_VALUES.search(file.name) or _NAMED_VALUES.search(folder.name):
         return True
     chart = folder.parent if folder.name == "ci" else folder  # where chart-testing keeps further values
-    return file.suffix != "" and (chart / "Chart.yaml").exists()
+    return file.suffix != "" and (chart / CHART_FILE).exists()

@@ -4,6 +4,7 @@ import os
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
+from gpuwarden.kube.manifests import CHART_FILE
 from gpuwarden.offline.kustomize import KUSTOMIZATION_NAMES
 from gpuwarden.offline.targets import Target
 from gpuwarden.report.results import Summary
@@ -14,9 +15,9 @@ def count_unrendered(targets: Sequence[Target], *, by_parts: bool) -> Summary:
 
     With `by_parts`, a chart counts too if one of its templates or values files is among them, as in a commit hook.
     """
-    names = [target.name for target in targets if target.name.endswith(("Chart.yaml", *KUSTOMIZATION_NAMES))]
+    names = [target.name for target in targets if target.name.endswith((CHART_FILE, *KUSTOMIZATION_NAMES))]
     paths = list(map(Path, names))
-    charts = {path.parent for path in paths if path.name == "Chart.yaml"}
+    charts = {path.parent for path in paths if path.name == CHART_FILE}
     if by_parts:
         parts = (Path(each.name) for each in targets if "templates" in each.name or "values" in each.name)
         charts.update(chart for part in parts for chart in _charts_of(part))
@@ -30,4 +31,4 @@ def _charts_of(file: Path) -> Iterator[Path]:
     """The charts that hold a file among their templates, or as values beside their Chart.yaml."""
     folders = [each.parent for each in file.parents if each.name == "templates"]
     folders += [file.parent] if "values" in file.name else []
-    return (each for each in folders if os.path.isfile(each / "Chart.yaml"))  # noqa: PTH113 - it never raises
+    return (each for each in folders if os.path.isfile(each / CHART_FILE))  # noqa: PTH113 - it never raises

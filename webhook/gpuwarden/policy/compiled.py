@@ -6,8 +6,6 @@ from datetime import date
 from functools import lru_cache
 from typing import Any
 
-from msgspec.structs import replace
-
 from gpuwarden.catalogue.families import DEVICE_CLASS_PREFIX, ResourceFamilies, ResourceFamily
 from gpuwarden.catalogue.llms import Llms
 from gpuwarden.catalogue.models import Catalogue, Model
@@ -126,8 +124,7 @@ class Policy:
 
     def without_rules(self) -> "Policy":
         """The default rules, with all that this policy says about the hardware."""
-        layers = (Layer(each.name, each.file, replace(each.spec, enforcement=None), {}, []) for each in self.layers)
-        return Policy(layers, self.declared_pools, self.seen_pools)
+        return Policy((each.without_rules() for each in self.layers), self.declared_pools, self.seen_pools)
 
     def scope(self, namespace: str, namespace_labels: Mapping[str, str] | None, pod_labels: JsonMap) -> Scope:
         """What holds for a pod. `namespace_labels` is None while they are not known."""

@@ -5,6 +5,7 @@ from datetime import date
 from typing import Any
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from gpuwarden.documents.problems import Problem
 from gpuwarden.json_values import JsonMap, as_text
@@ -13,6 +14,7 @@ from gpuwarden.kube.pod import Container
 from gpuwarden.kube.selectors import matches
 from gpuwarden.policy.files import ExemptionSpec, Match, PolicySpec
 from gpuwarden.policy.globs import Globs
+from gpuwarden.rules.node_choice import MODEL_LABEL_OPTION
 from gpuwarden.rules.registry import Mode, Rule
 from gpuwarden.workload.gpu_pod import GpuPod
 
@@ -119,6 +121,14 @@ class Layer(Struct, eq=False, dict=True):
 
     def has_lapsed(self, today: date) -> bool:
         return today > self.last_day
+
+    def without_rules(self) -> "Layer":
+        """What it says about the hardware, which includes the node label that names a model."""
+        rule_id, option = MODEL_LABEL_OPTION
+        change, rules = self.rules.get(rule_id), {}
+        if change and option in change.options:
+            rules[rule_id] = RuleChange(None, {option: change.options[option]}, change.place)
+        return Layer(self.name, self.file, replace(self.spec, enforcement=None), rules, [])
 
     def at_expiry(self, message: str) -> Problem:
         """The message, placed where `expires` is written."""

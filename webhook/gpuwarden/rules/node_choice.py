@@ -4,7 +4,7 @@ Several rules write node affinity or tolerations, or warn against certain nodes,
 This module alone reads their settings, and hands them to `cluster/scheduling/`.
 """
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from functools import partial
 
 from msgspec.structs import replace
@@ -27,11 +27,13 @@ from gpuwarden.cluster.scheduling.usable_nodes import UsableNodes, tolerable_key
 from gpuwarden.kube.affinity import describe, narrow
 from gpuwarden.kube.selectors import NodeSelectorTerm, Requirement
 from gpuwarden.rules.context import RuleContext
+from gpuwarden.rules.registry import Setting
 from gpuwarden.rules.violation import Certainty, Fix, Violation
 from gpuwarden.work import spend
 from gpuwarden.workload.gpu_pod import GpuPod, Trait
 
 _AFFINITY = "accelerator-affinity"
+MODEL_LABEL_OPTION = _AFFINITY, "node_label"  # it describes the nodes, so other rules heed it too
 _ALLOWED = "accelerator-allowed"
 _ALLOWED_NODES = "allowed-nodes"
 _CONFLICT = "accelerator-conflict"
@@ -43,7 +45,11 @@ _TOLERATION = "gpu-toleration"
 
 def model_label(context: RuleContext) -> str | None:
     """The node label in which the policy says that models are named, if it says so."""
-    label: str | None = context.settings[_AFFINITY].options.node_label
+    return model_label_in(context.settings)
+
+
+def model_label_in(settings: Mapping[str, Setting]) -> str | None:
+    label: str | None = settings[_AFFINITY].options.node_label
     return label
 
 

@@ -19,7 +19,7 @@ _NOT_ATTACHED = regex(
 )
 
 
-class Sharing(Enum):
+class ClaimAccess(Enum):
     """Who may mount a claim at one time."""
 
     ONE_POD = "pod"  # ReadWriteOncePod, which the scheduler enforces for every driver
@@ -28,22 +28,22 @@ class Sharing(Enum):
     MAY_BE_MANY = "many"  # it has a mode for many nodes, or its driver may not enforce the one that it has
 
 
-def _read_sharing(claim: JsonMap) -> Sharing:
+def _read_sharing(claim: JsonMap) -> ClaimAccess:
     spec = as_map(claim.get("spec"))
     modes = set(map(as_text, as_list(spec.get("accessModes"))))
     if modes == {"ReadWriteOncePod"}:
-        return Sharing.ONE_POD
+        return ClaimAccess.ONE_POD
     if modes != {"ReadWriteOnce"}:
-        return Sharing.MAY_BE_MANY
+        return ClaimAccess.MAY_BE_MANY
     driver = as_text(dig(claim, ("metadata", "annotations", _PROVISIONER)))
     if driver in _DISK_DRIVERS:
-        return Sharing.ONE_NODE
+        return ClaimAccess.ONE_NODE
     storage_class = spec.get("storageClassName")
     # A volume that someone made by hand is often NFS or a hostPath, and may have more modes than its claim.
     is_made_by_hand = not driver and (storage_class == "" or spec.get("volumeName") or "selector" in spec)
     if is_made_by_hand or _NOT_ATTACHED.search(f"{driver} {as_text(storage_class)}".lower()):
-        return Sharing.MAY_BE_MANY
-    return Sharing.LIKELY_ONE_NODE
+        return ClaimAccess.MAY_BE_MANY
+    return ClaimAccess.LIKELY_ONE_NODE
 
 
 def _provisioner_only(annotations: Json) -> Json:
@@ -68,5 +68,5 @@ VOLUME_CLAIMS = FactKind(
     parts={"metadata.annotations": _provisioner_only, "spec.selector": lambda given: None if given is None else {}},
     read=_read_sharing,
     is_fleeting=lambda claim: is_pod(controller_of(claim)),  # an ephemeral volume's
-    shape=Sharing,
+    shape=ClaimAccess,
 )

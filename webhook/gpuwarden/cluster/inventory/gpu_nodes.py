@@ -33,7 +33,7 @@ _FULL_NODE, _FULL_RDMA_NODE = 8, 4
 _RDMA = regex(r"rdma|infiniband|roce(?!s)|mlnx|mellanox|hostdev|/(efa|ib)\b", re.IGNORECASE)
 
 
-class Cards(Struct, frozen=True):
+class LabelledCards(Struct, frozen=True):
     """The accelerators that a node has by its labels, whether or not it advertises them."""
 
     resource: str
@@ -41,17 +41,17 @@ class Cards(Struct, frozen=True):
     label: str  # the one that shows them
 
 
-def cards_by_labels(labels: Mapping[str, str], catalogue: Catalogue) -> Cards | None:
+def cards_by_labels(labels: Mapping[str, str], catalogue: Catalogue) -> LabelledCards | None:
     count = next(filter(None, (as_integer(labels.get(key)) for key in _CARD_COUNT_LABELS)), None)
     for instance in catalogue.instance_types.named(labels.get(INSTANCE_TYPE, "")):
         if instance.resource:
-            return Cards(instance.resource, instance.gpus or count, INSTANCE_TYPE)
+            return LabelledCards(instance.resource, instance.gpus or count, INSTANCE_TYPE)
     for key in LABELS:
         models = catalogue.identify(labels[key], key) if key in labels else ()
         if resource := next(filter(None, (resource_of(each.vendor) for each in models)), ""):
-            return Cards(resource, count, key)
+            return LabelledCards(resource, count, key)
     present = next((key for key in (_OPERATOR_LABEL, *PCI_LABELS) if labels.get(key) == "true"), None)
-    return Cards(NVIDIA_GPU, count, present) if present else None
+    return LabelledCards(NVIDIA_GPU, count, present) if present else None
 
 
 def requires_gpu_label(requirement: Requirement, catalogue: Catalogue) -> bool:

@@ -7,8 +7,7 @@ from msgspec import Struct
 
 from gpuwarden.catalogue.instance_types import InstanceType
 from gpuwarden.catalogue.models import Catalogue
-from gpuwarden.cluster.inventory.pool import INSTANCE_TYPE as INSTANCE_TYPE
-from gpuwarden.cluster.inventory.pool import ONE_NODE_KEYS, Pool, PoolSpec
+from gpuwarden.cluster.inventory.pool import INSTANCE_TYPE, ONE_NODE_KEYS, Pool, PoolSpec
 from gpuwarden.kube.quantity import Amount, parse_quantity
 from gpuwarden.kube.selectors import NodeSelectorTerm, Requirement
 from gpuwarden.kube.taints import Taint

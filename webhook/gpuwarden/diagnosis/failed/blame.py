@@ -12,7 +12,7 @@ from gpuwarden.diagnosis.pod_status import PodFailure
 from gpuwarden.engine import Finding
 from gpuwarden.json_values import JsonMap, as_text
 from gpuwarden.kube.pod import REQUIRED_AFFINITY
-from gpuwarden.kube.selectors import NODE_NAME, Requirement, node_term
+from gpuwarden.kube.selectors import from_node_name, node_term
 from gpuwarden.rules import RULES
 from gpuwarden.rules.violation import Failure, Symptom
 
@@ -76,6 +76,6 @@ def held_to_its_node(pod: JsonMap, cluster: ClusterReader) -> JsonMap:
     name = as_text(pod["spec"].get("nodeName"))
     if not pool_of(name, cluster.policy.inventory_in(cluster.facts)):
         return pod
-    on_it = Requirement(NODE_NAME, "In", (name,))
+    on_it = from_node_name(name)
     affinity = {"nodeAffinity": {REQUIRED_AFFINITY[-1]: {"nodeSelectorTerms": [node_term((on_it,))]}}}
     return {**pod, "spec": {**pod["spec"], "affinity": affinity}}

@@ -12,10 +12,10 @@ from gpuwarden.diagnosis.node_info import pool_of
 from gpuwarden.diagnosis.pod_status import PodFailure
 from gpuwarden.json_values import JsonMap, as_list, as_text, dig
 from gpuwarden.kube.container import Container
-from gpuwarden.kube.selectors import NODE_NAME, Requirement
+from gpuwarden.kube.pod import shared_memory_mount
+from gpuwarden.kube.selectors import from_node_name
 from gpuwarden.limits import MAX_SCRIPT_STEPS
 from gpuwarden.regex import regex
-from gpuwarden.rules.runtime.shared_memory import shared_memory_mount
 from gpuwarden.wording import quote
 from gpuwarden.workload.crashes.redaction import redact
 from gpuwarden.workload.crashes.signatures import Signature, built_in
@@ -109,7 +109,7 @@ class _FailedContainer:
 
     def driver(self) -> Iterator[str]:
         if pool := self._pool:
-            its_node = pool.meeting(Requirement(NODE_NAME, "In", (self.node,)))
+            its_node = pool.meeting(from_node_name(self.node))
             drivers = (driver for driver, nodes in drivers_of(pool).items() if nodes & its_node)
             yield from (f"node {quote(self.node)} has {driver.description}" for driver in drivers)
 

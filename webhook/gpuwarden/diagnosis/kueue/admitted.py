@@ -13,10 +13,10 @@ from gpuwarden.diagnosis.case import Case
 from gpuwarden.diagnosis.cluster_reader import ClusterReader, job_of
 from gpuwarden.diagnosis.described_pods import gpu_pod
 from gpuwarden.diagnosis.kueue.updates import denials, with_node_selector
-from gpuwarden.diagnosis.kueue.workloads import Obstacle, admitted_by, charges, has, pod_sets_of, unfinished_of
+from gpuwarden.diagnosis.kueue.workloads import Obstacle, admitted_by, charges, pod_sets_of, unfinished_of
 from gpuwarden.json_values import JsonMap, as_map, dig
 from gpuwarden.kube.locations import pod_locations
-from gpuwarden.kube.objects import name_of
+from gpuwarden.kube.objects import has_condition, name_of
 from gpuwarden.kube.quantity import Amount, show_amount
 from gpuwarden.kube.selectors import Requirement, from_labels
 from gpuwarden.wording import listing, quote
@@ -79,7 +79,7 @@ class Admission(Struct, frozen=True):
 def admission_of(obj: JsonMap, case: Case) -> Admission | None:
     """The admission of a pod or a part of the case, if Kueue has charged it for devices."""
     policy = case.cluster.policy
-    workload = next((each for each in unfinished_of([obj, *case.family], case) if has(each, "Admitted")), {})
+    workload = next((each for each in unfinished_of([obj, *case.family], case) if has_condition(each, "Admitted")), {})
     devices: dict[tuple[str, str], Amount] = {}
     for flavor, resource, amount in charges(workload):
         if policy.families.find(resource):

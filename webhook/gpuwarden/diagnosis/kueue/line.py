@@ -10,14 +10,13 @@ from gpuwarden.diagnosis.kueue.verdicts import deciding_part, is_final
 from gpuwarden.diagnosis.kueue.workloads import (
     Obstacle,
     PlaceInKueue,
-    has,
     pod_sets_of,
     queue_name_of,
     verdict_on,
 )
 from gpuwarden.diagnosis.reason import LONGEST_WORDS
 from gpuwarden.json_values import JsonMap, as_map, as_text, dig
-from gpuwarden.kube.objects import condition_of, name_of, namespace_of
+from gpuwarden.kube.objects import condition_of, has_condition, name_of, namespace_of
 from gpuwarden.wording import clip, quote
 
 # An eviction for one of these sends a Workload to the back of the line.
@@ -110,7 +109,7 @@ def _lines(cluster: ClusterReader, namespace: str) -> dict[str, _WaitingLine]:
 def _rank(workload: JsonMap) -> tuple[int, str, str]:
     """Sorts as Kueue does: by priority, then by the time of joining, then by uid."""
     eviction, metadata = condition_of(workload, "Evicted"), workload["metadata"]
-    rejoined = has(workload, "Evicted") and eviction.get("reason") in _LOSES_ITS_PLACE
+    rejoined = has_condition(workload, "Evicted") and eviction.get("reason") in _LOSES_ITS_PLACE
     joined = eviction.get("lastTransitionTime") if rejoined else metadata.get("creationTimestamp")
     return -(dig(workload, ("spec", "priority")) or 0), as_text(joined), metadata["uid"]
 

@@ -10,13 +10,12 @@ from gpuwarden.diagnosis.kueue.workloads import (
     Obstacle,
     PlaceInKueue,
     eviction_of,
-    has,
     has_long_had,
     message_of,
 )
 from gpuwarden.diagnosis.reason import LONGEST_WORDS
 from gpuwarden.json_values import JsonMap, as_list, as_map, as_text, dig
-from gpuwarden.kube.objects import condition_of, is_pod, name_of, read_time, show_age
+from gpuwarden.kube.objects import condition_of, has_condition, is_pod, name_of, read_time, show_age
 from gpuwarden.wording import clip, quote
 
 _GATED_BY = f"{KUEUE_GROUP}/admission-gated-by"
@@ -30,11 +29,11 @@ _BEFORE_REACTIVATING = {
 
 def obstacle_of(place: PlaceInKueue, cluster: ClusterReader) -> Obstacle | None:
     workload = place.workload
-    if has(workload, "QuotaReserved") and has(workload, "Evicted"):
+    if has_condition(workload, "QuotaReserved") and has_condition(workload, "Evicted"):
         return _being_evicted(workload, cluster)
     if dig(workload, ("spec", "active")) is False:
         return _deactivated(workload)
-    if has(workload, "QuotaReserved"):
+    if has_condition(workload, "QuotaReserved"):
         return _unready_check(workload, cluster) or _not_started(place, cluster)
     if not workload and is_pod(place.held) and (incomplete := incomplete_group(place.held, cluster)):
         return incomplete
@@ -43,7 +42,7 @@ def obstacle_of(place: PlaceInKueue, cluster: ClusterReader) -> Obstacle | None:
 
 def is_in_line(workload: JsonMap, cluster: ClusterReader) -> bool:
     """Whether Kueue's scheduler has it among those that it tries."""
-    if any(has(workload, each) for each in ("QuotaReserved", "Finished", "WaitingForReplacementPods")):
+    if any(has_condition(workload, each) for each in ("QuotaReserved", "Finished", "WaitingForReplacementPods")):
         return False
     is_on_hold = condition_of(workload, "QuotaReserved").get("reason") == "OnHold"
     is_active = dig(workload, ("spec", "active")) is not False
@@ -127,7 +126,7 @@ def _inactive_queue(place: PlaceInKueue, cluster: ClusterReader) -> Obstacle | N
         return None
     problem, repair = f"{title} is inactive; Kueue says: {message_of(place.cluster_queue, 'Active')}", "put that right"
     definitions = filter(None, (_definition_of(check, cluster) for check in _checks_of(place.workload)))
-    if check := next((each for each in definitions if not has(each, "Active")), None):
+    if check := next((each for each in definitions if not has_condition(each, "Active")), None):
         said = message_of(check, "Active")
         cause = f"says: {said}" if said else "has not marked it active, and may not be running"
         problem += f"; the check {quote(name_of(check))} is inactive because {_controller_of(check)}, {cause}"

@@ -3,10 +3,10 @@
 from gpuwarden.cluster.scheduling.kueue_demand import FAST_ADMISSION
 from gpuwarden.diagnosis.case import Case
 from gpuwarden.diagnosis.cluster_reader import ClusterReader, once_per_cluster
-from gpuwarden.diagnosis.kueue.workloads import Obstacle, delete_command, eviction_of, has, unfinished_of
+from gpuwarden.diagnosis.kueue.workloads import Obstacle, delete_command, eviction_of, unfinished_of
 from gpuwarden.diagnosis.pod_status import has_failed
 from gpuwarden.json_values import JsonMap, as_text, dig
-from gpuwarden.kube.objects import name_of, namespace_of
+from gpuwarden.kube.objects import has_condition, name_of, namespace_of
 from gpuwarden.kube.schedulers import KUEUE_POD_GROUP, KUEUE_POD_GROUP_SIZE, QUEUE_LABEL
 from gpuwarden.kube.selectors import as_integer
 from gpuwarden.wording import counted, listing, quote
@@ -37,10 +37,10 @@ def awaits_replacements(case: Case, cluster: ClusterReader) -> Obstacle | None:
         return None
     pods = [*case.pods, *({"metadata": {"uid": uid}} for uid in case.terminating)]
     for workload in unfinished_of(pods, case):
-        if not has(workload, "WaitingForReplacementPods"):
+        if not has_condition(workload, "WaitingForReplacementPods"):
             continue
         cause = eviction_of(workload, cluster) or "some of its pods have failed or gone"
-        meanwhile = "keeps its quota" if has(workload, "QuotaReserved") else "is not queued again"
+        meanwhile = "keeps its quota" if has_condition(workload, "QuotaReserved") else "is not queued again"
         return Obstacle(
             f"the pod group {quote(name_of(workload))} waits for replacement pods, as {cause}; "
             f"Kueue makes none, and the group {meanwhile} until they exist",

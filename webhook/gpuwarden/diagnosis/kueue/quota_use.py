@@ -15,7 +15,6 @@ from gpuwarden.diagnosis.kueue.workloads import (
     ago,
     charges,
     cluster_queues,
-    has,
     holders_by_queue,
     queue_name_of,
     since,
@@ -23,7 +22,7 @@ from gpuwarden.diagnosis.kueue.workloads import (
 )
 from gpuwarden.diagnosis.node_info import PodInfo, who_holds
 from gpuwarden.json_values import JsonMap, as_list, as_map, as_text, dig
-from gpuwarden.kube.objects import condition_of, controller_of, name_of, namespace_of, show_age
+from gpuwarden.kube.objects import condition_of, controller_of, has_condition, name_of, namespace_of, show_age
 from gpuwarden.kube.quantity import Amount, amounts_in, quantity_or_none, show_amount
 from gpuwarden.wording import quote
 
@@ -131,7 +130,7 @@ class QuotaUse:
 def _evicted_holder(cluster: ClusterReader, namespace: str, queue: str, pair: _Pair) -> Obstacle | None:
     """A Workload that Kueue has evicted, and that has yet to give this quota back."""
     holders = (each for each, _ in _charged(cluster, namespace, queue, pair))
-    if not (evicted := next((each for each in holders if has(each, "Evicted")), None)):
+    if not (evicted := next((each for each in holders if has_condition(each, "Evicted")), None)):
         return None
     problem = f"{job_of(evicted)} was evicted {ago(evicted, 'Evicted', cluster.now)}, and still holds its quota"
     if refusal := refused_stop(evicted, cluster):

@@ -15,12 +15,11 @@ from gpuwarden.diagnosis.kueue.workloads import (
     Obstacle,
     PlaceInKueue,
     eviction_of,
-    has,
     verdict_on,
 )
 from gpuwarden.diagnosis.reason import LONGEST_WORDS, Reason
 from gpuwarden.engine import Finding
-from gpuwarden.kube.objects import is_pod, name_of
+from gpuwarden.kube.objects import has_condition, is_pod, name_of
 from gpuwarden.kube.schedulers import QUEUE_LABEL
 from gpuwarden.rules.violation import Certainty
 from gpuwarden.wording import clip, quote
@@ -41,7 +40,7 @@ def reasons_at(place: PlaceInKueue, hopeless: list[Finding], case: Case) -> Iter
     known = obstacle_of(place, cluster) or blocking_head(place, cluster) or _by_verdict(place, case)
     is_missing = not place.local_queue and cluster.objects(KUEUE_GROUP, "LocalQueue", case.namespace) is not None
     sure = [each for each in hopeless if is_missing or each.certainty is not Certainty.POSSIBLE]
-    if has(place.workload, "QuotaReserved"):  # it was admitted after all, or before the queue changed
+    if has_condition(place.workload, "QuotaReserved"):  # it was admitted after all, or before the queue changed
         sure = []
     for finding in sure or ([] if known else hopeless):
         yield Reason("queue", finding.problem, finding.remedy, finding.rule)

@@ -21,6 +21,7 @@ from gpuwarden.diagnosis.reason import LONGEST_WORDS
 from gpuwarden.json_values import JsonMap, as_list, as_map, as_text, dig
 from gpuwarden.kube.objects import (
     condition_of,
+    has_condition,
     name_of,
     namespace_of,
     read_time,
@@ -63,7 +64,7 @@ def place_in_kueue(case: Case, cluster: ClusterReader) -> PlaceInKueue | None:
     if not (held := [suspended] if suspended else gated):
         return None
     owners = [*held, *filter(None, [case.top]), *([] if suspended else case.parts)]
-    workload = min(unfinished_of(owners, case), key=lambda each: has(each, "Admitted"), default={})
+    workload = min(unfinished_of(owners, case), key=lambda each: has_condition(each, "Admitted"), default={})
     # Where a namespace's default queue applies, Kueue's webhook has written this label.
     labelled = (Workload(each, (), case.kinds).queue_name for each in owners)
     queue = queue_name_of(workload) or next(filter(None, labelled), "")
@@ -77,7 +78,7 @@ def place_in_kueue(case: Case, cluster: ClusterReader) -> PlaceInKueue | None:
 
 def unfinished_of(owners: Iterable[JsonMap], case: Case) -> list[JsonMap]:
     own = owned_by(case.cluster, KUEUE_GROUP, "Workload", case.namespace, owners)
-    return [each for each in own if not has(each, "Finished")]
+    return [each for each in own if not has_condition(each, "Finished")]
 
 
 def cluster_queues(cluster: ClusterReader) -> dict[str, JsonMap]:
@@ -93,14 +94,9 @@ def holders_by_queue(cluster: ClusterReader, namespace: str) -> dict[str, list[J
     """The Workloads that hold quota, by ClusterQueue: in all namespaces or, failing that, in this one."""
     holders: dict[str, list[JsonMap]] = {}
     for each in everywhere(cluster, KUEUE_GROUP, "Workload", namespace):
-        if (queue := admitted_by(each)) and not has(each, "Finished"):
+        if (queue := admitted_by(each)) and not has_condition(each, "Finished"):
             holders.setdefault(queue, []).append(each)
     return holders
-
-
-def has(workload: JsonMap, condition: str) -> bool:
-    """Whether the condition of this type is true."""
-    return condition_of(workload, condition).get("status") == "True"
 
 
 def since(workload: JsonMap, condition: str) -> datetime | None:
@@ -108,7 +104,7 @@ def since(workload: JsonMap, condition: str) -> datetime | None:
 
 
 def has_long_had(workload: JsonMap, condition: str, now: datetime) -> bool:
-    return has(workload, condition) and now - (since(workload, condition) or now) > _PATIENCE
+    return has_condition(workload, condition) and now - (since(workload, condition) or now) > _PATIENCE
 
 
 def ago(workload: JsonMap, condition: str, now: datetime) -> str:
@@ -149,7 +145,7 @@ def charges(workload: JsonMap) -> Iterator[tuple[str, str, Amount]]:
 
 def eviction_of(workload: JsonMap, cluster: ClusterReader) -> str:
     """A clause on why Kueue last evicted it, with the job that took its place. Empty if it was not evicted."""
-    if not has(workload, "Evicted"):
+    if not has_condition(workload, "Evicted"):
         return ""
     said, when = message_of(workload, "Evicted"), ago(workload, "Evicted", cluster.now)
     uid = _PREEMPTOR.search(said)

@@ -8,7 +8,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from gpuwarden.documents.problems import InputError
-from gpuwarden.kube.manifests import Manifest
+from gpuwarden.kube.manifests import CHART_FILE, Manifest
 from gpuwarden.offline.checking import Checker
 from gpuwarden.offline.kustomize import KUSTOMIZATION_NAMES, built_from
 from gpuwarden.offline.manifests import sort_manifests
@@ -30,7 +30,7 @@ from gpuwarden.offline.render.programs import FetchRefusedError, Programs
 from gpuwarden.offline.render.recipe import Recipe
 from gpuwarden.offline.render.releases import Releases, declares_releases, file_of
 from gpuwarden.offline.render.remotes import refused_addresses
-from gpuwarden.offline.render.survey import CHART_FILE, Survey
+from gpuwarden.offline.render.survey import Survey
 from gpuwarden.offline.render.unjudged import Unjudged, notes_on, notes_on_unused
 from gpuwarden.offline.targets import Exclusions, Target, find_targets
 from gpuwarden.report.results import Result, Summary

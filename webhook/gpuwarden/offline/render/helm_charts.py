@@ -12,6 +12,7 @@ from weakref import WeakValueDictionary
 
 from msgspec import Struct
 
+from gpuwarden.kube.manifests import CHART_FILE
 from gpuwarden.offline.render.helm_files import Dependency, dependencies_of
 from gpuwarden.offline.render.helm_program import Scratch, run_helm
 from gpuwarden.offline.render.programs import FetchRefusedError, Programs, RenderError
@@ -157,7 +158,7 @@ class ReadyChart:
         for at, each in enumerate(missing.values()):
             place = copy / "charts" / f"dependency-{at}"
             place.parent.mkdir(exist_ok=True)
-            if each.folder and (each.folder / "Chart.yaml").is_file():
+            if each.folder and (each.folder / CHART_FILE).is_file():
                 self._complete(each.folder, place, above | {original.resolve()})
             elif each.folder or not each.repository:
                 raise RenderError(
@@ -172,7 +173,7 @@ class ReadyChart:
         version = _EXACT_VERSION.search(dependency.version)
         metadata = {"apiVersion": "v2", "name": dependency.name, "version": version[0] if version else "0.0.0"}
         (place / "templates").mkdir(parents=True)
-        (place / "Chart.yaml").write_text(json.dumps(metadata))
+        (place / CHART_FILE).write_text(json.dumps(metadata))
         failure = f'{{{{ fail "gpuwarden-needs-dependency-{len(self._stand_ins)}" }}}}'
         (place / "templates/needed.yaml").write_text(failure)
         self._stand_ins.append((dependency, parent, place))

@@ -14,6 +14,7 @@ from gpuwarden.documents.problems import InputError
 from gpuwarden.documents.reader import Document, read_all
 from gpuwarden.documents.source import Source, read_bytes
 from gpuwarden.json_values import JsonMap, as_list, as_map, as_text
+from gpuwarden.kube.manifests import CHART_FILE
 from gpuwarden.limits import MAX_FILE_BYTES
 from gpuwarden.regex import regex
 
@@ -41,7 +42,7 @@ def documents_of(file: Path) -> list[Document]:
         return []
 
 
-def metadata_of(chart: Path, file: str = "Chart.yaml") -> JsonMap:
+def metadata_of(chart: Path, file: str = CHART_FILE) -> JsonMap:
     return next((as_map(each.value) for each in documents_of(chart / file)), {})
 
 
@@ -49,7 +50,7 @@ def dependencies_of(chart: Path) -> list[Dependency]:
     def listed(*files: str) -> list[JsonMap]:
         return [as_map(each) for file in files for each in as_list(metadata_of(chart, file).get("dependencies"))]
 
-    declared = listed("Chart.yaml", "requirements.yaml")
+    declared = listed(CHART_FILE, "requirements.yaml")
     if not declared:
         return []
     locks = listed("Chart.lock", "requirements.lock")

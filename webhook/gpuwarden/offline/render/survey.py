@@ -7,7 +7,7 @@ from pathlib import Path
 
 from gpuwarden.documents.problems import InputError
 from gpuwarden.json_values import JsonMap
-from gpuwarden.kube.manifests import Manifest
+from gpuwarden.kube.manifests import CHART_FILE, Manifest
 from gpuwarden.kube.objects import name_of, namespace_of
 from gpuwarden.lazy import lazy
 from gpuwarden.offline.kustomize import included_by, is_component, kustomization_in, top_overlays
@@ -16,7 +16,6 @@ from gpuwarden.offline.paths import real
 from gpuwarden.offline.render.helm_files import metadata_of
 from gpuwarden.offline.targets import Exclusions, Target
 
-CHART_FILE = "Chart.yaml"
 _FLUX_GROUPS = ".toolkit.fluxcd.io/"
 _GITOPS_GROUPS = (_FLUX_GROUPS, "argoproj.io/")
 

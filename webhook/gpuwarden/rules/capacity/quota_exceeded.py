@@ -33,7 +33,7 @@ from gpuwarden.rules.context import Phase, RuleContext
 from gpuwarden.rules.examples import Example, job_yaml, pod_yaml
 from gpuwarden.rules.registry import Ceiling, Objects, Options, Workloads, further_check, rule
 from gpuwarden.rules.violation import Certainty, Violation, certain_unless
-from gpuwarden.wording import clip, counted, listing, quote
+from gpuwarden.wording import added_up, clip, counted, listing, quote
 from gpuwarden.work import spend
 from gpuwarden.workload.claims import requests_in
 from gpuwarden.workload.gpu_pod import Trait
@@ -383,8 +383,8 @@ def _over_together(
 
 
 def _sum_shown(key: str, total: TotalCharge) -> str:
-    parts = [f"{counted(count, 'pod')} of {show_charge(key, charge)}" for _, count, charge in total.pods[:4]]
-    return "" if key in POD_COUNTS else f" ({' + '.join(parts)}{' + ...' * (len(total.pods) > 4)})"
+    parts = (f"{counted(count, 'pod')} of {show_charge(key, charge)}" for _, count, charge in total.pods)
+    return "" if key in POD_COUNTS else f" ({added_up(parts)})"
 
 
 def _allows(quota: str, key: str, hard: Amount) -> str:

@@ -6,7 +6,7 @@ from itertools import chain
 from msgspec import Struct
 
 from gpuwarden.cluster.facts.table import NODES
-from gpuwarden.cluster.facts.volume_claims import VOLUME_CLAIMS, Sharing
+from gpuwarden.cluster.facts.volume_claims import VOLUME_CLAIMS, ClaimAccess
 from gpuwarden.cluster.inventory.capacity import CountedPod, Placement, may_grow_unseen, placement_of
 from gpuwarden.cluster.inventory.inventory import Inventory
 from gpuwarden.json_values import KeyPath
@@ -77,7 +77,7 @@ def volume_not_shared(workload: GpuWorkload, options: Options, context: RuleCont
     by_claim: dict[str, list[_Users]] = {}
     for member in workload.members:
         claims = common_claims(member.pod).items()
-        confined = [(name, path) for name, path in claims if known.get(name) not in (None, Sharing.MAY_BE_MANY)]
+        confined = [(name, path) for name, path in claims if known.get(name) not in (None, ClaimAccess.MAY_BE_MANY)]
         if confined and (pods := _pods_at_once(workload, member, context)):
             for name, path in confined:
                 by_claim.setdefault(name, []).append(_Users(member, pods, path))
@@ -103,10 +103,10 @@ def _pods_at_once(workload: GpuWorkload, member: GpuPodSet, context: RuleContext
 
 
 def _judge(
-    workload: GpuWorkload, claim: str, sharing: Sharing, users: Sequence[_Users], inventory: Inventory
+    workload: GpuWorkload, claim: str, sharing: ClaimAccess, users: Sequence[_Users], inventory: Inventory
 ) -> Violation | None:
-    pods, is_sure = sum(each.pods for each in users), sharing is not Sharing.LIKELY_ONE_NODE
-    if sharing is Sharing.ONE_POD:
+    pods, is_sure = sum(each.pods for each in users), sharing is not ClaimAccess.LIKELY_ONE_NODE
+    if sharing is ClaimAccess.ONE_POD:
         fault = "is ReadWriteOncePod, so only one of them can start"
     elif reason := _kept_apart(users, inventory):
         fault = f"is ReadWriteOnce, and {reason}, so only those on one node can start"

@@ -15,7 +15,7 @@ from gpuwarden.rules.context import RuleContext
 from gpuwarden.rules.examples import Example, deployment_yaml, pod_yaml
 from gpuwarden.rules.registry import Ceiling, Options, Workloads, rule
 from gpuwarden.rules.violation import Certainty, Violation, certain_unless
-from gpuwarden.wording import clip, counted, listing, quote
+from gpuwarden.wording import added_up, clip, counted, listing, quote
 from gpuwarden.workload.gpu_workload import GpuPodSet, GpuWorkload
 
 _WHOLE_NODE = pod_yaml("nvidia.com/gpu: 8")
@@ -135,11 +135,10 @@ def _together(workload: GpuWorkload, sets: list[_Pods], demand: _Demand, invento
             wanted = sum(each.number * (size // block) for each, size in large)
             if room := room_below(wanted, CountedPod({name: block}, [each.placement for each, _ in large]), inventory):
                 total, most = sum(each.number * size for each, size in large), show_number(room.pods * block)
-                parts = [f"{counted(each.number, 'pod')} of {show_number(size)}" for each, size in large[:4]]
+                parts = (f"{counted(each.number, 'pod')} of {show_number(size)}" for each, size in large)
                 largest, _ = max(large, key=lambda pair: pair[0].number * pair[1])
                 return Violation(
-                    f"{workload} needs {show_number(total)} {clip(name)} at once "
-                    f"({' + '.join(parts)}{' + ...' * (len(large) > 4)}), "
+                    f"{workload} needs {show_number(total)} {clip(name)} at once ({added_up(parts)}), "
                     f"but {_nodes_of(room)} can give such pods only {most}; {demand.outcome}",
                     f"ask for {most} or fewer in all{demand.proviso}, or {_more_room(room)}",
                     largest.member.pod_set.count_path or largest.member.pod.anchor,

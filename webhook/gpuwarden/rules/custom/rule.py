@@ -11,7 +11,8 @@ from msgspec.structs import replace
 from gpuwarden.catalogue.models import Model
 from gpuwarden.cluster.facts.table import CLAIMS_AND_GROUPS, NAMESPACES, NODES
 from gpuwarden.cluster.inventory.fit import NodeFit, counts_by_allocatable
-from gpuwarden.cluster.inventory.templates import INSTANCE_TYPE, listed_values, present_key
+from gpuwarden.cluster.inventory.pool import INSTANCE_TYPE
+from gpuwarden.cluster.inventory.templates import listed_values, present_key
 from gpuwarden.json_values import Json, JsonMap, KeyPath, as_map, dig, without_nulls
 from gpuwarden.kube.container import APP, Container
 from gpuwarden.kube.default_labels import with_default_labels

@@ -19,7 +19,7 @@ from gpuwarden.rules.examples import Example, pod_yaml
 from gpuwarden.rules.loosening import if_higher
 from gpuwarden.rules.registry import GPU_OR_CLAIM_PODS, Objects, Options, Workloads, further_check, rule
 from gpuwarden.rules.violation import Certainty, Violation, certain_unless
-from gpuwarden.wording import counted, listing, quote
+from gpuwarden.wording import added_up, counted, listing, quote
 from gpuwarden.workload.claims import ALL_DEVICES, ClaimRequest, claim_references, claimed_by, pod_claims, requests_in
 from gpuwarden.workload.gpu_pod import GpuPod, Trait
 from gpuwarden.workload.gpu_workload import GpuWorkload
@@ -137,8 +137,7 @@ def max_gpus_in_workload(workload: GpuWorkload, options: GpuCaps, context: RuleC
     members = [member for member in workload.members if member.gpus and member.pod_set.count != 0]
     largest = max(members, key=lambda member: (member.pod_set.count or 1) * member.gpus)
     several = (largest.pod_set.count or 1) > 1
-    sets = (f"{counted(each.pod_set.count or 1, 'pod')} of {_shown(each.gpus)}" for each in members[:4])
-    parts = " + ".join(sets) + " + ..." * (len(members) > 4)
+    parts = added_up(f"{counted(each.pod_set.count or 1, 'pod')} of {_shown(each.gpus)}" for each in members)
     yield Violation(
         f"{workload} asks for {_shown(total)} GPUs at once ({parts}), over the cap of {cap} per workload",
         f"run fewer pods at once, or smaller ones, for {cap} or fewer in all" if several else f"ask for {cap} or fewer",

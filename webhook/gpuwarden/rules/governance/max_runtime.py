@@ -19,8 +19,7 @@ from gpuwarden.rules.violation import Certainty, Fix, FixStage, Violation, certa
 from gpuwarden.wording import clip, quote
 from gpuwarden.workload.gpu_pod import GpuPod
 from gpuwarden.workload.gpu_workload import GpuWorkload
-from gpuwarden.workload.launch.commands import is_idle
-from gpuwarden.workload.launch.set_up import sleeps_after_set_up
+from gpuwarden.workload.launch.set_up import only_waits
 
 
 class RuntimeCap(Options, kw_only=True, frozen=True):
@@ -144,7 +143,7 @@ def _does_no_work(container: Container, context: RuleContext) -> bool:
     # A pause image has no command. It keeps a node warm, and nobody logs in to it. A hook may start a server.
     if not container.argv.words or dig(container.raw, ("lifecycle", "postStart", "exec")):
         return False
-    return is_idle(container, context.commands, counting_sshd=True) or sleeps_after_set_up(container, context.commands)
+    return only_waits(container, context.commands)
 
 
 @further_check("max-runtime", GPU_OR_CLAIM_PODS)

@@ -12,7 +12,13 @@ from gpuwarden.cluster.inventory.gpu_nodes import holds_whole_node, requires_gpu
 from gpuwarden.json_values import JsonMap, as_list, as_map, as_text, dig
 from gpuwarden.kube.objects import is_pod
 from gpuwarden.kube.pod import INIT, Container
-from gpuwarden.kube.selectors import NODE_NAME, NodeSelectorTerm, Requirement, from_node_term, label_text
+from gpuwarden.kube.selectors import (
+    NODE_NAME,
+    NodeSelectorTerm,
+    from_node_name,
+    from_node_term,
+    label_text,
+)
 from gpuwarden.lazy import lazy
 from gpuwarden.rules.context import Origin, RuleContext
 from gpuwarden.rules.examples import Example, pod_yaml
@@ -205,7 +211,7 @@ def _interest_in_gpus(pod: GpuPod, context: RuleContext, *, strict: bool) -> str
     if strict and (interest := _indirect_interest(pod, context)):
         return interest
     if node_name := as_text(pod.spec.get("nodeName")):
-        selector = (Requirement(NODE_NAME, "In", (node_name,)), *selector)
+        selector = (from_node_name(node_name), *selector)
     # One term that picks GPU nodes is enough to get there: the others may be decoys.
     choices = [[term] for term in (*(terms or [()]), *preferred)] if strict else [terms or [()]]
     return "selects GPU nodes" if singles_out_gpu_nodes(selector, choices, context.inventory) else ""

@@ -28,7 +28,7 @@ from gpuwarden.rules.examples import Example, pod_yaml
 from gpuwarden.rules.node_choice import advisable_pools, allowed_selector, own_placements
 from gpuwarden.rules.registry import Options, Pods, further_check, rule
 from gpuwarden.rules.violation import Certainty, Violation, certain_unless
-from gpuwarden.wording import clip, counted, listing, nearest, quote
+from gpuwarden.wording import added_up, clip, counted, listing, nearest, quote
 from gpuwarden.work import STEPS_TO_SPELL, spend
 from gpuwarden.workload.gpu_pod import DeviceRequest, GpuPod, Trait
 
@@ -251,7 +251,7 @@ def _too_much(pod: GpuPod, fit: NodeFit, name: str, pools: list[Pool], *, narrow
     if len(askers) == 1 and askers[0].requested[name] == fit.amounts[name]:
         asking = f"{askers[0]} asks for {_as_written(askers[0], name)} {clip(name)}"
     else:
-        parts = " + ".join(_as_written(container, name) for container in askers[:4]) + " + ..." * (len(askers) > 4)
+        parts = added_up(_as_written(container, name) for container in askers)
         asking = f"{counted(len(askers), 'container')} ask for {parts} {clip(name)}, which adds up to {wanted}"
         asking = asking if len(askers) > 1 else f"the pod needs {wanted} {clip(name)} in all"
     section = "requests" if askers and name not in askers[0].limits else "limits"

@@ -26,7 +26,7 @@ from gpuwarden.workload.launch.images import (
     processor_of,
     uses_compatibility,
 )
-from gpuwarden.workload.launch.set_up import sleeps_after_set_up
+from gpuwarden.workload.launch.set_up import only_waits
 
 # By vendor, what its images are built for and the resource that they use. Other vendors' devices are not judged:
 # several of them run programs that were written for CUDA or ROCm.
@@ -109,7 +109,7 @@ def image_mismatch(pod: GpuPod, options: Options, context: RuleContext) -> Itera
             continue
         hardware = hardware or _hardware_of(pod, context)
         for found in _of_container(pod, container, build, hardware, context):
-            yield replace(found, certainty=Certainty.POSSIBLE) if _only_waits(container, context) else found
+            yield replace(found, certainty=Certainty.POSSIBLE) if only_waits(container, context.commands) else found
     yield from _processors(pod, context)
 
 
@@ -132,11 +132,6 @@ def _of_container(
             if found and not (build.base and is_idle(container, context.commands, counting_sshd=True)):
                 yield from found
         yield from _dtype(pod, container, hardware, context)
-
-
-def _only_waits(container: Container, context: RuleContext) -> bool:
-    """Whether it stays up without starting the image's program."""
-    return is_idle(container, context.commands, counting_sshd=True) or sleeps_after_set_up(container, context.commands)
 
 
 def _hardware_of(pod: GpuPod, context: RuleContext) -> PodHardware:

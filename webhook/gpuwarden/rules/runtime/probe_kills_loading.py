@@ -4,7 +4,7 @@ import math
 from collections.abc import Iterator
 
 from gpuwarden.json_values import JsonMap, as_map, as_text
-from gpuwarden.kube.probes import probe_target, probed_port
+from gpuwarden.kube.probes import PROBE_DEFAULTS, probe_setting, probe_target, probed_port
 from gpuwarden.rules.context import RuleContext
 from gpuwarden.rules.examples import Example, server_yaml
 from gpuwarden.rules.registry import LAUNCHING_PODS, Options, rule
@@ -18,8 +18,6 @@ _TOO_SHORT = 120  # seconds
 _AMPLE_MINUTES = 30  # what a remedy allows for the load
 _TINY_LLM = 3 * 2**30  # bytes
 _BYTES_PER_PARAMETER = 2
-# What Kubernetes takes for a field that is absent or 0.
-_DEFAULTS = {"initialDelaySeconds": 0, "failureThreshold": 3, "periodSeconds": 10}
 _LIVENESS = "livenessProbe:\n  httpGet: {path: /health, port: 8000}"
 _STARTUP = "startupProbe:\n  httpGet: {path: /health, port: 8000}\n  failureThreshold: 90"
 
@@ -72,7 +70,7 @@ def _remedy(kind: str, period: int) -> str:
     if kind == "startup":
         failures = math.ceil(_AMPLE_MINUTES * 60 / period)
         return f"raise its failureThreshold to outlast the load: {failures} allows {_AMPLE_MINUTES} minutes"
-    failures = _AMPLE_MINUTES * 60 // _DEFAULTS["periodSeconds"]
+    failures = _AMPLE_MINUTES * 60 // PROBE_DEFAULTS["periodSeconds"]
     return f"add a startupProbe with failureThreshold {failures}, or raise initialDelaySeconds"
 
 
@@ -83,7 +81,7 @@ def _loads_slowly(launch: Launch, context: RuleContext) -> bool:
 
 
 def _timing(probe: JsonMap) -> list[int] | None:
-    values = [probe.get(field) or default for field, default in _DEFAULTS.items()]
+    values = [probe_setting(probe, field) for field in ("initialDelaySeconds", "failureThreshold", "periodSeconds")]
     return values if all(type(value) is int and value >= 0 for value in values) else None
 
 

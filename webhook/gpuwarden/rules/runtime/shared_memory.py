@@ -5,9 +5,9 @@ from collections.abc import Iterator
 from msgspec.structs import replace
 
 from gpuwarden.cluster.facts.table import CLAIMS
-from gpuwarden.json_values import JsonMap, as_list, as_map, as_text, dig
+from gpuwarden.json_values import as_list, as_map, as_text, dig
 from gpuwarden.kube.kinds import UNKNOWN_KIND
-from gpuwarden.kube.pod import Container, mounts, normal_path
+from gpuwarden.kube.pod import Container, shared_memory_mount
 from gpuwarden.kube.quantity import quantity_or_none, show_raw
 from gpuwarden.regex import regex
 from gpuwarden.rules.context import RuleContext
@@ -80,13 +80,6 @@ def shared_memory(pod: GpuPod, options: Options, context: RuleContext) -> Iterat
 def _disables_it(container: Container) -> bool:
     disabled = container.env.get("NCCL_SHM_DISABLE")
     return disabled is not None and disabled.value == "1"
-
-
-def shared_memory_mount(container: Container) -> JsonMap | None:
-    by_path = {
-        normal_path(mount["mountPath"]): mount for _, mount in mounts(container) if "dev" in str(mount.get("mountPath"))
-    }
-    return by_path.get("/dev/shm") or by_path.get("/dev")
 
 
 def _does_no_work(pod: GpuPod, container: Container, context: RuleContext) -> bool:

@@ -4,7 +4,7 @@ from collections.abc import Callable, Mapping
 
 from gpuwarden.kube.container import Container
 from gpuwarden.regex import regex
-from gpuwarden.workload.launch.commands import Command, Script, idles, runs_only, starts_sshd
+from gpuwarden.workload.launch.commands import Command, Script, idles, is_idle, runs_only, starts_sshd
 
 # Programs that never leave a server running. Any other may, in the background, so it is taken for work.
 _PLAIN_PROGRAMS = frozenset(
@@ -23,6 +23,11 @@ _SUBCOMMANDS: Mapping[str, tuple[str, ...]] = {
 _SHELL_SETTINGS = ("ulimit", "umask", "unset", "declare")
 _A_DAY_OR_MORE = regex(r"(?i)inf(inity)?|[1-9][0-9]*d|[1-9][0-9]{5,}s?|86400s?|9[0-9]{4}s?")
 _FOLLOWS = regex(r"-[a-zA-Z]*[fF]|--follow(=\w+)?")
+
+
+def only_waits(container: Container, read: Callable[[Container], Script]) -> bool:
+    """Whether the container stays up and does no work, from the start or once it has set itself up."""
+    return is_idle(container, read, counting_sshd=True) or sleeps_after_set_up(container, read)
 
 
 def sleeps_after_set_up(container: Container, read: Callable[[Container], Script]) -> bool:
