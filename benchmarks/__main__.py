@@ -3,7 +3,7 @@ import sys
 import tempfile
 from pathlib import Path
 
-from benchmarks import capacity, chart, cluster, company, greedy_clients, growth, helm, house_rules, offline, webhook
+from benchmarks import capacity, chart, cluster, company, custom_rules, greedy_clients, growth, helm, offline, webhook
 
 BENCHMARKS = {
     each.__name__: each
@@ -11,7 +11,7 @@ BENCHMARKS = {
         *(webhook.throughput, webhook.policies, webhook.nodes, webhook.containers, webhook.memory),
         *(offline.check, offline.startup, cluster.burst, cluster.watch, cluster.audit),
         *(cluster.large_facts, cluster.changing_nodes, cluster.large_jobs),
-        *(capacity.capacity, growth.growth, greedy_clients.greedy_clients, house_rules.custom_rules),
+        *(capacity.capacity, growth.growth, greedy_clients.greedy_clients, custom_rules.custom_rules),
         *(company.company, helm.charts),
     )
 }

@@ -42,7 +42,7 @@ def _against_opa(folder, bodies, rules, title):
                 raise SystemExit(f"the verdicts differ: {one} and {other}")
         (rate, p99), (their_rate, their_p99) = in_turns(lambda: ours.load(bodies), lambda: theirs.load(bodies))
     yield Row(
-        f"Throughput {title}", f"{rate:,.0f} and {their_rate:,.0f} reviews/s", rate / their_rate, 1.5, at_least=True
+        f"Throughput {title}", f"{rate:,.0f} and {their_rate:,.0f} reviews/s", rate / their_rate, 1.7, at_least=True
     )
     yield Row(f"p99 {title}", f"{p99:.1f} and {their_p99:.1f} ms", p99 / their_p99, 1)
 

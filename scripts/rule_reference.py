@@ -18,7 +18,7 @@ _INTRODUCTION = """\
 Every message starts with its rule's id in brackets. Find that id below, or run `gpuwarden explain RULE`.
 
 - **Default** is the rule's [mode](policy.md#modes) until a [policy](policy.md) sets another.
-- **Cluster facts** are nodes, quotas, queues and [the like](inventory.md#cluster-facts). A rule that *needs* them has
+- **Cluster facts** are nodes, quotas, queues and [the like](cluster-facts.md). A rule that *needs* them has
   little or nothing to say without them. One that *uses* them works without, and is more exact with them.
 - **Can fix** means that the rule has the mode `fix`, in which it repairs what it finds.
 

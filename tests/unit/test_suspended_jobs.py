@@ -5,6 +5,8 @@ import pytest
 
 from gpuwarden.admission.decision import Loaded, decide
 from gpuwarden.admission.envelope import AdmissionRequest
+from tests.admission import admit
+from tests.queues import labelled
 from tests.support import GPU, compiled, pod, review, workload
 
 LOADED = Loaded(compiled(rules={"max-gpus": {"perPod": 4, "perWorkload": 6}}))
@@ -33,3 +35,12 @@ def test_new_resources_are_refused_if_they_are_worse(phase, before, after, refus
     assert response.allowed == (refused_by is None)
     assert response.allowed or refused_by in response.status.message
     assert not response.patch
+
+
+def test_a_queued_job_that_gains_a_gpu_is_patched_only_where_it_may_change():
+    """The API server would refuse the whole update for a patch to any other field."""
+    before = labelled(suspended({"cpu": 1}))
+    after = labelled(workload(pod({GPU: 1}, annotations={"gpuwarden.io/accelerator": "h100"}), "Job", suspend=True))
+    stored, told = admit(after, before, rules={"runtime-class": {"mode": "fix", "name": "nvidia"}})
+    assert stored["spec"]["template"]["spec"].keys() - after["spec"]["template"]["spec"].keys() == {"affinity"}
+    assert "[runtime-class]" in told
