@@ -21,12 +21,19 @@ from gpuwarden.rules import RULES
 from gpuwarden.server.app import answer_review
 
 GPU = "nvidia.com/gpu"
+LLM = "meta-llama/Llama-3.1-70B-Instruct"
 TARGET_SECONDS = 0.5
 TAINTS = [{"key": GPU, "effect": "NoSchedule"}]
 
 
 def container(number):
     return {"name": f"c{number}", "image": "x", "resources": {"limits": {GPU: "1"}}}
+
+
+def server(number):
+    """One that every rule on launches has something to say of."""
+    made = container(number) | {"image": f"vllm/vllm-openai:v0.11.{number}", "args": [LLM, "-tp", "3"]}
+    return made | {"livenessProbe": {"httpGet": {"port": 1}}}
 
 
 def affinity(count, need=lambda n: (f"k{n}", "In", ["v"])):
@@ -47,6 +54,9 @@ def keyed(prefix, value):
 # For each axis: about the most that the limits let two axes reach together, where it goes, and how it is made.
 AXES = {
     "containers": (2950, "spec", "containers", each(container)),
+    "servers": (2500, "spec", "initContainers", each(lambda n: server(n) | {"restartPolicy": "Always"})),
+    "script": (20000, "first", "command", lambda count: ["sh", "-c", f"vllm serve {LLM} -tp 4 &\n" * count]),
+    "flags": (18000, "first", "command", lambda count: ["vllm", "serve", LLM, *(f"--a{n} 1" for n in range(count))]),
     "terms": (490, "spec", "affinity", affinity),
     "selector": (4000, "spec", "nodeSelector", keyed("s", "v")),
     "tolerations": (1900, "spec", "tolerations", each(lambda n: {"key": f"t{n}", "operator": "Exists"})),

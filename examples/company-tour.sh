@@ -4,6 +4,8 @@ set -eu
 cd "$(dirname "$0")/.."
 . examples/narration.sh
 
+say "Kueue is not installed here, as the notes above say. The webhook knows its queues from a file."
+
 say "Under a company's policy, two teams apply the same Job, which names only its GPU, and get no warning."
 for team in research analytics; do
     told=$(run kubectl -n "$team" apply -f examples/plain-job.yaml)

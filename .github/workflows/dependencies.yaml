@@ -35,7 +35,8 @@ jobs:
       - uses: actions/setup-python@5fda3b95a4ea91299a34e894583c3862153e4b97 # v7.0.0
         with:
           python-version: "3.11"
-      - run: scripts/lock --upgrade
+      # A week gives others time to notice a poisoned release.
+      - run: scripts/lock --upgrade --exclude-newer "$(date --date '7 days ago' +%F)"
       - uses: actions/upload-artifact@bbbca2ddaa5d8feaa63e36b76fdaad77386f024f # v7.0.0
         with:
           name: locks

@@ -20,6 +20,8 @@ jobs:
     timeout-minutes: 20
     permissions:
       contents: read
+    outputs:
+      artifact: ${{ steps.upload.outputs.artifact-id }}
     steps:
       - uses: actions/checkout@3d3c42e5aac5ba805825da76410c181273ba90b1 # v7.0.1
         with:
@@ -38,6 +40,7 @@ jobs:
           buildah run "$(buildah from gpuwarden)" -- gpuwarden --version
           buildah push gpuwarden docker-archive:image.tar
       - uses: actions/upload-artifact@bbbca2ddaa5d8feaa63e36b76fdaad77386f024f # v7.0.0
+        id: upload
         with:
           name: built
           path: |
@@ -92,10 +95,10 @@ jobs:
       - uses: actions/checkout@3d3c42e5aac5ba805825da76410c181273ba90b1 # v7.0.1
         with:
           persist-credentials: false
-      # Outside the checkout, so that no artifact can replace a script.
+      # Outside the checkout, so that no artifact can replace a script. By id, since a later job can reuse a name.
       - uses: actions/download-artifact@3e5f45b2cfb9172054b4087a40e8e0b5a5461e7c # v8.0.1
         with:
-          name: built
+          artifact-ids: ${{ needs.build.outputs.artifact }}
           path: ${{ runner.temp }}/built
       - uses: actions/download-artifact@3e5f45b2cfb9172054b4087a40e8e0b5a5461e7c # v8.0.1
         with:

@@ -1,3 +1,4 @@
+import json
 import os
 import platform
 import signal
@@ -6,8 +7,10 @@ import sys
 
 import pytest
 
+from gpuwarden.audit.installed_policy import SANDBOX_VARIABLE, installed_policy
 from gpuwarden.documents.problems import UserError
 from gpuwarden.install.sandbox import programs
+from gpuwarden.install.sandbox.session import control_plane
 from tests.live import eventually
 from tests.support import GPU, LEGACY, ROOT, pod, policy_file, run_process, write
 
@@ -101,7 +104,8 @@ TRIAL = """set -e
 kubectl apply -f large.yaml -f legacy.yaml
 kubectl get pod legacy -o 'jsonpath={.spec.containers[0].resources.limits}'
 kubectl get mutatingwebhookconfigurations,validatingwebhookconfigurations -o 'jsonpath={..failurePolicy}' > failure
-gpuwarden audit --enforce --policy policy.yaml > report
+report=$PWD/report && cd /
+gpuwarden audit --installed-policy --enforce > "$report"
 """
 
 
@@ -118,6 +122,18 @@ def test_a_trial_refuses_and_changes_nothing_and_audit_shows_what_would_be_refus
     assert set((tmp_path / "failure").read_text().split()) == {"Ignore"}
     assert result.returncode == 1
     assert "deny [max-gpus]" in " ".join((tmp_path / "report").read_text().split())
+
+
+def test_the_policy_of_one_sandbox_is_not_taken_for_that_of_another_cluster(monkeypatch):
+    told = {"server": "https://another.example", "paths": [], "enforcement": "warn"}
+    with control_plane(controllers=()) as plane:
+        monkeypatch.setenv(SANDBOX_VARIABLE, json.dumps(told))
+        assert installed_policy(plane.api) is None
+        monkeypatch.setenv(SANDBOX_VARIABLE, json.dumps(told | {"server": plane.api.host}))
+        assert installed_policy(plane.api).enforcement == "warn"
+        monkeypatch.setenv(SANDBOX_VARIABLE, "1")
+        with pytest.raises(UserError, match="unset it"):
+            installed_policy(plane.api)
 
 
 def test_a_platform_without_builds_is_told_so(monkeypatch):

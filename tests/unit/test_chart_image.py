@@ -46,11 +46,28 @@ def image_of(chart, image_values):
         ({}, f"gpuwarden:{VERSION}"),
         ({"tag": "mine"}, "gpuwarden:mine"),
         ({"tag": "mine", "digest": DIGEST}, f"gpuwarden@{DIGEST}"),
+        ({"tag": f"mine@{DIGEST}"}, f"gpuwarden:mine@{DIGEST}"),  # the two ways to pin an image before 0.3
+        ({"repository": "gpuwarden@sha256", "tag": "b" * 64}, f"gpuwarden@{DIGEST}"),
         ({"digest": None}, f"gpuwarden:{VERSION}"),  # no such key, as with --reuse-values from 0.2
     ],
 )
 def test_the_digest_wins_over_the_tag(values, image):
     assert image_of(CHART, values) == image
+
+
+@pytest.mark.parametrize(
+    "values",
+    [
+        {"tag": DIGEST},
+        {"repository": PUBLISHED},
+        {"repository": PUBLISHED, "digest": DIGEST},
+        {"repository": f"{REPOSITORY}:1.0"},
+    ],
+)
+def test_a_part_of_the_name_in_the_wrong_value_is_refused(values):
+    result = helm("template", "gpuwarden", CHART, values={"image": values})
+    assert result.returncode == 1
+    assert "give image.repository without a tag or a digest" in result.stderr
 
 
 @pytest.mark.parametrize("digest", ["b" * 64, "sha256:abc", f"@{DIGEST}", DIGEST.upper(), f"{DIGEST}\n", "0.3.0"])

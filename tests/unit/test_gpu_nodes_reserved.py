@@ -28,6 +28,7 @@ def test_a_toleration_is_refused_only_where_no_gpu_can_be_added(api_version, kin
         ({"example.com/cuda-card": 1}, {}),
         ({"nvidia.com/GA102GL_A10": 0}, {RULE: "deny"}),
         ({"example.com/licence": 1}, {RULE: "deny"}),
+        *(({f"nvidia.com/{nic}": 1}, {RULE: "deny"}) for nic in ("hostdev", "rdma_shared_device_a", "mlnxnics")),
     ],
 )
 def test_an_unknown_resource_that_may_be_a_gpu_is_let_onto_gpu_nodes(limits, expected):

@@ -76,6 +76,20 @@ def test_a_killed_process_of_the_pool_is_an_error_and_no_endless_wait(tmp_path):
     assert (status, errors) == (2, "error: a process that judged files was killed, perhaps for lack of memory\n")
 
 
+@pytest.mark.parametrize("allowed", [0, 1])
+def test_files_are_judged_all_the_same_where_too_few_processes_may_start(tmp_path, allowed):
+    for number in range(320):
+        (tmp_path / f"pod-{number}.json").write_text(json.dumps(pod({GPU: "500m" if number == 319 else 1})))
+    limit = f"""
+forks = [os.fork] * {allowed}
+def fork():
+    if not forks:
+        raise BlockingIOError
+    return forks.pop()()
+os.fork = fork"""
+    assert interrupted(limit, "check", tmp_path) == (1, "")
+
+
 @pytest.mark.parametrize("flag", ["--chart", "--kustomize"])
 def test_a_render_is_not_waited_for(tmp_path, monkeypatch, flag):
     write(tmp_path / "Chart.yaml", "apiVersion: v2\nname: slow\nversion: 1.0.0\n")

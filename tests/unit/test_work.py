@@ -65,6 +65,16 @@ def test_a_denial_that_cannot_finish_is_a_refusal():
     assert told(job(1000), policy_of("{quota-exceeded: deny}"), WIDE_RANGE) == {("size-limit", "deny")}
 
 
+@pytest.mark.parametrize("axis", ["servers", "script", "flags"])
+def test_judging_launches_is_counted_too(axis):
+    rule = "bad-argument" if axis == "flags" else "launcher-gpu-count"
+    few, many = (growth.grown([axis], scale) for scale in (0.002, 1))
+    assert (rule, "warn") in told(few, policy_of())
+    assert all(action == "warn" for _, action in told(many, policy_of()))
+    strict = policy_of("{bad-argument: deny, launcher-gpu-count: deny, llm-too-large: deny, llm-mismatch: deny}")
+    assert told(many, strict) == {("size-limit", "deny")}
+
+
 def test_a_fix_that_cannot_finish_is_a_refusal():
     padded = job(affinity=growth.affinity(500))
     assert told(padded, policy_of(), cluster_of(growth.node_pools(100))) == {("size-limit", "deny")}

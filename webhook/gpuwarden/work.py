@@ -1,8 +1,8 @@
 """Counts the work of a review in steps, so that no object and no cluster can make one slow.
 
-Code whose work grows with both the object and the cluster calls `spend` before it does that work. A step is about
-one test of one label. The count depends on nothing but the object, the policy and the facts: never on a clock, nor on
-what a cache holds. Outside a review nothing is counted.
+Code whose work grows with both the object and the cluster, or with the launches in the object, calls `spend` before it
+does that work. A step is about one test of one label. The count depends on nothing but the object, the policy and the
+facts: never on a clock, nor on what a cache holds. Outside a review nothing is counted.
 """
 
 from collections.abc import Callable, Hashable

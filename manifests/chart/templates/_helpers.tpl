@@ -47,13 +47,16 @@ digest would outlive an upgrade with --reuse-values, and would win over a tag or
 {{- define "gpuwarden.image" -}}
 {{- $image := .Values.image -}}
 {{- $published := index .Chart.Annotations "gpuwarden.io/image" | default "" -}}
+{{- $name := printf "%s:%v" $image.repository ($image.tag | default .Chart.AppVersion) -}}
 {{- if $image.digest -}}
-{{ $image.repository }}@{{ $image.digest }}
+{{- $name = printf "%s@%s" $image.repository $image.digest -}}
 {{- else if and (not $image.tag) (hasPrefix (printf "%s@" $image.repository) $published) -}}
-{{ $published }}
-{{- else -}}
-{{ $image.repository }}:{{ $image.tag | default .Chart.AppVersion }}
+{{- $name = $published -}}
 {{- end -}}
+{{- if not (regexMatch "^([^/@]+/)?[^:@]+(:[^:@/]+)?(@[^:@/]+:[^:@/]+)?$" $name) -}}
+{{- fail (printf "%s is no image's name; give image.repository without a tag or a digest, and those as image.tag and image.digest" $name) -}}
+{{- end -}}
+{{ $name }}
 {{- end -}}
 
 {{/* What the webhook's container and the audit's have in common. */}}

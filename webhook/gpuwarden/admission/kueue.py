@@ -96,8 +96,7 @@ class QueuedWorkload:
             return True
         if self._joins_queue:
             return kueue.places_pod(path) and self._may_be_placed_anew(self._stored)
-        row = self._policy.workloads.row_of(self._stored)
-        if (row.group, row.kind) == ("batch", "Job") and not _may_change_in_a_job(path):
+        if kueue.is_frozen(self._policy.workloads.row_of(self._stored), path):
             return False
         # Most of a stored template cannot change, so an update must not bring fixes for what was there before it.
         return not self._stored_lacks_fixes
@@ -117,11 +116,6 @@ def is_queued(obj: JsonMap, request: Request, policy: Policy, cluster: ClusterSn
     """Whether Kueue weighs this very object's templates."""
     local_queues = cluster.of(LOCAL_QUEUES).in_namespace(request.namespace)
     return kueue.reads_stored_templates(obj, policy.workloads.row_of(obj), local_queues)
-
-
-def _may_change_in_a_job(path: KeyPath) -> bool:
-    """Whether Kubernetes lets an update change this field of a suspended Job's template. Resources may from 1.35."""
-    return kueue.places_pod(path) or "metadata" in path or "resources" in path
 
 
 def _replaces_label(step: Step) -> bool:

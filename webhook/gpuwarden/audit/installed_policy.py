@@ -4,24 +4,27 @@ Anyone can label a ConfigMap in their own namespace. So the namespace comes from
 an administrator can write, or else is the default one. Other namespaces are never searched.
 """
 
+import os
 from collections.abc import Sequence
 from itertools import pairwise
 from typing import Literal
 
+import msgspec
 from msgspec import Struct
 
 from gpuwarden.client.api import FORBIDDEN, Api, ApiError
 from gpuwarden.cluster.facts.files import load_cluster
 from gpuwarden.cluster.facts.snapshot import ClusterSnapshot
-from gpuwarden.documents.problems import InputError, UserError
+from gpuwarden.documents.problems import InputError, Problem, UserError
 from gpuwarden.documents.source import Source
 from gpuwarden.json_values import JsonMap, as_list, as_map, as_text, dig
 from gpuwarden.kube.objects import NAME_LABEL, name_of
 from gpuwarden.kube.well_known import CONFIGURATION_KINDS, NAME, POLICY_LABEL, configuration_path
 from gpuwarden.policy.compiled import Policy
 from gpuwarden.policy.files import Enforcement
-from gpuwarden.policy.loading import compile_policy, configmap_sources, load_policy, read_node_list
+from gpuwarden.policy.loading import compile_policy, configmap_sources, load_policy, read_node_list, read_sources
 
+SANDBOX_VARIABLE = "GPUWARDEN_SANDBOX"
 _PODS_WEBHOOK = "pods.gpuwarden.io"
 _TRIALS: tuple[Enforcement, ...] = ("warn", "audit")
 
@@ -31,6 +34,14 @@ class InstalledPolicy(Struct, frozen=True):
     where: str  # such as "ConfigMap gpuwarden/gpuwarden-policy"
     enforcement: Enforcement | None  # the chart's value; None if its Deployment is missing or may not be read
     excluded: tuple[str, ...] = ()  # the namespaces that the webhook leaves out, as far as we may see
+
+
+class SandboxPolicy(Struct, frozen=True):
+    """What a sandbox has in place of a ConfigMap. It tells its commands in SANDBOX_VARIABLE, as JSON."""
+
+    server: str
+    paths: list[str]
+    enforcement: Enforcement
 
 
 class ChosenPolicy(Struct, frozen=True):
@@ -43,6 +54,8 @@ class ChosenPolicy(Struct, frozen=True):
 
 def installed_policy(api: Api) -> InstalledPolicy | None:
     """The policy that the webhook serves, if any. Raises ApiError 403 if we may not look, InputError for bad text."""
+    if found := _of_sandbox(api):
+        return found
     try:
         configurations = api.get(configuration_path("mutate"))["items"]
     except ApiError as error:
@@ -56,6 +69,22 @@ def installed_policy(api: Api) -> InstalledPolicy | None:
         raise ApiError(FORBIDDEN, unseen) from None
     ours = [each for each in configurations if _pods_webhook(each)]
     return policy_behind(api, min(ours, key=lambda each: name_of(each) != NAME, default={}))
+
+
+def _of_sandbox(api: Api) -> InstalledPolicy | None:
+    """The files that a sandbox's webhook serves, if we run in that sandbox and this is its API server."""
+    if not (told := os.environ.get(SANDBOX_VARIABLE)):
+        return None
+    try:
+        sandbox = msgspec.json.decode(told, type=SandboxPolicy)
+    except (msgspec.DecodeError, UnicodeError):
+        raise UserError(f"{SANDBOX_VARIABLE} is for `gpuwarden sandbox` to set; unset it") from None
+    if sandbox.server != api.host:
+        return None
+    read = read_sources(sandbox.paths)
+    if problems := [each for each in read if isinstance(each, Problem)]:
+        raise InputError(*problems)
+    return InstalledPolicy([each for each in read if isinstance(each, Source)], "the sandbox", sandbox.enforcement)
 
 
 def policy_behind(api: Api, configuration: JsonMap) -> InstalledPolicy | None:

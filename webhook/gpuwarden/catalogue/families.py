@@ -20,6 +20,8 @@ LEGACY_GPU = "alpha.kubernetes.io/nvidia-gpu"
 GENERIC = "generic"
 # A DRA device class answers to a resource of this name, and so is built in, or declared in a policy, as one.
 DEVICE_CLASS_PREFIX = "deviceclass.resource.kubernetes.io/"
+# Finds, in the name of a resource or a network, a sign of a fast NIC. NVIDIA makes those too.
+NAMES_RDMA = regex(r"rdma|infiniband|roce(?!s)|mlnx|mellanox|hostdev|/(efa|ib)\b", re.IGNORECASE)
 # No node has this many of any unit, and every size from 1M or 1Mi up is at least this.
 SMALLEST_SIZE = 1_000_000
 

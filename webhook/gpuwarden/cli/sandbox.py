@@ -1,5 +1,5 @@
+import json
 import os
-import shlex
 import signal
 import subprocess
 import sys
@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import get_args
 
 import click
+from msgspec.structs import asdict
 
 from gpuwarden.cli.options import read_minor, rule_options
 from gpuwarden.documents.problems import UserError
@@ -52,6 +53,7 @@ def sandbox(
 
     If KUBEBUILDER_ASSETS names a folder of Kubernetes' programs, of any version, those are used and nothing is fetched.
     """
+    from gpuwarden.audit.installed_policy import SANDBOX_VARIABLE, SandboxPolicy
     from gpuwarden.install.sandbox.session import sandbox as start
 
     for name in ("SIGINT", "SIGTERM", "SIGHUP"):
@@ -61,6 +63,9 @@ def sandbox(
         environment = webhook.plane.environment()
         environment["PATH"] += f"{os.pathsep}{Path(sys.executable).parent}"
         environment |= {"GPUWARDEN_LOG": str(webhook.process.log), "GPUWARDEN_METRICS": webhook.metrics_url}
+        paths = [str(Path(each).absolute()) for each in policies]
+        installed = SandboxPolicy(webhook.plane.api.host, paths, enforcement)
+        environment[SANDBOX_VARIABLE] = json.dumps(asdict(installed))
         if not command:
             click.echo(
                 f"Kubernetes {version} is up, with gpuwarden registered. Try `kubectl get nodes`; `exit` removes it.",
@@ -68,8 +73,8 @@ def sandbox(
             )
             click.echo("The webhook's log is in $GPUWARDEN_LOG, and its metrics are at $GPUWARDEN_METRICS.", err=True)
             if enforcement != "enforce":
-                audit = shlex.join(["gpuwarden", "audit", "--enforce", *(f"--policy={path}" for path in policies)])
-                click.echo(printable(f"This is a trial. `{audit}` shows what would be refused."), err=True)
+                audit = "gpuwarden audit --installed-policy --enforce"
+                click.echo(f"This is a trial. `{audit}` shows what would be refused.", err=True)
             signal.signal(signal.SIGINT, lambda *_: None)  # Ctrl-C is the shell's to handle
         status = _run(command or [os.environ.get("SHELL", "sh")], environment)
     sys.exit(status)

@@ -393,7 +393,7 @@ class _Review:
     def _refuse_unless_advice(self) -> None:
         """Ends the review if what ran out of steps might have refused or fixed the object."""
         if self.meter.is_deciding:
-            raise TooLargeError("steps to compare it with this cluster", MAX_STEPS) from None
+            raise TooLargeError("steps to read it and compare it with this cluster", MAX_STEPS) from None
 
     def _in_original(self, path: KeyPath) -> KeyPath:
         """The place in the object as it was given, for a path in the fixed one."""

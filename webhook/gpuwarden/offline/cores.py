@@ -7,6 +7,7 @@ import threading
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import BrokenExecutor, Future, ProcessPoolExecutor
+from contextlib import ExitStack
 
 from gpuwarden.documents.problems import UserError
 from gpuwarden.offline.targets import Target
@@ -19,27 +20,30 @@ _inherited: list[Callable[[Target], Result]] = []  # a fork carries the compiled
 def check_on_cores(check: Callable[[Target], Result], targets: Sequence[Target], processes: int) -> Iterator[Result]:
     """Each file's result, in order."""
     _inherited[:] = [check]
-    try:
-        pool = ProcessPoolExecutor(processes, multiprocessing.get_context("fork"), _end_with_parent)
-    except (OSError, NotImplementedError):  # a sandbox without shared memory
-        yield from map(check, targets)
-        return
-    try:
-        batches = _start(pool, targets)
-        while batches:
-            yield from batches.popleft().result()
-    except BrokenExecutor:
-        raise UserError("a process that judged files was killed, perhaps for lack of memory") from None
-    finally:
-        pool.shutdown(cancel_futures=True)
+    with ExitStack() as stack:
+        try:
+            batches = _hand_out(targets, processes, stack)
+            if batches is None:
+                yield from map(check, targets)
+            while batches:
+                yield from batches.popleft().result()
+        except BrokenExecutor:
+            raise UserError("a process that judged files was killed, perhaps for lack of memory") from None
 
 
-def _start(pool: ProcessPoolExecutor, targets: Sequence[Target]) -> deque[Future[list[Result]]]:
-    """Hands out the files in batches. The processes are forked with Ctrl-C blocked, so that it reaches only us."""
+def _hand_out(targets: Sequence[Target], processes: int, stack: ExitStack) -> deque[Future[list[Result]]] | None:
+    """Starts processes that end with the stack, and gives them the files in batches. None if they cannot start."""
+    # They inherit the mask, so Ctrl-C reaches only us, and only once we are able to end them.
     mask = signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGINT])
     try:
+        pool = ProcessPoolExecutor(processes, multiprocessing.get_context("fork"), _end_with_parent)
+        stack.callback(pool.shutdown, cancel_futures=True)
         # Not `pool.map`: before Python 3.12 it prints a traceback if a process dies.
         return deque(pool.submit(_check, targets[at : at + _BATCH]) for at in range(0, len(targets), _BATCH))
+    except (OSError, NotImplementedError):  # a sandbox without shared memory, or with a limit on processes
+        for process in multiprocessing.active_children():
+            process.kill()
+        return None
     finally:
         signal.pthread_sigmask(signal.SIG_SETMASK, mask)
 

@@ -1,6 +1,6 @@
 """All that a rule may know besides its subject: the request, the policy and the cluster's facts."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from copy import copy
 from datetime import date
 from enum import Enum, auto
@@ -38,7 +38,7 @@ from gpuwarden.workload.gpu_workload import GpuWorkload
 from gpuwarden.workload.launch.commands import Script
 from gpuwarden.workload.launch.launch import Launch
 from gpuwarden.workload.launch.launchers import ImageSpec, Launchers
-from gpuwarden.workload.launch.miswritten import Miswritten, miswritten
+from gpuwarden.workload.launch.miswritten import Miswritten
 from gpuwarden.workload.launch.operators import runs_as_written
 from gpuwarden.workload.launch.reading import Readings
 from gpuwarden.workload.launch.serving_runtimes import KnownRuntimes
@@ -217,13 +217,10 @@ class RuleContext(Struct):
         """All that the container runs. Unlike `launches`, this reads the whole script of any container."""
         return self._readings.of(container).script
 
-    def slips(self, pod: GpuPod, container: Container) -> Iterator[Miswritten]:
+    def slips(self, pod: GpuPod, container: Container) -> Sequence[Miswritten]:
         """The ways in which the container's arguments do not reach its launchers as they were meant to."""
         items_are_arguments = runs_as_written(pod, container, is_patch=self.request.is_patch)
-        reading = self._readings.of(container)
-        return miswritten(
-            container, reading.script, reading.launches, self.launchers, items_are_arguments=items_are_arguments
-        )
+        return self._readings.of(container).slips(items_are_arguments=items_are_arguments)
 
     def image_facts(self, container: Container) -> ImageSpec | None:
         """What the policy says of the container's image."""

@@ -14,7 +14,7 @@ def served_llms(pod: GpuPod, context: RuleContext) -> Iterator[LlmFit]:
     if context.request.is_patch:
         return iter(())
     fits = llm_fits(pod, context.gpus_in(pod), context.readings, context.llms, context.builder, model_label(context))
-    return (fit for fit in fits if not any(context.slips(pod, fit.container)))
+    return (fit for fit in fits if not context.slips(pod, fit.container))
 
 
 def serves(fit: LlmFit) -> str:

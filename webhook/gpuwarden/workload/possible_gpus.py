@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterator, Mapping, Sequence
 
+from gpuwarden.catalogue.families import NAMES_RDMA
 from gpuwarden.json_values import Json, as_list, as_map, as_text
 from gpuwarden.kube.container import Container
 from gpuwarden.kube.quantity import quantity_or_none
@@ -10,15 +11,19 @@ from gpuwarden.regex import regex
 from gpuwarden.workload.claims import ClaimRequest
 from gpuwarden.workload.gpu_pod import GpuPod
 
-_MAY_BE_A_GPU = regex(r"gpu|cuda|nvidia", re.IGNORECASE)
+_NAMES_A_GPU = regex(r"gpu|cuda", re.IGNORECASE)
 
 
 def possible_gpu_resources(pod: GpuPod) -> Iterator[tuple[Container, str]]:
     """Each unknown resource that a container asks for and whose name suggests a GPU."""
     for container, name in pod.unknown_names:
         amount = quantity_or_none(container.limits.get(name, container.requests.get(name)))
-        if amount != 0 and _MAY_BE_A_GPU.search(name):
+        if amount != 0 and _suggests_a_gpu(name):
             yield container, name
+
+
+def _suggests_a_gpu(name: str) -> bool:
+    return bool(_NAMES_A_GPU.search(name)) or ("nvidia" in name.lower() and not NAMES_RDMA.search(name))
 
 
 def names_possible_gpu_claim(entries: Json, known: Mapping[str, Sequence[ClaimRequest]]) -> bool:

@@ -28,7 +28,7 @@ class ClaimAccess(Enum):
     MAY_BE_MANY = "many"  # it has a mode for many nodes, or its driver may not enforce the one that it has
 
 
-def _read_sharing(claim: JsonMap) -> ClaimAccess:
+def _read_access(claim: JsonMap) -> ClaimAccess:
     spec = as_map(claim.get("spec"))
     modes = set(map(as_text, as_list(spec.get("accessModes"))))
     if modes == {"ReadWriteOncePod"}:
@@ -66,7 +66,7 @@ VOLUME_CLAIMS = FactKind(
         "spec.volumeName",
     ),
     parts={"metadata.annotations": _provisioner_only, "spec.selector": lambda given: None if given is None else {}},
-    read=_read_sharing,
+    read=_read_access,
     is_fleeting=lambda claim: is_pod(controller_of(claim)),  # an ephemeral volume's
     shape=ClaimAccess,
 )

@@ -14,7 +14,7 @@ from gpuwarden.wording import listing, unknown
 
 _VOLTA = 7.0
 # An inventory has no way to say "some GPUs". More than any node has keeps an unknown count from refusing a pod.
-_ANY_NUMBER = 128
+_AMPLE_COUNT = 128
 
 Allocatable = dict[str, str | int | float]
 
@@ -75,7 +75,7 @@ def machine_size(machine: InstanceType) -> Allocatable:
 def devices_of(machine: InstanceType) -> Allocatable:
     if machine.gpus == 0 or not machine.resource:
         return {}
-    count = machine.gpus or _ANY_NUMBER
+    count = machine.gpus or _AMPLE_COUNT
     if machine.resource != NEURON:
         return {machine.resource: count}
     return {NEURON: count, NEURON_CORE: count * machine.neuron_cores, f"{NEURON}device": count}
@@ -83,12 +83,12 @@ def devices_of(machine: InstanceType) -> Allocatable:
 
 def any_devices(types: InstanceTypes, cloud: str) -> Allocatable:
     """Plenty of every device that the cloud has, for a machine whose type is unknown."""
-    return {name: _ANY_NUMBER for machine in types.of_cloud(cloud) for name in devices_of(machine)}
+    return {name: _AMPLE_COUNT for machine in types.of_cloud(cloud) for name in devices_of(machine)}
 
 
 def unknown_type(document: Document, path: KeyPath, reason: str) -> Problem:
     return document.problem(
         path,
-        f"{reason}, so the pool is given {_ANY_NUMBER} of each device that it might have, and no pod is too large "
+        f"{reason}, so the pool is given {_AMPLE_COUNT} of each device that it might have, and no pod is too large "
         "for it; correct its allocatable, or describe the type under instanceTypes in a --policy",
     )

@@ -1,12 +1,11 @@
 """Which nodes have GPUs by their labels, whether a pod singles those out, and whether it holds all of a node's."""
 
-import re
 from collections.abc import Mapping, Sequence
 from itertools import chain
 
 from msgspec import Struct
 
-from gpuwarden.catalogue.families import NVIDIA_GPU
+from gpuwarden.catalogue.families import NAMES_RDMA, NVIDIA_GPU
 from gpuwarden.catalogue.instance_types import resource_of
 from gpuwarden.catalogue.models import LABELS, Catalogue
 from gpuwarden.cluster.inventory.fit import meeting_all
@@ -30,7 +29,6 @@ _CARD_COUNT_LABELS = (
 )
 # The cards of a node that is not known. Few have more than eight, and those built for RDMA have four or eight.
 _FULL_NODE, _FULL_RDMA_NODE = 8, 4
-_RDMA = regex(r"rdma|infiniband|roce(?!s)|mlnx|mellanox|hostdev|/(efa|ib)\b", re.IGNORECASE)
 
 
 class LabelledCards(Struct, frozen=True):
@@ -105,4 +103,4 @@ def _fills_node(pod: GpuPod, resource: str, held: Amount, inventory: Inventory) 
 
 def _uses_rdma(pod: GpuPod) -> bool:
     names = [name for _, name in pod.unknown_names] + [path for _, path in pod.host_paths().values()]
-    return any(map(_RDMA.search, names))
+    return any(map(NAMES_RDMA.search, names))

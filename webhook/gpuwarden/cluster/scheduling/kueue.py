@@ -150,6 +150,15 @@ def places_pod(path: KeyPath) -> bool:
     return not _PLACEMENT_FIELDS.isdisjoint(path)
 
 
+def is_frozen(kind: WorkloadKind, path: KeyPath) -> bool:
+    """Whether Kubernetes refuses every update to this field: any in a Job but its placement, metadata and resources.
+
+    Resources are frozen too before 1.35, but an update that needs a fix to them is then refused with or without it.
+    """
+    is_job = (kind.group, kind.kind) == ("batch", "Job")
+    return is_job and not (places_pod(path) or "metadata" in path or "resources" in path)
+
+
 def sign_of_parent(workload: Workload, pod: Pod) -> tuple[str, KeyPath] | None:
     """What tells Kueue that a parent has been charged for the workload, and its place. Anyone can write it."""
     owner = controller_of(workload.object)

@@ -16,7 +16,7 @@ from gpuwarden.install.doctor.installation import CheckResult, Installation, ser
 from gpuwarden.install.probe import answering_phases, dry_run, sample_answers, sampled, trial_pod
 from gpuwarden.install.registration import entry_of, missing_coverage
 from gpuwarden.json_values import JsonMap, as_list, as_map, as_text, dig
-from gpuwarden.kube.objects import condition_of
+from gpuwarden.kube.objects import has_condition
 from gpuwarden.kube.pod import has_ended
 from gpuwarden.kube.well_known import CONFIGURATION_KINDS, SECRET_ANNOTATION
 from gpuwarden.policy.digests import meaning_by_part
@@ -268,7 +268,7 @@ def _secrets_in_use(api: Api, configuration: JsonMap, service: JsonMap) -> dict[
     _, pods = service_with_pods(api, service)
     for pod in pods:
         if not has_ended(pod) and (name := _secret_of(pod)):
-            ready = condition_of(pod, "Ready").get("status") == "True"
+            ready = has_condition(pod, "Ready")
             secrets.setdefault(name, []).extend([pod["metadata"]["name"]] if ready else [])
     meant = as_text(dig(configuration, ("metadata", "annotations", SECRET_ANNOTATION)))
     return secrets or ({meant: []} if meant else {})

@@ -41,14 +41,15 @@ def control_plane(version: str | None = None) -> Path:
         if version and version != (found := assets.version_in(own)):
             raise UserError(
                 f"Kubernetes {version} was asked for, but {assets.VARIABLE} names {own}, which holds {found}; "
-                f"ask for no version, or unset {assets.VARIABLE}"
+                f"ask for no version, or unset {assets.VARIABLE} to fetch one of 1.25 to {DEFAULT_KUBERNETES}"
             )
         return own
     version = version or DEFAULT_KUBERNETES
     try:
         return fetch([f"kubernetes-server={version}", f"kubernetes-client={version}", "etcd"])
     except UserError as error:
-        raise UserError(f"{error}\nTo use programs of your own, name their folder in {assets.VARIABLE}") from None
+        advice = f"To use programs of your own, name their folder in {assets.VARIABLE}"
+        raise UserError(f"{error}\nKubernetes 1.25 to {DEFAULT_KUBERNETES} can be fetched. {advice}") from None
 
 
 def fetch(specs: Sequence[str]) -> Path:

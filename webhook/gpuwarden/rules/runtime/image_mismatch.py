@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from msgspec.structs import replace
 
-from gpuwarden.catalogue.families import GENERIC
+from gpuwarden.catalogue.families import GENERIC, GOOGLE_TPU
 from gpuwarden.cluster.facts.table import NODES
 from gpuwarden.cluster.inventory.hardware import FIRST_DRIVER, Levels, PodHardware, Unsuited
 from gpuwarden.cluster.inventory.processors import other_processors
@@ -36,7 +36,7 @@ _PLATFORMS = {
     "intel": ("Intel GPUs", "gpu.intel.com/i915 or gpu.intel.com/xe"),
     "habana": ("Gaudi", "habana.ai/gaudi"),
     "aws": ("Neuron", "aws.amazon.com/neuron"),
-    "google": ("TPUs", "google.com/tpu"),
+    "google": ("TPUs", GOOGLE_TPU),
 }
 # The next two tables are from "CUDA Toolkit, Driver, and Architecture Matrix" in NVIDIA's data center driver docs.
 # By major version of CUDA, the lowest compute capability that it still supports.

@@ -1,7 +1,7 @@
 """A server or a launcher whose sizes disagree with the GPUs of its container, or of its group of pods."""
 
 import math
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 
 from msgspec.structs import replace
 
@@ -22,7 +22,7 @@ from gpuwarden.wording import counted
 from gpuwarden.workload.container_gpus import Gpus
 from gpuwarden.workload.gpu_pod import GpuPod, Trait
 from gpuwarden.workload.gpu_workload import GpuWorkload
-from gpuwarden.workload.launch.launch import Launch
+from gpuwarden.workload.launch.launch import Launch, unavoidable
 from gpuwarden.workload.launch.launch_groups import LaunchGroup, launch_groups
 from gpuwarden.workload.launch.peers import Peers, group_size
 from gpuwarden.workload.launch.served_llm import Split
@@ -137,12 +137,6 @@ def _too_large(uses: Sequence[GpuUse | None], held: int, launches: Sequence[Laun
     return next((short[launch] for launch in unavoidable(short, launches)), None)
 
 
-def unavoidable(faulty: Collection[Launch], launches: Sequence[Launch]) -> Iterator[Launch]:
-    """The faulty ones among a container's launches that count. One in a branch counts only if all are faulty."""
-    has_sound_one = len(faulty) < len(launches)
-    return (launch for launch in faulty if not (launch.conditional and has_sound_one))
-
-
 def _may_run(pod: GpuPod, container: Container, use: GpuUse, context: RuleContext) -> bool:
     """Whether the launch may work although it seems to have too few GPUs."""
     launch = use.launch
@@ -155,7 +149,7 @@ def _leaves_idle(pod: GpuPod, container: Container, use: GpuUse, held: Gpus, con
     launch = use.launch
     if not (use.exact and held.whole and use.gpus < held.count) or launch.conditional:
         return False
-    if context.request.is_patch or is_told_its_cards(launch) or any(context.slips(pod, container)):
+    if context.request.is_patch or is_told_its_cards(launch) or context.slips(pod, container):
         return False
     # A controller may add the size that is missing, and so may an in-house image's entry point.
     if not use.factors and (pod.partial or (launch.by_image and context.image_facts(container))):

@@ -9,12 +9,11 @@ from gpuwarden.kube.container import Container
 from gpuwarden.rules.context import RuleContext
 from gpuwarden.rules.examples import Example, job_yaml, pod_yaml
 from gpuwarden.rules.registry import Options, Workloads, rule
-from gpuwarden.rules.runtime.launcher_gpu_count import unavoidable
 from gpuwarden.rules.violation import Failure, Symptom, Violation, certain_unless
 from gpuwarden.wording import counted
 from gpuwarden.workload.gpu_pod import GpuPod
 from gpuwarden.workload.gpu_workload import GpuWorkload
-from gpuwarden.workload.launch.launch import Launch
+from gpuwarden.workload.launch.launch import Launch, unavoidable
 from gpuwarden.workload.launch.launch_groups import LaunchGroup, launch_groups
 from gpuwarden.workload.launch.sizes import MOST_LAUNCHES, LaunchSize, fewest_nodes
 

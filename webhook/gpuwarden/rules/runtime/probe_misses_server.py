@@ -70,7 +70,7 @@ def _listener(pod: GpuPod, container: Container, context: RuleContext) -> Listen
     as_written = pod.is_as_written("resources") and runs_as_written(pod, container, is_patch=context.request.is_patch)
     if len(launches) != 1 or not as_written:
         return None
-    if any(context.slips(pod, container)):  # its flags are not as meant
+    if context.slips(pod, container):  # its flags are not as meant
         return None
     return only_listener(container, context.commands(container), launches[0], context.launchers)
 

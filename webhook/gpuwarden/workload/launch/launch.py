@@ -1,7 +1,7 @@
 """One run of a server or launcher, and the settings that it is given."""
 
 import fnmatch
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 
 from gpuwarden.json_values import KeyPath
 from gpuwarden.kube.container import Container
@@ -88,7 +88,7 @@ class Launch:
         settings = self.launcher.settings.items()
         return self.flags_complete and all(self.setting(name) for name, each in settings if each.variables)
 
-    @property
+    @lazy
     def by_rebuilt_image(self) -> bool:
         """Whether it is run by an image that is only named like its makers', and so may have another entry point."""
         return self.by_image and may_be_rebuilt(self.container.image)
@@ -252,6 +252,12 @@ class _Flags:
         # The table does not know this flag, so it may be a switch, before further flags or before the script.
         is_script = self._ends_at_script and following[0].text.endswith((".py", ".sh"))
         return 0 if following[0].splits or is_script else 1
+
+
+def unavoidable(faulty: Collection[Launch], launches: Sequence[Launch]) -> Iterator[Launch]:
+    """The faulty launches that a script cannot avoid. One in a branch is avoidable if any launch is sound."""
+    has_sound_one = len(faulty) < len(launches)
+    return (launch for launch in faulty if not (launch.conditional and has_sound_one))
 
 
 def from_env(container: Container, name: str) -> Value | None:

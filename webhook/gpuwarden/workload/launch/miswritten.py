@@ -9,12 +9,14 @@ from msgspec import Struct
 from gpuwarden.kube.container import Container, kubelet_references
 from gpuwarden.lazy import lazy
 from gpuwarden.regex import regex
+from gpuwarden.work import spend
 from gpuwarden.workload.launch.commands import Script, argv_words, program_of, runs_other_programs
 from gpuwarden.workload.launch.launch import Launch
 from gpuwarden.workload.launch.launchers import Grammar, Launchers
 from gpuwarden.workload.launch.variables import sole_variable
 from gpuwarden.workload.launch.words import At, Word
 
+_STEPS_PER_WORD = 60
 _NAME = r"[A-Za-z][\w-]{0,63}+"
 _OTHER_DASHES = "\u2010-\u2015\u2212"  # hyphens, en and em dashes, and the minus sign
 _FLAG = regex(rf"--?{_NAME}")
@@ -203,6 +205,7 @@ def _in_own_words(launch: Launch, container: Container, launchers: Launchers) ->
     grammar, words = launchers.grammars[launch.launcher.name], launch.command.words
     named = launchers.of_command(launch.command)
     start = named[1] if named else 1
+    spend(_STEPS_PER_WORD * len(words))
     secrets = _SecretWords(words)
     for at, (before, word) in enumerate(pairwise(words[start - 1 :]), start):
         takes = _values_taken(before, grammar)

@@ -11,6 +11,7 @@ from gpuwarden.kube.pod import Container, mounts, normal_path
 from gpuwarden.kube.selectors import label_text
 from gpuwarden.lazy import lazy
 from gpuwarden.regex import regex
+from gpuwarden.work import spend
 from gpuwarden.workload.gpu_pod import GpuPod
 from gpuwarden.workload.launch.commands import Command, Script
 from gpuwarden.workload.launch.sizes import GpuUse
@@ -19,6 +20,7 @@ _GROUP_LABEL, _GROUP_SIZE = "leaderworkerset.sigs.k8s.io/name", "leaderworkerset
 _CLUSTER_LABELS = frozenset(("ray.io/cluster", "ray.io/node-type", "training.kubeflow.org/job-role"))
 _CLUSTER_VARIABLES = ("RAY_ADDRESS", "RAY_NODE_COUNT")  # KServe sets the second
 _RAY_PORT = 6379
+_STEPS_PER_COMMAND = 15
 _JOINING_SCRIPT = regex(r"(?<![a-z])ray(?![a-z])|multi.?node|cluster")
 # Beside a template in a custom resource, these make its operator spread one server over several pods.
 _WORKER_FIELDS = ("worker", "workerSpec", "multinode", "multiNode")
@@ -93,7 +95,9 @@ class Peers:
 
     def _runs_ray(self, container: Container) -> bool:
         ports = (as_map(port).get("containerPort") for port in as_list(container.raw.get("ports")))
-        return _RAY_PORT in ports or any(map(joins_cluster, self._read(container).commands))
+        commands = self._read(container).commands
+        spend(_STEPS_PER_COMMAND * len(commands))
+        return _RAY_PORT in ports or any(map(joins_cluster, commands))
 
 
 def joins_cluster(command: Command) -> bool:

@@ -9,6 +9,7 @@ from gpuwarden.json_values import KeyPath
 from gpuwarden.kube.container import Container
 from gpuwarden.kube.pod import Pod
 from gpuwarden.lazy import lazy
+from gpuwarden.work import spend
 from gpuwarden.workload.launch.commands import (
     Command,
     Script,
@@ -19,10 +20,12 @@ from gpuwarden.workload.launch.commands import (
 )
 from gpuwarden.workload.launch.launch import Launch
 from gpuwarden.workload.launch.launchers import Launcher, Launchers
+from gpuwarden.workload.launch.miswritten import Miswritten, miswritten
 from gpuwarden.workload.launch.operated_launch import OperatedContainer, OperatedLaunch
 from gpuwarden.workload.launch.shell import Budget
 from gpuwarden.workload.launch.words import Passage, Word
 
+_STEPS_PER_LAUNCH = 40
 _WAITS = ("sleep", "tail")
 _FIELDS_READ = ("image", "command", "args", "env", "envFrom")
 
@@ -84,10 +87,30 @@ class Reading:
     def may_launch(self) -> bool:
         return bool(self._entry_point or self._launchers.mentioned_in(self.container.command_line))
 
-    @lazy
+    @property
     def launches(self) -> Sequence[Launch]:
+        """Its runs of known servers and launchers. Whoever asks pays the steps of looking through them."""
         if not self.may_launch:
             return ()
+        spend(_STEPS_PER_LAUNCH)  # with no steps left, no further container is read
+        spend(sum(_STEPS_PER_LAUNCH + len(each.command.words) for each in self._launches))
+        return self._launches
+
+    def slips(self, *, items_are_arguments: bool) -> Sequence[Miswritten]:
+        """What `miswritten` finds. Several rules ask, so it is kept."""
+        if items_are_arguments not in self._slips:
+            found = miswritten(
+                self.container, self.script, self.launches, self._launchers, items_are_arguments=items_are_arguments
+            )
+            self._slips[items_are_arguments] = list(found)
+        return self._slips[items_are_arguments]
+
+    @lazy
+    def _slips(self) -> dict[bool, list[Miswritten]]:
+        return {}
+
+    @lazy
+    def _launches(self) -> Sequence[Launch]:
         launchers, launches = self._launchers, []
         for command in self.script.commands:
             if self._entry_point:
