@@ -1,3 +1,4 @@
+import shutil
 import subprocess
 
 import pytest
@@ -135,9 +136,15 @@ def test_bad_values_are_refused(values, says):
     assert says in result.stderr
 
 
-def test_values_that_are_newer_than_release_0_1_may_be_absent():
-    """As they are after `helm upgrade --reuse-values`. Helm removes a key that is set to null."""
-    assert render({"checkConflicts": None}) == render()
+@pytest.mark.parametrize("release", ["0.1.0", "0.2.0"])
+@pytest.mark.parametrize("values", [{}, {"audit": {"enabled": True}, "tenantView": {"enabled": True}}])
+def test_values_that_are_newer_than_a_release_may_be_absent(release, values, tmp_path):
+    """`helm upgrade --reuse-values` puts the old chart's defaults in the place of the new one's."""
+    chart = shutil.copytree(CHART, tmp_path / "chart")
+    shutil.copy(ROOT / f"tests/stored/chart-defaults/{release}.yaml", chart / "values.yaml")
+    result = helm("template", "gpuwarden", chart, "--kube-version=1.34.0", values=values)
+    assert result.returncode == 0, result.stderr
+    assert [each for each in yaml.safe_load_all(result.stdout) if each] == render(values)
 
 
 def test_the_kustomize_base_builds_and_checks_clean():

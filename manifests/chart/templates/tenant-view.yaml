@@ -1,4 +1,5 @@
-{{- if .Values.tenantView.enabled }}
+{{- /* The value is absent under --reuse-values from a release that did not have it. */ -}}
+{{- if (.Values.tenantView).enabled }}
 {{- $name := printf "%s-tenant-view" (include "gpuwarden.name" .) }}
 # What `gpuwarden why` needs of nodes and queues. Pods, events, PersistentVolumes and Kueue's Workloads are left out,
 # since they may hold other tenants' secrets.

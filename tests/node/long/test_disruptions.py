@@ -60,7 +60,7 @@ def seconds_to_reach(node, replicas, cap):
 
     with ThreadPoolExecutor() as pool:
         helm = pool.submit(install, node, cap)
-        next(each for each in changes if each["object"]["metadata"].get("name") == "gpuwarden-policy")
+        assert any(each["object"]["metadata"].get("name") == "gpuwarden-policy" for each in changes), helm.exception()
         stored = time.monotonic()
         seconds = [each - stored for each in pool.map(arrival, replicas)]
         helm.result()
@@ -87,7 +87,8 @@ def test_a_broken_policy(node, replicas):
         change = [{"op": "replace", "path": "/data/cluster.yaml", "value": text}]
         node.api.call("PATCH", CONFIGMAP, change, fieldManager="test")
 
-    good = node.api.get(CONFIGMAP)["data"]["cluster.yaml"]
+    installed = node.api.get(CONFIGMAP)
+    good = installed["data"]["cluster.yaml"]
     with Stream(node, "a broken policy") as stream:
         with pytest.raises(ApiError, match=r"\[policy\] cluster.yaml:5: .* did you mean"):
             write(BROKEN)
@@ -100,6 +101,9 @@ def test_a_broken_policy(node, replicas):
         write(good)
         node.wait_until(lambda: not any(metrics(node, each)[RELOAD_FAILING] for each in replicas))
     kubectl(node, "label", "configmap", "gpuwarden-policy", "gpuwarden.io/policy=true")
+    # Hand the fields back to Helm, or a later test could not change the policy.
+    owners = {"op": "replace", "path": "/metadata/managedFields", "value": installed["metadata"]["managedFields"]}
+    node.api.call("PATCH", CONFIGMAP, [owners])
     stream.assert_nothing_lost()
 
 
