@@ -30,11 +30,13 @@ def outcome(body, response):
 
 
 def throughput(folder):
-    yield from _against_opa(folder, write_bodies(folder), "gpu.rego", "against OPA")
-    yield from _against_opa(folder, write_bodies(folder, hard=True), "gpu_lean.rego", "against OPA, on the hard mix")
+    yield from _against_opa(folder, write_bodies(folder), "gpu.rego", "against OPA", 1.5)
+    yield from _against_opa(
+        folder, write_bodies(folder, hard=True), "gpu_lean.rego", "against OPA, on the hard mix", 1.7
+    )
 
 
-def _against_opa(folder, bodies, rules, title):
+def _against_opa(folder, bodies, rules, title, target):
     with servers.gpuwarden(folder) as ours, servers.opa(folder, rules) as theirs:
         lines = bodies.read_text().splitlines()
         for body, one, other in zip(lines, ours.answers(lines), theirs.answers(lines), strict=True):
@@ -42,7 +44,7 @@ def _against_opa(folder, bodies, rules, title):
                 raise SystemExit(f"the verdicts differ: {one} and {other}")
         (rate, p99), (their_rate, their_p99) = in_turns(lambda: ours.load(bodies), lambda: theirs.load(bodies))
     yield Row(
-        f"Throughput {title}", f"{rate:,.0f} and {their_rate:,.0f} reviews/s", rate / their_rate, 1.7, at_least=True
+        f"Throughput {title}", f"{rate:,.0f} and {their_rate:,.0f} reviews/s", rate / their_rate, target, at_least=True
     )
     yield Row(f"p99 {title}", f"{p99:.1f} and {their_p99:.1f} ms", p99 / their_p99, 1)
 

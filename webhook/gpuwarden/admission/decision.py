@@ -87,7 +87,7 @@ def _decide(phase: Endpoint, request: AdmissionRequest, loaded: Loaded, body_byt
     obj = defaulted.object
     if updates_pod:
         verdict, patch = _judge_pod_update(obj, judged, policy, loaded.cluster, request.sub_resource)
-    elif not by_kueue and kueue.is_queued(obj, judged, policy, loaded.cluster):
+    elif not (of_pod or by_kueue) and kueue.is_queued(obj, judged, policy, loaded.cluster):
         verdict, patch = kueue.QueuedWorkload(obj, judged, policy, loaded.cluster).judge()
     else:
         verdict = evaluate(obj, judged, policy, loaded.cluster)

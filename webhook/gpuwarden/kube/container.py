@@ -1,7 +1,7 @@
 """A read-only view of a container. Its environment, command line and image are read on first use."""
 
 import re
-from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from operator import itemgetter
 from typing import Any, Literal, get_args
 
@@ -65,6 +65,8 @@ class Image(Struct, frozen=True):
 
 
 class Container:
+    # For one whose parts are written in several places: from a path within `raw` to where that part is written.
+    origins: Mapping[KeyPath, KeyPath] = {}
     set_by_operator: Collection[str] = ()  # variables whose value in `env` its operator may replace
 
     def __init__(self, raw: JsonMap, path: KeyPath, role: str = APP) -> None:
@@ -101,7 +103,7 @@ class Container:
     @lazy
     def env(self) -> Mapping[str, EnvVar]:
         """Its variables, as the kubelet builds them: an entry sees those before it, and the last of a name wins."""
-        return _Environment(as_list(self.raw.get("env")), self.path_of, self.set_by_operator)
+        return _Environment(as_list(self.raw.get("env")), self.path, self.origins, self.set_by_operator)
 
     @lazy
     def argv(self) -> Argv:
@@ -132,13 +134,20 @@ class Container:
 
     def path_of(self, *steps: str | int) -> KeyPath:
         """Where this part of it is written."""
-        return (*self.path, *steps)
+        return _written_at(self.path, self.origins, steps)
 
     def resource_path(self, section: str, name: str) -> KeyPath:
         return (*self.resources_path, section, name)
 
     def __str__(self) -> str:
         return f"{self.role} {quote(name)}" if (name := self.name) else clip(dotted(self.path)) or "the object"
+
+
+def _written_at(container: KeyPath, origins: Mapping[KeyPath, KeyPath], steps: KeyPath) -> KeyPath:
+    for end in range(len(steps), 0, -1) if origins else ():
+        if steps[:end] in origins:
+            return (*origins[steps[:end]], *steps[end:])
+    return (*container, *steps)
 
 
 def kubelet_references(text: str) -> list[str]:
@@ -167,12 +176,18 @@ def is_invalid_entry(obj: JsonMap, path: KeyPath) -> bool:
 
 
 class _Environment(Mapping[str, EnvVar]):
-    """A container's variables. Most rules ask for one that is not there, so they are read only once one is found."""
+    """A container's variables. Most rules ask for one that is not there, so they are read only once one is found.
 
-    def __init__(self, entries: list[Json], path_of: Callable[[str, int], KeyPath], unknown: Collection[str]) -> None:
+    It does not refer to its container: with that cycle, only the garbage collector could free a review's object.
+    """
+
+    def __init__(
+        self, entries: list[Json], container: KeyPath, origins: Mapping[KeyPath, KeyPath], unknown: Collection[str]
+    ) -> None:
         self._entries = entries
         self._unknown = unknown
-        self._path_of = path_of
+        self._container = container
+        self._origins = origins
         try:
             self._names = set(map(_name_of, entries))
             "".join(self._names)  # the quickest test that all are text
@@ -204,7 +219,7 @@ class _Environment(Mapping[str, EnvVar]):
         for at, entry in enumerate(map(as_map, self._entries)):
             if not (name := label_text(entry.get("name"))):
                 continue
-            path, raw = self._path_of("env", at), label_text(entry.get("value"))
+            path, raw = _written_at(self._container, self._origins, ("env", at)), label_text(entry.get("value"))
             if not raw and entry.get("valueFrom") is not None:
                 sources = (key for key, source in as_map(entry["valueFrom"]).items() if source is not None)
                 variables[name] = EnvVar(name, None, path, next(sources, "valueFrom"))

@@ -23,15 +23,8 @@ class MergedContainer(Container):
     """A container whose parts are written in several places of its object."""
 
     def __init__(self, raw: JsonMap, path: KeyPath, origins: Mapping[KeyPath, KeyPath], role: str = APP) -> None:
-        """`origins` leads from a path within `raw` to the place where that part is written."""
         super().__init__(raw, path, role)
         self.origins = origins
-
-    def path_of(self, *steps: str | int) -> KeyPath:
-        for end in range(len(steps), 0, -1):
-            if steps[:end] in self.origins:
-                return (*self.origins[steps[:end]], *steps[end:])
-        return super().path_of(*steps)
 
     def resource_path(self, section: str, name: str) -> KeyPath:
         return self.path_of("resources", section, name)

@@ -203,7 +203,7 @@ class RuleContext(Struct):
         return GpuWorkload(pod.object, [pod], self.kinds, self.families, self.claims)
 
     def uses_gpus(self, pod: GpuPod) -> bool:
-        return may_use_gpus(pod, self.claims, self.families)
+        return Trait.GPU in pod.traits or may_use_gpus(pod, self.claims, self.families)
 
     def gpus_in(self, pod: GpuPod) -> ContainerGpus:
         """The count of each container's GPUs, those by a known claim included."""

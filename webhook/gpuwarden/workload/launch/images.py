@@ -109,7 +109,7 @@ def build_of(image: Image | None) -> Build | None:
 
 def processor_of(image: Image | None) -> str:
     """The one processor that its tag names, as kubernetes.io/arch spells it. Empty if it names none, or several."""
-    if image is None or _is_too_long(image):
+    if image is None or _is_too_long(image) or not _any_processor().search(image.tag.lower()):
         return ""
     named = {str(match.lastgroup) for match in _any_processor().finditer(image.tag.lower())}
     return named.pop() if len(named) == 1 else ""

@@ -68,6 +68,7 @@ class Reading:
         self._budget = budget
         self._launchers = launchers
         self._entry_point = None if container.raw.get("command") else self._find_entry_point()
+        self.may_launch = bool(self._entry_point) or launchers.mentioned_in(container.command_line)
 
     @lazy
     def script(self) -> Script:
@@ -82,10 +83,6 @@ class Reading:
         if not words or words[0].text.startswith("-"):
             return Script((), complete=False)
         return replace(read_commands(words, container, self._budget), complete=False)
-
-    @lazy
-    def may_launch(self) -> bool:
-        return bool(self._entry_point or self._launchers.mentioned_in(self.container.command_line))
 
     @property
     def launches(self) -> Sequence[Launch]:
