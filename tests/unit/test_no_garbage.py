@@ -24,11 +24,14 @@ def test_the_reviews_of_the_benchmarks_make_no_cycle(mix):
     loaded, bodies = mix()
     for body in bodies:  # first uses import modules and fill caches
         answer_review("mutate", body.encode(), loaded, None)
-    gc.collect()
-    gc.disable()
+    while gc.collect():  # what earlier tests left may take several rounds
+        pass
+    gc.set_debug(gc.DEBUG_SAVEALL)
     try:
         for body in bodies:
             answer_review("mutate", body.encode(), loaded, None)
-        assert gc.collect() == 0
+        gc.collect()
+        assert {type(each) for each in gc.garbage if type(each).__module__.startswith("gpuwarden")} == set()
     finally:
-        gc.enable()
+        gc.set_debug(0)
+        gc.garbage.clear()

@@ -79,10 +79,10 @@ def _levels_asked(pod: Pod) -> list[str] | None:
 
 
 def _taints(request: PodSetRequest, flavor: ResourceFlavor) -> Iterator[Mismatch]:
-    if request.pod.may_inherit("tolerations"):
+    if not flavor.node_taints or request.pod.may_inherit("tolerations"):
         return
     written = as_list(request.pod.spec.get("tolerations"))
-    spend((len(written) + len(request.added_tolerations) + len(flavor.tolerations)) * max(len(flavor.node_taints), 1))
+    spend(16 + (len(written) + len(request.added_tolerations) + len(flavor.tolerations)) * len(flavor.node_taints))
     tolerations = [*map(as_map, written), *request.added_tolerations, *flavor.tolerations]
     for taint in flavor.node_taints:
         if not taint.tolerated_by(tolerations):

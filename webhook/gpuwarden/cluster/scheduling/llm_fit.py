@@ -10,6 +10,7 @@ from gpuwarden.cluster.inventory.affinity_builder import AffinityBuilder
 from gpuwarden.cluster.inventory.card_sizes import Card, CardSizes, Landing
 from gpuwarden.cluster.inventory.fit import counts_by_allocatable
 from gpuwarden.lazy import lazy
+from gpuwarden.work import spend
 from gpuwarden.workload.container_gpus import ContainerGpus, Gpus
 from gpuwarden.workload.gpu_pod import GpuPod
 from gpuwarden.workload.launch.llm_memory import Load, least_load
@@ -18,6 +19,7 @@ from gpuwarden.workload.launch.reading import Readings
 from gpuwarden.workload.launch.served_llm import ServedLlm, Split, served_llm
 from gpuwarden.workload.launch.sizes import MOST_LAUNCHES, gpu_use
 
+_STEPS_PER_LLM = 500  # to weigh it against the cards, and find a remedy
 _MOST_LLMS = 8  # weighed in one pod, since each is compared with all of the pod and the cluster
 
 
@@ -75,6 +77,7 @@ def llm_fits(
     read = map(readings.of, pod.containers)
     found = (served_llm(launch, llms, each.script) for each in read for launch in each.launches[:MOST_LAUNCHES])
     for served in islice(filter(None, found), _MOST_LLMS):
+        spend(_STEPS_PER_LLM)
         container = served.launch.container
         if (held := gpus.held(container)) and held.count and not held.has_others:
             sizes = CardSizes(pod, next(iter(pod.devices_of.get(container, ())), ""), builder, model_label)
