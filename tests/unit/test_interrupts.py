@@ -76,17 +76,25 @@ def test_a_killed_process_of_the_pool_is_an_error_and_no_endless_wait(tmp_path):
     assert (status, errors) == (2, "error: a process that judged files was killed, perhaps for lack of memory\n")
 
 
-@pytest.mark.parametrize("allowed", [0, 1])
-def test_files_are_judged_all_the_same_where_too_few_processes_may_start(tmp_path, allowed):
-    for number in range(320):
-        (tmp_path / f"pod-{number}.json").write_text(json.dumps(pod({GPU: "500m" if number == 319 else 1})))
-    limit = f"""
-forks = [os.fork] * {allowed}
+FORKS = """
+forks = [os.fork] * {}
 def fork():
     if not forks:
         raise BlockingIOError
     return forks.pop()()
 os.fork = fork"""
+NO_THREAD = """
+import threading
+def refuse(thread):
+    raise RuntimeError("can't start new thread")
+os.register_at_fork(after_in_child=lambda start=threading.Thread.start: setattr(threading.Thread, "start", start))
+threading.Thread.start = refuse"""
+
+
+@pytest.mark.parametrize("limit", [FORKS.format(0), FORKS.format(1), NO_THREAD], ids=["none", "one", "no thread"])
+def test_files_are_judged_all_the_same_where_too_few_processes_may_start(tmp_path, limit):
+    for number in range(320):
+        (tmp_path / f"pod-{number}.json").write_text(json.dumps(pod({GPU: "500m" if number == 319 else 1})))
     assert interrupted(limit, "check", tmp_path) == (1, "")
 
 

@@ -75,6 +75,17 @@ def test_judging_launches_is_counted_too(axis):
     assert told(many, strict) == {("size-limit", "deny")}
 
 
+def test_a_sweep_of_200_runs_is_judged_within_the_allowance_for_advice(meters):
+    flags = " ".join(f"--option-{n} {n}" for n in range(19))
+    sweep = job()
+    sweep["spec"]["template"]["spec"]["containers"][0]["command"] = [
+        *("sh", "-c"),
+        f"torchrun --nproc-per-node 2 train.py {flags}\n" * 200,
+    ]
+    assert told(sweep, policy_of()) == {("launcher-gpu-count", "warn")}
+    assert meters[-1].advising < limits.MAX_ADVICE_STEPS / 2
+
+
 def test_a_fix_that_cannot_finish_is_a_refusal():
     padded = job(affinity=growth.affinity(500))
     assert told(padded, policy_of(), cluster_of(growth.node_pools(100))) == {("size-limit", "deny")}

@@ -37,10 +37,11 @@ def _hand_out(targets: Sequence[Target], processes: int, stack: ExitStack) -> de
     mask = signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGINT])
     try:
         pool = ProcessPoolExecutor(processes, multiprocessing.get_context("fork"), _end_with_parent)
-        stack.callback(pool.shutdown, cancel_futures=True)
         # Not `pool.map`: before Python 3.12 it prints a traceback if a process dies.
-        return deque(pool.submit(_check, targets[at : at + _BATCH]) for at in range(0, len(targets), _BATCH))
-    except (OSError, NotImplementedError):  # a sandbox without shared memory, or with a limit on processes
+        batches = deque(pool.submit(_check, targets[at : at + _BATCH]) for at in range(0, len(targets), _BATCH))
+        stack.callback(pool.shutdown, cancel_futures=True)
+        return batches
+    except (OSError, RuntimeError):  # a sandbox without shared memory, or with a limit on processes and threads
         for process in multiprocessing.active_children():
             process.kill()
         return None

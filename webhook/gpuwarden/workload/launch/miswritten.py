@@ -16,7 +16,8 @@ from gpuwarden.workload.launch.launchers import Grammar, Launchers
 from gpuwarden.workload.launch.variables import sole_variable
 from gpuwarden.workload.launch.words import At, Word
 
-_STEPS_PER_WORD = 60
+_STEPS_PER_WORD = 20
+_STEPS_TO_FIND_A_SECRET = 40  # in one word
 _NAME = r"[A-Za-z][\w-]{0,63}+"
 _OTHER_DASHES = "\u2010-\u2015\u2212"  # hyphens, en and em dashes, and the minus sign
 _FLAG = regex(rf"--?{_NAME}")
@@ -107,6 +108,7 @@ class _SecretWords:
     @lazy
     def positions(self) -> set[int]:
         """Their indexes: each value of a flag that takes a secret, up to the next --flag."""
+        spend(_STEPS_TO_FIND_A_SECRET * len(self._words))
         found: set[int] = set()
         is_secret = False
         for at, word in enumerate(self._words):
@@ -205,9 +207,9 @@ def _in_own_words(launch: Launch, container: Container, launchers: Launchers) ->
     grammar, words = launchers.grammars[launch.launcher.name], launch.command.words
     named = launchers.of_command(launch.command)
     start = named[1] if named else 1
-    spend(_STEPS_PER_WORD * len(words))
     secrets = _SecretWords(words)
     for at, (before, word) in enumerate(pairwise(words[start - 1 :]), start):
+        spend(_STEPS_PER_WORD)
         takes = _values_taken(before, grammar)
         if word.text == "--":
             return

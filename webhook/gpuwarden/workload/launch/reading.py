@@ -23,6 +23,7 @@ from gpuwarden.workload.launch.launchers import Launcher, Launchers
 from gpuwarden.workload.launch.miswritten import Miswritten, miswritten
 from gpuwarden.workload.launch.operated_launch import OperatedContainer, OperatedLaunch
 from gpuwarden.workload.launch.shell import Budget
+from gpuwarden.workload.launch.sizes import MOST_LAUNCHES
 from gpuwarden.workload.launch.words import Passage, Word
 
 _STEPS_PER_LAUNCH = 40
@@ -90,8 +91,10 @@ class Reading:
         if not self.may_launch:
             return ()
         spend(_STEPS_PER_LAUNCH)  # with no steps left, no further container is read
-        spend(sum(_STEPS_PER_LAUNCH + len(each.command.words) for each in self._launches))
-        return self._launches
+        launches = self._launches
+        counted = launches[:MOST_LAUNCHES]  # rules only glance at the rest
+        spend(sum(_STEPS_PER_LAUNCH + len(each.command.words) for each in counted) + 4 * len(launches))
+        return launches
 
     def slips(self, *, items_are_arguments: bool) -> Sequence[Miswritten]:
         """What `miswritten` finds. Several rules ask, so it is kept."""
