@@ -166,4 +166,4 @@ def capacity(folder):
     request = yaml.safe_load((HERE.parent / "manifests/chart/values.yaml").read_text())["resources"]["requests"]
     allowed = float(parse_quantity(request["memory"])) / 2**20
     figures = f"{max(sizes):.0f} and {allowed:.0f} MB"
-    yield Row("A replica's memory there, against the chart's request", figures, max(sizes) / allowed, 1)
+    yield Row("A replica's memory in the large cluster, against the chart's request", figures, max(sizes) / allowed, 1)

@@ -1,4 +1,4 @@
-"""The disruptions table of docs/benchmarks.md, through the real kubelet and kube-proxy. `pytest -s` prints the counts."""
+"""The disruptions of docs/benchmarks.md, through the real kubelet and kube-proxy. `pytest -s` prints the counts."""
 
 import base64
 import json
