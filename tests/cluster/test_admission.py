@@ -86,6 +86,7 @@ SERVED = ("v1", "apps/v1", "batch/v1", *(["resource.k8s.io/v1"] if MINOR >= 34 e
 
 def can_be_applied(case):
     knows_its_fields = MINOR >= 29 or '"Always"' not in json.dumps(case.obj)  # sidecars
+    knows_its_fields &= MINOR >= 27 or '"ordinals"' not in json.dumps(case.obj)
     return case.needs_only_its_object and case.obj["apiVersion"] in SERVED and knows_its_fields
 
 

@@ -6,6 +6,7 @@ import shutil
 import signal
 import subprocess
 import sys
+import time
 from datetime import UTC, datetime
 
 import pytest
@@ -94,6 +95,7 @@ def readiness(webhook):
 def test_a_deleted_state_folder_is_rebuilt_and_caps_hold_meanwhile(webhook):
     where = namespace(webhook.plane, "capped", tier="dev")
     becomes(webhook, False, pod({GPU: 1}), where)
+    time.sleep(3)  # new workers start from the master's facts, which it reads each second and shows to nobody
     (folder,) = webhook.certs.glob("gpuwarden-*")
     (helper,), workers = child_processes(webhook, "helper"), child_processes(webhook, "serve")
     files = {each.name for each in folder.glob("[!.]*")}

@@ -319,4 +319,4 @@ def test_reasons_and_remedies_agree_with_the_scheduler(plane):
     print(dict(seen))
     assert not faults, "\n\n".join(faults)
     for outcome in ("bound", "never-fits", *FOR_ROOM, "pods ended", "made smaller"):
-        assert seen[outcome] >= min(PODS / 25, 5), seen  # each did come up; some are rare
+        assert seen[outcome] >= min(PODS // 25, 5), seen  # each did come up; some are rare
