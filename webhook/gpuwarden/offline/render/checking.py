@@ -48,17 +48,10 @@ def render_pool(programs: Programs) -> Iterator[ThreadPoolExecutor]:
 def check_rendered(checker: Checker, recipes: Sequence[Recipe], programs: Programs) -> list[Rendered]:
     """Each recipe's result, in order. A fault that several share is told once, by the first."""
     with render_pool(programs) as pool:
-        renders = pool.map(lambda recipe: _render(recipe, programs), recipes)
+        renders = pool.map(lambda recipe: recipe.render_or_error(programs), recipes)
         found = [_judged(checker, recipe, each, programs) for recipe, each in zip(recipes, renders, strict=True)]
     _tell_once(found)
     return found
-
-
-def _render(recipe: Recipe, programs: Programs) -> Source | RenderError | InputError:
-    try:
-        return recipe.render(programs)
-    except (RenderError, InputError) as error:
-        return error
 
 
 def _problem(recipe: Recipe, words: str) -> Problem:

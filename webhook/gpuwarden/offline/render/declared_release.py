@@ -7,7 +7,6 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
-from gpuwarden.documents.problems import InputError
 from gpuwarden.documents.reader import Document
 from gpuwarden.documents.source import Source
 from gpuwarden.json_values import KeyPath, dig
@@ -31,11 +30,7 @@ class RenderedOverlay(Recipe):
         self.overlay = overlay
         self.title, self.declared_at, self.namespace = overlay.title, overlay.declared_at, overlay.namespace
         self.judged_elsewhere: list[Manifest] = []
-        self.output: Source | RenderError | InputError
-        try:
-            self.output = overlay.render(programs)
-        except (RenderError, InputError) as error:
-            self.output = error
+        self.output = overlay.render_or_error(programs)
 
     @lazy
     def objects(self) -> list[Manifest]:
@@ -77,7 +72,7 @@ class DeclaredRelease(Recipe):
     ) -> None:
         """`holder` declares the release. If an `overlay` gave it, `written` are the objects in that overlay's files."""
         self.declared, self.holder, self.overlay, self._written = declared, holder, overlay, written
-        self.title = title_of(holder) + (f" of {overlay.title}" if overlay else "")
+        self.title = _release_title(holder, overlay)
         self.namespace = declared.namespace or (overlay.namespace if overlay else None)
         self.declared_at = self._where_declared()
         self._parameters = [each for each in declared.values if isinstance(each, Parameter)]
@@ -165,7 +160,7 @@ class MisdeclaredRelease(Recipe):
         self, error: MissingPathError, holder: Manifest, written: Sequence[Manifest], overlay: RenderedOverlay | None
     ) -> None:
         self._words, manifest = str(error), error.manifest
-        self.title = title_of(holder) + (f" of {overlay.title}" if overlay else "")
+        self.title = _release_title(holder, overlay)
         if overlay and manifest.document.source is overlay.output:
             path = dig(manifest.value, error.at)
             same = [it for it in written if title_of(it) == title_of(manifest) and dig(it.value, error.at) == path]
@@ -188,6 +183,10 @@ class MisdeclaredRelease(Recipe):
 
 def title_of(manifest: Manifest) -> str:
     return f"{manifest.value['kind']} {name_of(manifest.value)}"
+
+
+def _release_title(holder: Manifest, overlay: RenderedOverlay | None) -> str:
+    return title_of(holder) + (f" of {overlay.title}" if overlay else "")
 
 
 def _path_at(document: Document, offset: int) -> KeyPath:

@@ -14,7 +14,7 @@ from gpuwarden.documents.problems import InputError
 from gpuwarden.documents.reader import read_all
 from gpuwarden.documents.source import Source
 from gpuwarden.json_values import Json, JsonMap, KeyPath, as_map, as_text, dig
-from gpuwarden.kube.manifests import Manifest
+from gpuwarden.kube.manifests import CHART_FILE, Manifest
 from gpuwarden.offline.paths import repository_top
 from gpuwarden.offline.render.helm import Chart, InlineValues
 from gpuwarden.offline.render.programs import Programs, RenderError
@@ -149,7 +149,7 @@ class Checkout:
         return revision in _MAIN_BRANCHES and not _git(top, "rev-parse", "--verify", on_that_branch)
 
     def chart_at(self, path: str) -> Path | None:
-        found = self.find(f"{path}/Chart.yaml")
+        found = self.find(f"{path}/{CHART_FILE}")
         return found.parent if found else None
 
 

@@ -37,7 +37,7 @@ class Dependency(Struct, frozen=True):
 def documents_of(file: Path) -> list[Document]:
     """A chart file's documents. Empty if the file is absent or broken, which is for helm to report."""
     try:
-        return read_all(Source.decode(str(file), read_bytes(file))) if file.is_file() else []
+        return read_all(Source.read(file)) if file.is_file() else []
     except InputError:
         return []
 
@@ -55,7 +55,9 @@ def dependencies_of(chart: Path) -> list[Dependency]:
         return []
     locks = listed("Chart.lock", "requirements.lock")
     locked = {as_text(each.get("name")): each.get("version") for each in locks}
-    folders = {as_text(metadata_of(each.parent).get("name")): each.parent for each in chart.glob("charts/*/Chart.yaml")}
+    folders = {
+        as_text(metadata_of(each.parent).get("name")): each.parent for each in chart.glob(f"charts/*/{CHART_FILE}")
+    }
     archives = {_name_in(each) for each in chart.glob("charts/*.tgz")}
     names = [as_text(each.get("name")) for each in declared]
     found = []
@@ -79,7 +81,7 @@ def local_charts(chart: Path) -> list[tuple[Path, tuple[str, ...]]]:
             return
         found.append((folder, keys))
         below = {each.alias: each.folder for each in dependencies_of(folder) if each.folder}
-        for each in sorted(file.parent for file in folder.glob("charts/*/Chart.yaml")):
+        for each in sorted(file.parent for file in folder.glob(f"charts/*/{CHART_FILE}")):
             if each not in below.values():
                 below.setdefault(as_text(metadata_of(each).get("name")), each)
         for key, each in below.items():
@@ -127,7 +129,7 @@ def _archived_schemas(archive: bytes, depth: int) -> Iterator[bytes]:
 
 def _name_in(archive: Path) -> str | None:
     """The name of an archived chart."""
-    for name, data in _members(read_bytes(archive), ("/Chart.yaml",)):
+    for name, data in _members(read_bytes(archive), (f"/{CHART_FILE}",)):
         if name.count("/") == 1:
             documents = read_all(Source.decode(f"{archive}/{name}", data))
             return next((as_text(as_map(each.value).get("name")) for each in documents), None)

@@ -6,10 +6,11 @@ from pathlib import Path
 
 from msgspec import Struct
 
+from gpuwarden.documents.problems import InputError
 from gpuwarden.documents.source import Source
 from gpuwarden.engine import Finding
 from gpuwarden.kube.manifests import Manifest
-from gpuwarden.offline.render.programs import Programs
+from gpuwarden.offline.render.programs import Programs, RenderError
 from gpuwarden.report.results import FilePlace
 from gpuwarden.rules import RULES
 from gpuwarden.rules.registry import Blames
@@ -36,6 +37,13 @@ class Recipe(ABC):
     @abstractmethod
     def render(self, programs: Programs) -> Source:
         """The objects, as YAML. It may run in a thread. Raises RenderError or InputError."""
+
+    def render_or_error(self, programs: Programs) -> Source | RenderError | InputError:
+        """What `render` gives, or the error that it raises."""
+        try:
+            return self.render(programs)
+        except (RenderError, InputError) as error:
+            return error
 
     @abstractmethod
     def places(self, faults: Sequence[Fault], programs: Programs) -> Sequence[FilePlace]:
